@@ -1,0 +1,25 @@
+"""How the kit talks to its user when something is wrong, or worth knowing."""
+
+import difflib
+import sys
+from collections.abc import Iterable
+
+
+class KitError(Exception):
+    """A fault that the user can mend. Its message is one line: the cause, and the way out."""
+
+
+def notify(message: str) -> None:
+    print(message, file=sys.stderr, flush=True)
+
+
+def suggestion(word: str, choices: Iterable[str]) -> str:
+    """A "did you mean" to append to a message, or nothing."""
+    close = difflib.get_close_matches(word, list(choices), n=1)
+    return f" Did you mean {close[0]!r}?" if close else ""
+
+
+def first_line(error: BaseException) -> str:
+    """Another library's error, short enough to quote in one of ours."""
+    lines = str(error).strip().splitlines()
+    return f"{type(error).__name__}: {lines[0][:160]}" if lines else type(error).__name__

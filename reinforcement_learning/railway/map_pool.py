@@ -1,0 +1,98 @@
+"""Maps from flatland-rl's rail generator, cached on disk.
+
+Generating a map takes far longer than simulating an episode, so training reuses maps.
+"""
+
+import hashlib
+import warnings
+import zipfile
+import zlib
+from dataclasses import astuple, dataclass
+from pathlib import Path
+
+import flatland
+import numpy as np
+from flatland.envs.rail_generators import sparse_rail_generator
+from flatland.utils import seeding
+
+from reinforcement_learning.errors import KitError, first_line, notify
+from reinforcement_learning.railway.episode import NOWHERE, record_type
+from reinforcement_learning.railway.network import Network
+from reinforcement_learning.storage import atomic_writer, cache_folder
+
+# A station track: its two start nodes (along the city's axis, or against it), and where a train
+# starts that can reach its target from neither.
+STATION = record_type(starts="2i4", stranded_start="i4", cell="i4")
+CITY = record_type(first_station="i4", station_count="i4")
+
+
+@dataclass(frozen=True)
+class MapRecipe:
+    width: int
+    height: int
+    cities: int
+    rail_pairs_in_city: int = 2
+    rails_between_cities: int = 2
+    grid_mode: bool = False
+
+
+class PooledMap:
+    """A map with the distances to every station. A station's number is also its goal's."""
+
+    def __init__(self, recipe: MapRecipe, seed: int) -> None:
+        grid, rows = load_or_generate(recipe, seed)
+        self.shape = grid.shape
+        cells = [(row, column) for _, row, column, _ in rows.tolist()]
+        self.network = Network(grid, (), [(cell, 0) for cell in cells])
+        node_of = self.network.node_of
+        self.stations = np.zeros(len(cells), STATION)
+        for station, cell, axis in zip(self.stations, cells, rows[:, 3].tolist(), strict=True):
+            station.starts = [node_of.get((cell, heading % 4), NOWHERE) for heading in (axis, axis + 2)]
+            station.stranded_start = node_of[cell, 0]
+            station.cell = self.network.nodes[station.stranded_start].cell
+        _, firsts, counts = np.unique(rows[:, 0], return_index=True, return_counts=True)
+        self.cities = np.array(list(zip(firsts, counts, strict=True)), CITY)
+        goals = [self.network.nodes_at((cell, heading) for heading in range(4)) for cell in cells]
+        self.distances = self.network.distances_to(goals)
+
+
+def cache_path(recipe: MapRecipe, seed: int) -> Path:
+    key = hashlib.sha256(repr((flatland.__version__, astuple(recipe))).encode()).hexdigest()[:12]
+    return cache_folder() / "maps-1" / f"{recipe.width}x{recipe.height}-{key}" / f"{seed}.npz"
+
+
+def load_or_generate(recipe: MapRecipe, seed: int) -> tuple[np.ndarray, np.ndarray]:
+    """The grid, and a row (city, row, column, heading of the city's axis) for each station."""
+    path = cache_path(recipe, seed)
+    if path.exists():
+        try:
+            with path.open("rb") as file, np.load(file) as stored:
+                return stored["grid"], stored["stations"]
+        except (OSError, ValueError, EOFError, KeyError, zipfile.BadZipFile, zlib.error):
+            notify(f"The cached map {path} is damaged. Generating it again.")
+    grid, stations = _generate(recipe, seed)
+    with atomic_writer(path) as file:
+        np.savez_compressed(file, grid=grid, stations=stations)
+    return grid, stations
+
+
+def _generate(recipe: MapRecipe, seed: int) -> tuple[np.ndarray, np.ndarray]:
+    generator = sparse_rail_generator(
+        max_num_cities=recipe.cities,
+        grid_mode=recipe.grid_mode,
+        max_rails_between_cities=recipe.rails_between_cities,
+        max_rail_pairs_in_city=recipe.rail_pairs_in_city,
+    )
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # It warns whenever fewer cities fit than were asked for.
+            rail, extras = generator(recipe.width, recipe.height, 1, 0, seeding.np_random(seed)[0])
+    except ValueError as error:
+        raise KitError(f"No map fits {recipe} ({first_line(error)}). Make it larger.") from error
+    hints = extras["agents_hints"]
+    stations = [
+        (city, *cell, hints["city_orientations"][city])
+        for city, tracks in enumerate(hints["train_stations"])
+        for cell, _ in tracks
+    ]
+    return rail.grid, np.array(stations, np.int32)

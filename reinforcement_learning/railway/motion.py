@@ -1,0 +1,51 @@
+"""Small questions about trains and track that the simulator, the builders and the planner share."""
+
+from reinforcement_learning.railway.compiled import inline_kernel
+from reinforcement_learning.railway.episode import (
+    BROKEN_OFF_MAP,
+    FORWARD,
+    LEFT,
+    NOWHERE,
+    READY,
+    RIGHT,
+    UNREACHABLE,
+    Episode,
+    Record,
+)
+
+
+@inline_kernel
+def action_towards(node: Record, after: int) -> int:
+    if node.after_action[FORWARD - LEFT] == after:
+        return FORWARD
+    return LEFT if node.after_action[0] == after else RIGHT
+
+
+@inline_kernel
+def is_symmetric_switch(node: Record) -> bool:
+    """Here even a stop is an invalid action, which halts the train by force."""
+    return node.exit_count > 0 and node.after_action[FORWARD - LEFT] == NOWHERE
+
+
+@inline_kernel
+def can_depart(train: Record, clock: Record) -> bool:
+    """Whether a move in the coming step puts the train on the map, given room."""
+    repaired = train.state == BROKEN_OFF_MAP and train.malfunction == 0
+    return train.state == READY or (repaired and train.earliest_departure <= clock.step + 1)
+
+
+@inline_kernel
+def steps_for(cells: int, train: Record, clock: Record) -> int:
+    """At the train's top speed, rounded up."""
+    return (cells * clock.cell_length + train.max_speed - 1) // train.max_speed
+
+
+@inline_kernel
+def nearest_exit(episode: Episode, node: int, goal: int) -> int:
+    """The first exit, from the left, on a shortest path. NOWHERE if the goal is out of reach."""
+    best, least = NOWHERE, UNREACHABLE
+    for index in range(episode.nodes[node].exit_count):
+        after = episode.nodes[node].exits[index]
+        if episode.distances[goal, after] < least:
+            best, least = after, episode.distances[goal, after]
+    return best

@@ -1,0 +1,52 @@
+"""Reward classes of flatland-rl, by name, and as the parameters that kernels read."""
+
+from functools import cache
+from typing import Any
+
+import flatland
+import numpy as np
+from flatland.envs import rewards as stock
+
+from reinforcement_learning.errors import KitError
+from reinforcement_learning.railway.episode import TARIFF
+from reinforcement_learning.user_code import import_class
+
+_ITEMISED = {"default": stock.BaseDefaultRewards, "ecml2026": stock.BaseECML2026Rewards}
+_MODELLED = (*_ITEMISED.values(), stock.DefaultRewards, stock.ECML2026Rewards)
+_STOCK_NAMES = {
+    "collision": "collision_factor",
+    "cancellation": "cancellation_factor",
+    "cancellation_buffer": "cancellation_time_buffer",
+    "least_not_arrived": "target_not_reached_minimum_penalty",
+    "stop_missed": "intermediate_not_served_penalty",
+    "stop_late": "intermediate_late_arrival_penalty_factor",
+    "stop_early": "intermediate_early_departure_penalty_factor",
+}
+BRAKING_IS_CHARGED = flatland.__version__.startswith("4.2.")
+
+
+def new_rewards(name: str) -> Any:
+    """A fresh reward object. The built-in ones pay a dict by kind of penalty, with the usual sum."""
+    if name in _ITEMISED:
+        return _ITEMISED[name]()
+    if ":" not in name:
+        raise KitError(f"Unknown rewards {name!r}. Choose default, ecml2026 or module:Class.")
+    return import_class(name, stock.Rewards)()
+
+
+def is_modelled(rewards: Any) -> bool:
+    return type(rewards) in _MODELLED
+
+
+def tariff_of(rewards: Any) -> np.ndarray:
+    """The default class's values stand in for the parameters that another class does not have."""
+    tariff, default = np.zeros(1, TARIFF), stock.DefaultRewards()
+    for ours, theirs in _STOCK_NAMES.items():
+        tariff[ours] = getattr(rewards, theirs, getattr(default, theirs))
+    tariff["braking_charged"] = BRAKING_IS_CHARGED
+    return tariff
+
+
+@cache
+def named_tariff(name: str) -> np.ndarray:
+    return tariff_of(new_rewards(name))
