@@ -38,3 +38,10 @@ def atomic_writer(path: Path) -> Iterator[BinaryIO]:
 def write_text(path: Path, text: str) -> None:
     with atomic_writer(path) as file:
         file.write(text.encode())
+
+
+def check_writable(path: Path) -> None:
+    """Refuse now a file that could not be written after long work."""
+    folder = next(parent for parent in path.absolute().parents if parent.exists())
+    if path.is_dir() or not folder.is_dir() or not os.access(folder, os.W_OK):
+        raise KitError(f"Cannot write a file at {path}. Choose another path.")

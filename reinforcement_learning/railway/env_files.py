@@ -81,8 +81,7 @@ class EnvFile(NamedTuple):
             def load_env_dict(cls, filename: str, load_from_package: Any = None) -> dict:
                 return contents
 
-        # In flatland-rl 4.2, numpy integers that an earlier map left in this cache crash level-free maps.
-        get_new_position.cache_clear()
+        forget_other_maps()
         try:
             env, _ = Persister.load_new(str(self), rewards=rewards)
             if contents.get("np_random_state") is None:
@@ -152,6 +151,11 @@ class EnvFile(NamedTuple):
             raise KitError(f"{self} is too old for flatland-rl 4. Generate it anew.")
         if name not in _ALLOWED and not self.trusted:
             raise KitError(f"{self} wants to run {name!r}. If you trust its author, pass --trust-files True.")
+
+
+def forget_other_maps() -> None:
+    """In flatland-rl 4.2, numpy integers that an earlier map left in this cache crash level-free maps."""
+    get_new_position.cache_clear()
 
 
 def find_env_files(path: Path, trusted: bool = False) -> list[EnvFile]:

@@ -61,6 +61,7 @@ class Ticket(NamedTuple):
 class Source(ABC):
     name: str  # Results are grouped under it.
     train_count: int  # The most that an episode has.
+    default_levels = 10
     fixed_levels: int | None = None  # How many episodes it has to evaluate, if that is not a choice.
 
     @abstractmethod
@@ -75,9 +76,9 @@ class Source(ABC):
     def unmodelled_features(self) -> list[str]:
         return []
 
-    def maps_for(self, purpose: Purpose, levels: int) -> list[tuple[MapRecipe, int]]:
-        """The maps, with their seeds, that `draw_episode` will need."""
-        return []
+    def map_for(self, ticket: Ticket) -> tuple[MapRecipe, int] | None:
+        """The pooled map, with its seed, that `draw_episode` will need."""
+        return None
 
 
 def seed_of(source_number: int, ticket: Ticket) -> int:
@@ -99,14 +100,14 @@ class GeneratedSource(Source):
     malfunction_interval: int
     malfunction_steps: tuple[int, int] = (20, 50)
     speed_shares: tuple[tuple[float, float], ...] = ((1.0, 0.25), (0.5, 0.25), (0.33, 0.25), (0.25, 0.25))
-    listed_seeds: tuple[int, ...] = ()  # Evaluation seeds from a metadata.csv.
-    _maps: dict[int, PooledMap] = field(default_factory=dict, repr=False, compare=False)
+    listed: tuple[tuple[str, int], ...] = ()  # The evaluation levels of a metadata.csv: name and seed.
+    _maps: dict[int, PooledMap] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     def __post_init__(self) -> None:
-        self.fixed_levels = len(self.listed_seeds) or None
+        self.fixed_levels = len(self.listed) or None
 
     def open_env(self, ticket: Ticket, rewards: str) -> RailEnv:
-        listed = self.listed_seeds and ticket.purpose == Purpose.EVALUATION
+        listed = self.listed and ticket.purpose == Purpose.EVALUATION
         try:
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore")  # It warns whenever fewer cities fit than were asked for.
@@ -122,13 +123,16 @@ class GeneratedSource(Source):
                     malfunction_duration_min=self.malfunction_steps[0],
                     malfunction_duration_max=self.malfunction_steps[1],
                     speed_ratios=dict(self.speed_shares),
-                    seed=self.listed_seeds[ticket.level] if listed else self._stock_seed(ticket),
+                    seed=self.listed[ticket.level][1] if listed else self._stock_seed(ticket),
                     obs_builder_object=DummyObservationBuilder(),
                     rewards=new_rewards(rewards),
                 )
         except ValueError as error:
             raise KitError(f"No map fits {self.name} ({first_line(error)}). Make it larger.") from error
         return env
+
+    def label(self, ticket: Ticket) -> str:
+        return f"{self.name}/{self.listed[ticket.level][0]}" if self.listed else super().label(ticket)
 
     def _stock_seed(self, ticket: Ticket) -> int:
         # Each stock episode has a map of its own, so let the draw vary it too.
@@ -158,8 +162,8 @@ class GeneratedSource(Source):
         draw_times(episode, 3 * int(8 * (sum(pooled.shape) + self.train_count / len(pooled.cities))))
         return episode
 
-    def maps_for(self, purpose: Purpose, levels: int) -> list[tuple[MapRecipe, int]]:
-        return [(self.recipe, seed_of(self.number, Ticket(purpose, level))) for level in range(levels)]
+    def map_for(self, ticket: Ticket) -> tuple[MapRecipe, int]:
+        return self.recipe, seed_of(self.number, ticket)
 
     @cached_property
     def _rules(self) -> tuple[int, np.ndarray, np.ndarray]:

@@ -1,0 +1,1 @@
+"""The `flatland-kit` command, one file for each subcommand."""

@@ -1,0 +1,38 @@
+"""Picks the subcommand. It imports nothing heavy before that, so that `--help` answers at once."""
+
+import sys
+from importlib import import_module
+
+from reinforcement_learning.errors import KitError, suggestion
+
+COMMANDS = {
+    "train": "Train a policy.",
+    "evaluate": "Score policies on the same episodes, in the stock environment.",
+}
+
+
+def usage() -> str:
+    lines = [f"  {name:<10}{summary}" for name, summary in COMMANDS.items()]
+    return "\n".join(
+        ["usage: flatland-kit COMMAND [options]", "", *lines, "", "Each command has its own --help."]
+    )
+
+
+def main(arguments: list[str] | None = None) -> None:
+    command, *options = (sys.argv[1:] if arguments is None else arguments) or ["--help"]
+    try:
+        if command in ("-h", "--help"):
+            print(usage())
+        elif command == "--version":
+            print(import_module("importlib.metadata").version("flatland-kit"))
+        elif command in COMMANDS:
+            import_module(f"reinforcement_learning.cli.{command}").main(options)
+        else:
+            raise KitError(
+                f"Unknown command {command!r}.{suggestion(command, COMMANDS)} Choose from {', '.join(COMMANDS)}."
+            )
+    except KitError as error:
+        sys.exit(f"error: {error}")
+    except KeyboardInterrupt:
+        print("Interrupted.", file=sys.stderr)
+        sys.exit(130)

@@ -1,0 +1,1 @@
+"""Scoring policies in the stock environment, and showing the results."""

@@ -1,0 +1,113 @@
+"""Several policies on the same episodes, in the stock environment, across the cores."""
+
+import time
+from dataclasses import dataclass
+from functools import cache
+
+from flatland.envs.rail_env import RailEnv
+from rich.console import Console
+from rich.progress import track
+
+from reinforcement_learning.parallel import run_jobs
+from reinforcement_learning.policies.player import Player
+from reinforcement_learning.policies.resolve import PolicyChoice, resolve
+from reinforcement_learning.railway.bridge import Mirror
+from reinforcement_learning.railway.episode import PENALTY_NAMES
+from reinforcement_learning.railway.outcome import outcome_of
+from reinforcement_learning.railway.sources import Purpose, Source, Ticket
+
+LEVELS_PER_SEED = 1000
+
+
+@dataclass
+class EpisodeResult:
+    test: str
+    episode: str
+    trains: int
+    steps: int
+    score: float
+    arrived: float
+    deadlocked: float
+    penalties: dict[str, float]  # The score lost to each kind.
+    seconds_per_step: float  # The policy's and its builder's, without the environment's.
+    first_step_seconds: float
+    slowest_step_seconds: float  # After the first.
+
+
+@dataclass
+class PolicyResult:
+    name: str
+    episodes: list[EpisodeResult]
+
+
+def evaluation_cases(sources: list[Source], levels: int | None, seed: int = 0) -> list[tuple[Source, Ticket]]:
+    cases = []
+    for source in sources:
+        if source.fixed_levels:
+            numbers = range(min(levels or source.fixed_levels, source.fixed_levels))
+        else:
+            numbers = range(
+                seed * LEVELS_PER_SEED, seed * LEVELS_PER_SEED + (levels or source.default_levels)
+            )
+        cases += [(source, Ticket(Purpose.EVALUATION, level)) for level in numbers]
+    return cases
+
+
+def evaluate(
+    choices: list[PolicyChoice],
+    cases: list[tuple[Source, Ticket]],
+    rewards: str,
+    processes: int | None = None,
+) -> list[PolicyResult]:
+    _player.cache_clear()  # A checkpoint file may have changed since the last call.
+    for choice in choices:  # Refuse a bad policy before any long work.
+        _player(choice)
+    # The largest first, so that no core is left alone with one at the end.
+    order = sorted(range(len(cases)), key=lambda index: -cases[index][0].train_count)
+    keys = [(choice, index) for index in order for choice in dict.fromkeys(choices)]
+    finished = run_jobs(_play_case, [(choice, *cases[index], rewards) for choice, index in keys], processes)
+    console = Console(stderr=True)
+    shown = track(
+        finished, "Evaluating", len(keys), console=console, transient=True, disable=not console.is_terminal
+    )
+    results = {keys[job]: result for job, result in shown}
+    return [
+        PolicyResult(choice.name, [results[choice, index] for index in range(len(cases))])
+        for choice in choices
+    ]
+
+
+@cache
+def _player(choice: PolicyChoice) -> Player:
+    player = Player(*resolve(choice))
+    player.warm_up()
+    return player
+
+
+def _play_case(choice: PolicyChoice, source: Source, ticket: Ticket, rewards: str) -> EpisodeResult:
+    return play(_player(choice), source.open_env(ticket, rewards), source.name, source.label(ticket))
+
+
+def play(player: Player, env: RailEnv, test: str = "", label: str = "") -> EpisodeResult:
+    referee = Mirror(env)  # Its own view of the episode, so that no policy has a hand in its score.
+    seconds = []
+    while not env.dones["__all__"]:
+        began = time.perf_counter()
+        actions = player.actions(env)
+        seconds.append(time.perf_counter() - began)
+        referee.step(actions)
+    player.finish()
+    outcome = outcome_of(referee.episode)
+    return EpisodeResult(
+        test=test,
+        episode=label,
+        trains=outcome.trains,
+        steps=outcome.steps,
+        score=outcome.score,
+        arrived=outcome.arrived,
+        deadlocked=outcome.deadlocked,
+        penalties=dict(zip(PENALTY_NAMES, (outcome.penalties + 0.0).tolist(), strict=True)),
+        seconds_per_step=sum(seconds) / len(seconds),
+        first_step_seconds=seconds[0],
+        slowest_step_seconds=max(seconds[1:], default=0.0),
+    )

@@ -1,0 +1,1 @@
+"""Observation builders: what a train sees, when it is asked, and what its answers mean."""

@@ -1,0 +1,60 @@
+"""What the route builder remembers about an episode."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from reinforcement_learning.railway.episode import NEVER, NOWHERE, Episode, record_type
+
+BEST, OTHER, HOLD = range(3)
+SIGHT = 70  # How many cells of a path are looked at.
+
+DRIVER = record_type(
+    node="i4",  # Where the train was when last seen.
+    since="i4",  # The step since which it has been there, or ready to depart.
+    next_stop="i4",  # The stop that it is heading for, or its `end_stop`.
+    stop_here="i4",  # The stop at whose platform it stands, or -1.
+    goal="i4",  # That of the next stop, or else the target.
+    remaining="i4",  # Cells to that goal.
+    hold_until="i4",
+    priority="f4",  # Random, so that two trains in mirrored situations can act differently.
+    at_signal="?",  # It goes no further without a decision.
+    asked="?",
+    branches="2i4",  # The nodes that BEST and OTHER lead to.
+    legal="3i1",
+    booking="i4",  # The node that it was granted in this step.
+)
+
+# The trains on the map whose paths lead over a node, and in how many steps the first and last get there.
+# Valid only if `step` is that of the latest survey.
+TRAFFIC = record_type(step="i4", trains="i2", soonest="i2", latest="i2")
+
+SUMMARY = record_type(random="i8", surveyed="i4", priced="i4", on_map="i4", arrived="i4", deadlocked="i4")
+
+
+class RouteMemory(NamedTuple):
+    summary: np.ndarray  # one record
+    drivers: np.ndarray
+    section_costs: np.ndarray
+    costs_to_go: np.ndarray  # [goal, section], from the section's first node
+    routed: np.ndarray  # By goal: the step at which its `costs_to_go` were worked out.
+    traffic: np.ndarray
+    booked: np.ndarray  # By resource: the node at which a train will enter it in this step.
+    scratch: np.ndarray
+
+
+KEPT_FIELDS = ("summary", "drivers", "section_costs", "costs_to_go", "routed")
+
+
+def new_route_memory(episode: Episode, seed: int) -> RouteMemory:
+    goals, sections = len(episode.distances), len(episode.sections)
+    return RouteMemory(
+        summary=np.array([(seed, -NEVER, -NEVER, 0, 0, 0)], SUMMARY),
+        drivers=np.zeros(len(episode.trains), DRIVER),
+        section_costs=np.zeros(sections, np.int32),
+        costs_to_go=np.zeros((goals, sections), np.int32),
+        routed=np.full(goals, -NEVER, np.int32),
+        traffic=np.zeros(len(episode.nodes), TRAFFIC),
+        booked=np.full(len(episode.resources), NOWHERE, np.int32),
+        scratch=np.empty(5 * sections + 4 * SIGHT, np.int64),
+    )

@@ -1,0 +1,233 @@
+"""The starter kit's vector: flatland-rl's tree observation, normalised.
+
+It reproduces the stock values exactly. So CONFLICT is always "none": flatland-rl 4 compares a list
+with a number there, and its predictor never has any effect.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from reinforcement_learning.errors import KitError
+from reinforcement_learning.observations.builder import Builder
+from reinforcement_learning.observations.five_actions import ACTION_NAMES, action_matters, pass_on_choices
+from reinforcement_learning.policy import Decisions
+from reinforcement_learning.railway.compiled import allocating_kernel, inline_kernel, kernel
+from reinforcement_learning.railway.episode import (
+    DONE,
+    NOBODY,
+    NOWHERE,
+    UNREACHABLE,
+    Episode,
+    Record,
+    record_type,
+)
+
+# The eleven values of a tree node.
+OWN_TARGET, OTHER_TARGET, OTHER_TRAIN, CONFLICT, UNUSABLE_SWITCH, NEXT_BRANCH, TO_TARGET = range(7)
+SAME_WAY, OTHER_WAY, MALFUNCTION, LEAST_SPEED = range(7, 11)
+VALUES_PER_NODE = 11
+RADIUS = 10
+_DIAMOND_CROSSING = 0b1000_0100_0010_0001
+
+CELL = record_type(train="i4", is_target="?")
+# A node of the tree, in depth-first order, and where the stretch of track that it describes begins.
+BRANCH = record_type(start="i4", distance="i4", child_stride="i4")
+
+
+class TreeMemory(NamedTuple):
+    cells: np.ndarray
+    branches: np.ndarray
+    values: np.ndarray  # [tree node, value], before normalising
+    walked: np.ndarray  # By node: the number of the last walk that came by. Walks are counted in [-1].
+
+
+class TreeObservation(Builder):
+    name = "tree"
+    action_count, action_names = len(ACTION_NAMES), ACTION_NAMES
+
+    def __init__(self, max_depth: int = 2) -> None:
+        super().__init__()
+        if max_depth not in (1, 2, 3):
+            raise KitError(f"The tree's depth cannot be {max_depth}. Choose 1, 2 or 3.")
+        self.max_depth = max_depth
+        self._branches = np.array([(NOWHERE, 0, stride) for stride in _child_strides(max_depth)], BRANCH)
+        self.size = VALUES_PER_NODE * len(self._branches)
+
+    def layout(self) -> dict[str, Any]:
+        return {**super().layout(), "max_depth": self.max_depth}
+
+    def _new_memory(self, episode: Episode, seed: int) -> TreeMemory:
+        cells = np.zeros(episode.nodes["cell"].max() + 1, CELL)
+        is_target = (episode.distances[np.unique(episode.trains["goal"])] == 0).any(axis=0)
+        cells["is_target"][episode.nodes["cell"][is_target]] = True
+        values = np.zeros((len(self._branches), VALUES_PER_NODE))
+        walked = np.zeros(len(episode.nodes) + 1, np.int64)
+        return TreeMemory(cells, self._branches, values, walked)
+
+    def _observe(self, rows: Decisions, everyone: bool) -> int:
+        count = _observe_all(
+            self.episodes.typed, self.memories.typed, self.stride, everyone, rows.slot, rows.observation
+        )
+        rows.mask[:count] = True
+        return count
+
+    def _command(self, choices: np.ndarray) -> None:
+        pass_on_choices(self.episodes.typed, self.stride, choices)
+
+
+def _child_strides(depth: int) -> list[int]:
+    """For each tree node, the size of each of its four subtrees."""
+    if depth == 0:
+        return [0]
+    subtree = _child_strides(depth - 1)
+    return [len(subtree), *subtree * 4]
+
+
+@allocating_kernel
+def _observe_all(
+    episodes: Any, memories: Any, stride: int, everyone: bool, slots: np.ndarray, observations: np.ndarray
+) -> int:
+    count = 0
+    for lane in range(len(episodes)):
+        episode, memory = episodes[lane], memories[lane]
+        first_row = count
+        for handle in range(len(episode.trains)):
+            asked = action_matters(episode.trains[handle], episode.clock[0])
+            if not (asked or everyone):
+                continue
+            if count == first_row:
+                _survey(episode, memory)
+            _grow_tree(episode, memory, handle)
+            _normalise(memory.values, observations[count])
+            slots[count] = lane * stride + handle if asked else -1
+            count += 1
+    return count
+
+
+@kernel
+def _survey(episode: Episode, memory: TreeMemory) -> None:
+    for cell in memory.cells:
+        cell.train = NOBODY
+    for handle in range(len(episode.trains)):
+        if episode.trains[handle].node != NOWHERE:
+            memory.cells[episode.nodes[episode.trains[handle].node].cell].train = handle
+
+
+@kernel
+def _grow_tree(episode: Episode, memory: TreeMemory, handle: int) -> None:
+    train, values = episode.trains[handle], memory.values
+    for index in range(len(values)):
+        memory.branches[index].start = NOWHERE
+        for value in range(VALUES_PER_NODE):
+            values[index, value] = -np.inf if index else 0.0
+    here = train.node if train.node != NOWHERE else train.arrival_node if train.state == DONE else train.start
+    values[0, TO_TARGET] = _distance_to_target(episode, train, here)
+    values[0, MALFUNCTION] = train.malfunction
+    values[0, LEAST_SPEED] = train.speed / episode.clock[0].cell_length
+    way_count, way = _ways_out(episode.nodes[here])
+    _plant_children(memory, 0, episode.nodes[here], way if way_count == 1 else episode.nodes[here].heading, 0)
+    for index in range(1, len(values)):
+        if memory.branches[index].start != NOWHERE:
+            _walk_branch(episode, memory, handle, index)
+
+
+@inline_kernel
+def _ways_out(node: Record) -> tuple[int, int]:
+    """How many neighbours a train can go on to, and the heading of the last of them."""
+    count = last = 0
+    for heading in range(4):
+        if node.neighbours[heading] != NOWHERE:
+            count, last = count + 1, heading
+    return count, last
+
+
+@inline_kernel
+def _distance_to_target(episode: Episode, train: Record, node: int) -> float:
+    distance = episode.distances[train.goal, node]
+    return np.inf if distance == UNREACHABLE else distance
+
+
+@inline_kernel
+def _plant_children(memory: TreeMemory, parent: int, node: Record, facing: int, distance: int) -> None:
+    """Left, forward, right and back, as seen when facing that way."""
+    stride = memory.branches[parent].child_stride
+    for turn in range(4 if stride else 0):
+        child = memory.branches[parent + 1 + turn * stride]
+        child.start, child.distance = node.neighbours[(facing + turn + 3) % 4], distance + 1
+
+
+@inline_kernel
+def _walk_branch(episode: Episode, memory: TreeMemory, handle: int, index: int) -> None:
+    """Follow the track to the next switch, dead end or own target."""
+    train, values = episode.trains[handle], memory.values[index]
+    for value in range(VALUES_PER_NODE):
+        values[value] = np.inf if value < SAME_WAY else 0.0
+    values[LEAST_SPEED] = 1.0
+    memory.walked[-1] += 1
+    here, distance = memory.branches[index].start, memory.branches[index].distance
+    while True:
+        node = episode.nodes[here]
+        _note_cell(episode, memory, handle, node, distance, values)
+        values[TO_TARGET] = _distance_to_target(episode, train, here)
+        if node.cell == train.target_cell:
+            values[OWN_TARGET] = values[NEXT_BRANCH] = distance
+            values[TO_TARGET] = 0
+            return
+        if memory.walked[here] == memory.walked[-1]:
+            return  # A closed loop.
+        memory.walked[here] = memory.walked[-1]
+
+        way_count, way = _ways_out(node)
+        others = node.transitions & (node.transitions - 1)  # All of the cell's transitions but one.
+        if way_count < 2 and others & (others - 1) and node.transitions != _DIAMOND_CROSSING:
+            values[UNUSABLE_SWITCH] = min(values[UNUSABLE_SWITCH], distance)
+        if way_count == 0:
+            return
+        if way_count > 1 or not others:
+            values[NEXT_BRANCH] = distance
+            _plant_children(memory, index, node, node.heading if others else way, distance)
+            return
+        here, distance = node.neighbours[way], distance + 1
+
+
+@inline_kernel
+def _note_cell(
+    episode: Episode, memory: TreeMemory, handle: int, node: Record, distance: int, values: np.ndarray
+) -> None:
+    cell = memory.cells[node.cell]
+    if cell.train != NOBODY:
+        other = episode.trains[cell.train]
+        values[OTHER_TRAIN] = min(values[OTHER_TRAIN], distance)
+        values[MALFUNCTION] = max(values[MALFUNCTION], other.malfunction)
+        if episode.nodes[other.node].heading == node.heading:
+            values[SAME_WAY] += 1
+            values[LEAST_SPEED] = min(values[LEAST_SPEED], other.speed / episode.clock[0].cell_length)
+        else:
+            values[OTHER_WAY] += 1
+    if cell.is_target and node.cell != episode.trains[handle].target_cell:
+        values[OTHER_TARGET] = min(values[OTHER_TARGET], distance)
+
+
+@kernel
+def _normalise(values: np.ndarray, vector: np.ndarray) -> None:
+    count = len(values)
+    low, high = np.inf, 1.0
+    for distance in values[:, TO_TARGET]:
+        if distance >= 0:
+            low = min(low, distance)
+            high = max(high, distance) if distance < 1000 else high
+    high += 1
+    low = min(low, high)
+    for index in range(count):
+        for value in range(TO_TARGET):
+            vector[6 * index + value] = _clip(values[index, value] / RADIUS)
+        distance = values[index, TO_TARGET]
+        vector[6 * count + index] = _clip(distance / high if low == high else (distance - low) / (high - low))
+        for value in range(4):
+            vector[7 * count + 4 * index + value] = _clip(values[index, SAME_WAY + value])
+
+
+@inline_kernel
+def _clip(value: float) -> float:
+    return min(max(value, -1.0), 1.0)

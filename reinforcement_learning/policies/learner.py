@@ -1,0 +1,164 @@
+"""What the built-in learners share: a network, an optimiser, files, and the per-train methods."""
+
+import copy
+from pathlib import Path
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from reinforcement_learning.errors import KitError, first_line
+from reinforcement_learning.policies.checkpoint import Checkpoint
+from reinforcement_learning.policies.hyperparameters import Hyperparameters
+from reinforcement_learning.policy import Decisions, Policy, Transitions
+
+
+class Learner(Policy):
+    """A subclass defines `_new_network`, `_choose` and `_learn`. Seed it through `torch.manual_seed`."""
+
+    algorithm: ClassVar[str]
+    config_type: ClassVar[type[Hyperparameters]]
+    config: Any
+
+    def __init__(
+        self, state_size: int, action_size: int, in_parameters: Any = None, evaluation_mode: bool = False
+    ) -> None:
+        self.state_size, self.action_size, self.evaluation_mode = state_size, action_size, evaluation_mode
+        self.config = self.config_type.from_object(in_parameters)
+        self.device = _usable_device(self.config.device)
+        self.network = self._new_network().to(self.device)
+        self.random = np.random.default_rng(int(torch.randint(2**62, ())))
+        self.progress = self.loss = 0.0
+        self._metrics: dict[str, float] = {}
+        if not evaluation_mode:
+            self._prepare_to_learn()
+
+    def _new_network(self) -> nn.Module:
+        raise NotImplementedError
+
+    def _prepare_to_learn(self) -> None:
+        self.optimiser = torch.optim.Adam(
+            self.network.parameters(), self.config.learning_rate, eps=1e-5, fused=True
+        )
+
+    def _choose(self, decisions: Decisions, eps: float) -> np.ndarray:
+        raise NotImplementedError
+
+    def _learn(self, transitions: Transitions) -> None:
+        raise NotImplementedError
+
+    def _note_for(self, decision: Decisions, action: int) -> np.ndarray:
+        """The note of a decision that reaches `step` without one."""
+        return np.zeros((1, self.note_size), np.float32)
+
+    def act_batch(self, decisions: Decisions, eps: float = 0.0) -> np.ndarray:
+        return self._choose(decisions, eps)
+
+    def step_batch(self, transitions: Transitions) -> None:
+        if not self.evaluation_mode and len(transitions.slot):
+            self._learn(transitions)
+
+    def act(self, handle: int, state: Any, eps: float = 0.0, mask: Any = None) -> int:
+        return int(self._choose(self._decision(handle, state, mask), eps)[0])
+
+    def step(
+        self,
+        handle: int,
+        state: Any,
+        action: int,
+        reward: float,
+        next_state: Any,
+        done: bool,
+        mask: Any = None,
+        next_mask: Any = None,
+    ) -> None:
+        if self.evaluation_mode:
+            return
+        action = self._action_number(action)
+        now = self._decision(handle, state, mask)
+        then = self._decision(handle, state if done and next_state is None else next_state, next_mask)
+        self._learn(
+            Transitions(
+                slot=now.slot,
+                observation=now.observation,
+                mask=now.mask,
+                action=np.array([action]),
+                reward=np.array([reward], np.float32),
+                discount=np.array([0 if done else self.config.gamma], np.float32),
+                next_observation=then.observation,
+                next_mask=then.mask,
+                ended=np.array([bool(done)]),
+                note=self._note_for(now, action),
+            )
+        )
+
+    def _decision(self, handle: int, state: Any, mask: Any) -> Decisions:
+        observation = np.array(state, np.float32).reshape(1, -1)
+        if observation.size != self.state_size:
+            raise KitError(f"This policy takes {self.state_size} values, and was given {observation.size}.")
+        legal = np.ones(self.action_size, bool) if mask is None else np.array(mask, bool)
+        return Decisions(np.array([handle]), observation, legal[None])
+
+    def _tensor(self, array: np.ndarray) -> Tensor:
+        return torch.as_tensor(array, device=self.device)
+
+    def _outputs(self, observation: np.ndarray) -> np.ndarray:
+        with torch.inference_mode():
+            return self.network(self._tensor(observation)).cpu().numpy()
+
+    def _descend(self, loss: Tensor, optimiser: torch.optim.Optimizer, max_norm: float) -> None:
+        optimiser.zero_grad()
+        loss.backward()
+        parameters = [parameter for group in optimiser.param_groups for parameter in group["params"]]
+        norm = nn.utils.clip_grad_norm_(parameters, max_norm or float("inf"), foreach=True)
+        if not norm.isfinite():  # Checked before the step, so that the weights stay sound.
+            raise KitError("The loss is NaN or infinite. Lower --learning-rate, or check the rewards.")
+        optimiser.step()
+        self.loss = loss.item()
+
+    def reseed(self, seed: int) -> None:
+        self.random = np.random.default_rng(seed)
+
+    def set_progress(self, fraction: float) -> None:
+        self.progress = fraction
+
+    def metrics(self) -> dict[str, float]:
+        return {"loss": self.loss, **self._metrics}
+
+    def for_evaluation(self) -> Self:
+        player = copy.copy(self)
+        player.evaluation_mode = True
+        player.reseed(0)
+        return player
+
+    def weights(self) -> dict[str, Any]:
+        return dict(self.network.state_dict())
+
+    def load_weights(self, weights: dict[str, Any]) -> None:
+        if not all(tensor.isfinite().all() for tensor in weights.values()):
+            raise ValueError("some weights are NaN or infinite")
+        self.network.load_state_dict(weights)
+
+    def training_state(self) -> dict[str, Any]:
+        return {"optimiser": self.optimiser.state_dict(), "random": self.random.bit_generator.state}
+
+    def load_training_state(self, state: dict[str, Any]) -> None:
+        self.optimiser.load_state_dict(state["optimiser"])
+        self.random.bit_generator.state = state["random"]
+
+    def save(self, filename: str | Path) -> None:
+        sizes = {"size": self.state_size, "actions": self.action_size}
+        Checkpoint(self.algorithm, sizes, self.config.plain(), self.weights()).write(Path(filename))
+
+    def load(self, filename: str | Path) -> None:
+        Checkpoint.read(Path(filename)).load_into(self, Path(filename))
+
+
+def _usable_device(name: str) -> torch.device:
+    try:
+        return torch.zeros(1, device=name).device
+    except (RuntimeError, AssertionError, ImportError) as error:
+        raise KitError(
+            f"torch cannot use the device {name!r} ({first_line(error)}). Use --device cpu."
+        ) from error

@@ -1,0 +1,50 @@
+"""Losses and targets, as pure functions of tensors with a row for each transition."""
+
+import torch
+from torch import Tensor
+
+_ILLEGAL = -1e9  # Not minus infinity, whose product with a probability of 0 is NaN.
+
+
+def masked_log_softmax(logits: Tensor, mask: Tensor) -> Tensor:
+    # Transposed, because torch is several times slower along a short last dimension.
+    return logits.masked_fill(~mask, _ILLEGAL).T.contiguous().log_softmax(dim=0).T
+
+
+def chosen(values: Tensor, actions: Tensor) -> Tensor:
+    return values.gather(1, actions[:, None])[:, 0]
+
+
+def entropy(log_probabilities: Tensor) -> Tensor:
+    return -(log_probabilities.exp() * log_probabilities).sum() / len(log_probabilities)
+
+
+def clipped_policy_loss(log_ratio: Tensor, advantage: Tensor, clip: float) -> Tensor:
+    """PPO's surrogate (Schulman et al. 2017, arXiv 1707.06347)."""
+    ratio = log_ratio.exp()
+    return -torch.minimum(ratio * advantage, ratio.clamp(1 - clip, 1 + clip) * advantage).mean()
+
+
+def clipped_value_loss(value: Tensor, old_value: Tensor, target: Tensor, clip: float) -> Tensor:
+    """Gains nothing from moving a value further than `clip` from its old one."""
+    clipped = old_value + (value - old_value).clamp(-clip, clip)
+    return 0.5 * torch.maximum((value - target) ** 2, (clipped - target) ** 2).mean()
+
+
+def approximate_kl(log_ratio: Tensor) -> Tensor:
+    return (log_ratio.exp() - 1 - log_ratio).mean()
+
+
+def explained_variance(value: Tensor, target: Tensor) -> Tensor:
+    return 1 - (target - value).var(correction=0) / target.var(correction=0).clamp(min=1e-12)
+
+
+def q_target(
+    reward: Tensor, discount: Tensor, next_values: Tensor, choosing_values: Tensor, next_mask: Tensor
+) -> Tensor:
+    """The next legal action is picked by `choosing_values`, and valued by `next_values`.
+
+    From two networks, that is double Q-learning (van Hasselt et al. 2016, arXiv 1509.06461).
+    """
+    best = choosing_values.masked_fill(~next_mask, _ILLEGAL).argmax(dim=1)
+    return (reward + discount * chosen(next_values, best)).detach()

@@ -1,0 +1,142 @@
+"""The one interface of every learner, the planner, and a policy of your own."""
+
+import copy
+import operator
+import tempfile
+from pathlib import Path
+from typing import Any, ClassVar, NamedTuple, Self
+
+import numpy as np
+
+from reinforcement_learning.errors import KitError
+
+
+class Decisions(NamedTuple):
+    """The trains that must choose now, one a row. A slot is one train in one running episode."""
+
+    slot: np.ndarray
+    observation: np.ndarray
+    mask: np.ndarray  # [row, action]: which actions are legal
+    note: np.ndarray | None = None  # [row, Policy.note_size]: the policy may write here
+
+
+class Transitions(NamedTuple):
+    """What came of a decision, up to the train's next one. A slot's rows are in order of time."""
+
+    slot: np.ndarray
+    observation: np.ndarray
+    mask: np.ndarray
+    action: np.ndarray
+    reward: np.ndarray  # Summed and discounted over the steps in between.
+    discount: np.ndarray  # For the value of `next_observation`. 0 where the journey ended.
+    next_observation: np.ndarray
+    next_mask: np.ndarray
+    ended: np.ndarray  # Arrival, or Flatland's step limit. Otherwise the journey goes on.
+    note: np.ndarray  # What the policy wrote in `Decisions.note`.
+
+
+class Policy:
+    """Override `act`, and `step` to learn. For speed, override `act_batch` and `step_batch` instead."""
+
+    observation: ClassVar[str] = "route"  # The builder to use when none is named.
+    observation_is_fixed: ClassVar[bool] = False  # It can use no other.
+    note_size: int = 0
+
+    def __init_subclass__(cls) -> None:
+        # A per-train method that is overridden must be called, even if a parent class works in batches.
+        for name in ("act", "step"):
+            if name in vars(cls) and f"{name}_batch" not in vars(cls):
+                setattr(cls, f"{name}_batch", getattr(Policy, f"{name}_batch"))
+
+    def act(self, handle: int, state: Any, eps: float = 0.0) -> Any:
+        """Choose an action for one train. `eps` is the probability of exploring."""
+        raise NotImplementedError(f"{type(self).__name__} must define act(self, handle, state, eps).")
+
+    def step(self, handle: int, state: Any, action: int, reward: float, next_state: Any, done: bool) -> None:
+        """Learn from one train's transition."""
+
+    def save(self, filename: str) -> None:
+        """Write what was learned to this file, or to files whose names begin with its name."""
+
+    def load(self, filename: str) -> None:
+        """Read what `save` wrote."""
+
+    def reset(self, env: Any = None) -> None:
+        """Called before each episode with the stock environment, or with None on the compiled one."""
+
+    def start_episode(self, train: bool) -> None: ...
+
+    def end_episode(self, train: bool) -> None: ...
+
+    def start_step(self, train: bool) -> None: ...
+
+    def end_step(self, train: bool) -> None: ...
+
+    def clone(self) -> Self:
+        return copy.deepcopy(self)
+
+    def act_batch(self, decisions: Decisions, eps: float = 0.0) -> np.ndarray:
+        chosen = [
+            self.act(slot, state, eps)
+            for slot, state in zip(decisions.slot.tolist(), decisions.observation, strict=True)
+        ]
+        return np.array([self._action_number(action) for action in chosen], np.int64)
+
+    def step_batch(self, transitions: Transitions) -> None:
+        for row, slot in enumerate(transitions.slot.tolist()):
+            self.step(
+                slot,
+                transitions.observation[row],
+                int(transitions.action[row]),
+                float(transitions.reward[row]),
+                transitions.next_observation[row],
+                bool(transitions.ended[row]),
+            )
+
+    @property
+    def works_in_batches(self) -> bool:
+        """If not, it is given one episode at a time, and a slot is a train's handle."""
+        return type(self).act_batch is not Policy.act_batch
+
+    def reseed(self, seed: int) -> None:
+        """Called before each episode that is played for a score, so that results repeat."""
+
+    def set_progress(self, fraction: float) -> None:
+        """How much of the training budget is used, for schedules."""
+
+    def metrics(self) -> dict[str, float]:
+        """Numbers to log while training."""
+        return {}
+
+    def for_evaluation(self) -> Self:
+        """The policy that plays the evaluation episodes during training. It is never asked to learn."""
+        return self
+
+    def weights(self) -> dict[str, Any]:
+        """What a checkpoint needs for playing, as arrays and plain data. By default, what `save` writes."""
+        with tempfile.TemporaryDirectory() as folder:
+            self.save(str(Path(folder) / "policy"))
+            files = [path for path in Path(folder).rglob("*") if path.is_file()]
+            return {path.relative_to(folder).as_posix(): np.fromfile(path, np.uint8) for path in files}
+
+    def load_weights(self, weights: dict[str, Any]) -> None:
+        with tempfile.TemporaryDirectory() as folder:
+            for name, content in weights.items():
+                path = (Path(folder) / name).resolve()
+                if not path.is_relative_to(Path(folder).resolve()):
+                    raise ValueError(f"{name!r} is no name that save() could have written")
+                path.parent.mkdir(parents=True, exist_ok=True)
+                content.tofile(path)
+            self.load(str(Path(folder) / "policy"))
+
+    def training_state(self) -> dict[str, Any]:
+        """What `--resume` needs besides the weights: optimisers, buffers, counters and generators."""
+        return {}
+
+    def load_training_state(self, state: dict[str, Any]) -> None: ...
+
+    def _action_number(self, action: Any) -> int:
+        try:
+            return operator.index(getattr(action, "value", action))  # RailEnvActions has a value.
+        except TypeError:
+            raise KitError(f"{type(self).__name__}.act returned {action!r}. Return a whole number.") from None

@@ -1,0 +1,68 @@
+"""The flags that choose episodes, shared by every command."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from reinforcement_learning.errors import KitError, suggestion
+from reinforcement_learning.railway.env_files import find_env_files
+from reinforcement_learning.railway.metadata import read_metadata
+from reinforcement_learning.railway.sources import FileSource, Source
+from reinforcement_learning.railway.suites import GENERATED_SUITES, generated_suite
+from reinforcement_learning.railway.tariffs import new_rewards
+from reinforcement_learning.settings import Settings
+
+
+@dataclass(kw_only=True)
+class EpisodeChoice(Settings):
+    suite: str | None = None
+    """flatland3 (the default), flatland3-disrupted or quick."""
+    tests: str | None = None
+    """Which tests, such as 0-8 or 0,2,4. By default all, or 0-8 when training on flatland3."""
+    envs: Path | None = None
+    """In place of a suite: an environment file, a folder, a zip file or a metadata.csv."""
+    rewards: str = "default"
+    """default, ecml2026, or a flatland-rl reward class as module:Class."""
+    trust_files: bool = False
+    """Load environment files even if they name classes that are not known to be harmless."""
+
+    def sources(self) -> list[Source]:
+        new_rewards(self.rewards)  # Refuse a wrong name before any work is done.
+        if self.suite and self.envs:
+            raise KitError("Both --suite and --envs are given. Choose one.")
+        sources = self._from_path(self.envs) if self.envs else self._from_suite(self.suite or "flatland3")
+        if self.tests is None:
+            return sources
+        names = list(dict.fromkeys(source.name for source in sources))
+        chosen = {names[number] for number in parse_tests(self.tests, len(names))}
+        return [source for source in sources if source.name in chosen]
+
+    def _from_suite(self, name: str) -> list[Source]:
+        if name not in GENERATED_SUITES:
+            names = list(GENERATED_SUITES)
+            raise KitError(
+                f"Unknown suite {name!r}.{suggestion(name, names)} Choose from {', '.join(names)}."
+            )
+        return generated_suite(name)
+
+    def _from_path(self, path: Path) -> list[Source]:
+        if path.suffix.lower() in (".csv", ".tsv"):
+            return read_metadata(path, self.trust_files)
+        sources: list[Source] = []
+        for file in find_env_files(path, self.trust_files):
+            inner = Path(str(file)).relative_to(path if Path(str(file)) != path else path.parent)
+            group = inner.parent.as_posix() if inner.parent.name else path.stem
+            sources.append(FileSource(file, group, inner.with_suffix("").as_posix()))
+        return sources
+
+
+def parse_tests(text: str, count: int) -> list[int]:
+    numbers: set[int] = set()
+    for part in text.split(","):
+        match = re.fullmatch(r"\s*(\d+)\s*(?:[-\u2013]\s*(\d+)\s*)?", part)
+        if not match or not int(match[1]) <= int(match[2] or match[1]) < count:
+            raise KitError(
+                f"--tests cannot be {text!r}. Give numbers from 0 to {count - 1}, like 0-2 or 0,2."
+            )
+        numbers.update(range(int(match[1]), int(match[2] or match[1]) + 1))
+    return sorted(numbers)

@@ -1,0 +1,45 @@
+"""The policy and the builder that flatland-rl's own runners construct, without arguments."""
+
+import os
+from typing import Any
+
+from flatland.core.env_observation_builder import ObservationBuilder
+from flatland.core.policy import Policy as StockPolicy
+from flatland.envs.rail_env import RailEnv
+
+from reinforcement_learning.errors import KitError, notify
+from reinforcement_learning.policies.player import Player
+from reinforcement_learning.policies.resolve import PolicyChoice, resolve
+
+DEFAULT_POLICY = "shortest-path"
+
+
+class SubmissionObservation(ObservationBuilder):
+    """Hands the environment itself to `SubmissionPolicy`, which knows the builder that its POLICY needs."""
+
+    def set_env(self, env: RailEnv) -> None:
+        self.env = env
+
+    def reset(self, env: RailEnv | None = None) -> None:
+        self.env = self.env if env is None else env
+
+    def get(self, handle: int = 0) -> RailEnv:
+        return self.env
+
+
+class SubmissionPolicy(StockPolicy):
+    def __init__(self) -> None:
+        name = os.environ.get("FLATLAND_KIT_POLICY") or DEFAULT_POLICY
+        self._player = Player(
+            *resolve(PolicyChoice(name, os.environ.get("FLATLAND_KIT_OBSERVATION") or None))
+        )
+        notify(f"flatland-kit plays {name}.")
+        self._player.warm_up()
+
+    def act_many(self, handles: list[int], observations: Any, **_: Any) -> dict[int, int]:
+        env = observations[0]
+        if not isinstance(env, RailEnv):
+            raise KitError(
+                "SubmissionPolicy needs reinforcement_learning.submission.SubmissionObservation as builder."
+            )
+        return self._player.actions(env)

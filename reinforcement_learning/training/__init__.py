@@ -1,0 +1,1 @@
+"""Training: the collector, the trainer, and what a run writes."""

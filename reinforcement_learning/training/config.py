@@ -1,0 +1,107 @@
+"""The settings of a training run, and their TOML form."""
+
+import tomllib
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import tomli_w
+
+from reinforcement_learning.errors import KitError
+from reinforcement_learning.policies.hyperparameters import Hyperparameters
+from reinforcement_learning.railway.selection import EpisodeChoice
+from reinforcement_learning.settings import flag
+from reinforcement_learning.text_files import plain_key, read_text
+
+CONFIG_VERSION = 1
+BUDGETS = ("minutes", "decisions", "n_episodes")
+DEFAULT_MINUTES = 3.0
+
+
+@dataclass(kw_only=True)
+class RunConfig(EpisodeChoice):
+    positive = (*BUDGETS, "maps", "concurrent_trains", "n_evaluation_episodes", "num_threads")
+    at_most_one = ("curriculum",)
+
+    policy: str = "ppo"
+    """The algorithm (ppo, dddqn), or a Policy of your own as module:Class."""
+    load_policy: str | None = None
+    """Start from this checkpoint's weights, observation and learner settings."""
+    observation: str | None = None
+    """route (the default), tree, or a flatland-rl ObservationBuilder as module:Class."""
+    max_depth: int | None = None
+    """Depth of the tree observation: 1, 2 (the default) or 3."""
+    seed: int = 0
+
+    minutes: float | None = None
+    """Budget in minutes of training. With no budget at all, 3."""
+    decisions: int | None = None
+    """Budget in decisions. Runs with the same seed then give the same weights."""
+    n_episodes: int | None = None
+    """Budget in episodes."""
+
+    maps: int = 24
+    """Maps in each test's pool. Every episode draws a fresh timetable on one."""
+    concurrent_trains: int = 4096
+    """About how many trains are simulated side by side."""
+    curriculum: float = 0.0
+    """Begin with the first test, and add the others one by one over this share of the budget."""
+
+    penalty_weight: float = 1.0
+    """Reward shaping: the weight of Flatland's own reward, divided by the step limit."""
+    arrival_bonus: float = 1.0
+    deadlock_penalty: float = 1.0
+    track_toll: float = 1.5
+    """Charged for being on the map for a whole step limit, and in proportion for less."""
+
+    evaluations: int = 8
+    """Evaluations on separate seeds, spread over the budget. They choose best.pt. 0 switches them off."""
+    n_evaluation_episodes: int = 90
+    final_levels: int = 3
+    """Levels of each test for the closing table, in the stock environment. 0 leaves it out."""
+    checkpoint_seconds: float = 60.0
+    """Save last.pt this often. With 0, only at the end and on Ctrl-C."""
+    keep_checkpoints: bool = True
+    """At each such save, also keep the weights in checkpoints/."""
+    num_threads: int = 1
+    """Threads for torch."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        given = [flag(name) for name in BUDGETS if getattr(self, name) is not None]
+        if len(given) > 1:
+            raise KitError(f"{' and '.join(given)} are each a budget. Choose one.")
+
+    def settle(self) -> None:
+        """Spell out the defaults that depend on other settings, so that a resume cannot differ."""
+        if all(getattr(self, name) is None for name in BUDGETS):
+            self.minutes = DEFAULT_MINUTES
+        if self.envs:
+            self.envs = self.envs.resolve()
+        elif self.suite is None:
+            self.suite = "flatland3"
+        if self.tests is None and str(self.suite).startswith("flatland3"):
+            self.tests = "0-8"
+
+
+def config_text(run: RunConfig, learner: Hyperparameters) -> str:
+    return tomli_w.dumps({"format_version": CONFIG_VERSION, **run.plain(), **learner.plain()})
+
+
+def read_config(path: Path) -> dict[str, Any]:
+    """Keys are the flags' names. Tables only group them."""
+    try:
+        document = tomllib.loads(read_text(path))
+    except tomllib.TOMLDecodeError as error:
+        raise KitError(f'{path} is not valid TOML: {error}. Write lines like policy = "ppo".') from error
+    values: dict[str, Any] = {}
+    for outer, content in document.items():
+        for key, value in content.items() if isinstance(content, dict) else [(outer, content)]:
+            if plain_key(key) in values:
+                raise KitError(f"{path} sets {plain_key(key)} twice. Remove one.")
+            values[plain_key(key)] = value
+    if (version := values.pop("format_version", CONFIG_VERSION)) != CONFIG_VERSION:
+        raise KitError(f"{path} has format version {version}. Upgrade flatland-kit.")
+    if "envs" in values and isinstance(values["envs"], str):
+        values["envs"] = path.parent / values["envs"]
+    return values

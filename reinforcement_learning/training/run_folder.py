@@ -1,0 +1,77 @@
+"""The files of one run."""
+
+import contextlib
+import json
+import math
+import os
+from dataclasses import asdict
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+from torch.utils.tensorboard import SummaryWriter
+
+from reinforcement_learning.errors import KitError
+from reinforcement_learning.training.schedules import Totals
+
+
+class RunFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.config, self.metrics = path / "config.toml", path / "metrics.jsonl"
+        self.last, self.best = path / "last.pt", path / "best.pt"
+        self._board: SummaryWriter | None = None
+        self._lock = FileLock(path / ".lock")
+
+    def snapshot(self, totals: Totals) -> Path:
+        return self.path / "checkpoints" / f"{totals.decisions:012d}.pt"
+
+    def holds_a_run(self) -> bool:
+        return any(path.exists() for path in (self.config, self.metrics, self.last, self.best))
+
+    def claim(self) -> None:
+        try:
+            self.path.mkdir(parents=True, exist_ok=True)
+            self._lock.acquire(blocking=False)
+        except Timeout:
+            raise KitError(
+                f"Another process is training in {self.path}. Stop it, or use another --out."
+            ) from None
+        except OSError as error:
+            raise KitError(f"Cannot write to {self.path}: {error.strerror}. Choose another --out.") from error
+        for left_by_a_kill in self.path.glob("**/.*.partial"):
+            left_by_a_kill.unlink()
+
+    def open_logs(self, metrics_bytes: int, totals: Totals) -> None:
+        """Drop what was written after the checkpoint that the run goes on from: it will be done again."""
+        self.metrics.touch()
+        os.truncate(self.metrics, min(metrics_bytes, self.metrics_bytes()))
+        for snapshot in self.path.glob(f"checkpoints/{'[0-9]' * 12}.pt"):
+            if snapshot > self.snapshot(totals):
+                snapshot.unlink()
+        self._board = SummaryWriter(str(self.path), purge_step=totals.decisions + 1, flush_secs=10)
+
+    def metrics_bytes(self) -> int:
+        return self.metrics.stat().st_size
+
+    def log(self, kind: str, totals: Totals, values: dict[str, float]) -> None:
+        assert self._board is not None
+        line = {
+            "kind": kind,
+            **asdict(totals),
+            **{k: v if math.isfinite(v) else None for k, v in values.items()},
+        }
+        try:
+            with self.metrics.open("a") as file:
+                file.write(json.dumps(line) + "\n")
+            for tag, value in values.items():
+                self._board.add_scalar(tag, value, totals.decisions)
+        except OSError as error:
+            raise KitError(
+                f"Cannot write {self.metrics}: {error.strerror}. Free space, then --resume."
+            ) from error
+
+    def close(self) -> None:
+        if self._board is not None:
+            with contextlib.suppress(OSError):  # A full disk has been reported already.
+                self._board.close()
+        self._lock.release()

@@ -1,0 +1,49 @@
+"""What happened since the last line of metrics."""
+
+import time
+from collections import defaultdict
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from reinforcement_learning.railway.episode import PENALTY_NAMES
+from reinforcement_learning.railway.outcome import Outcome
+
+
+@dataclass
+class Tally:
+    actions: np.ndarray  # How often each was chosen.
+    masked_actions: int = 0
+    outcomes: list[Outcome] = field(default_factory=list)
+    raw_rewards: list[float] = field(default_factory=list)  # The mean over an episode's trains.
+    shaped_rewards: list[float] = field(default_factory=list)
+    seconds: defaultdict[str, float] = field(default_factory=lambda: defaultdict(float))
+
+    def lap(self, phase: str, since: float) -> float:
+        """Book the time since then on this phase. Returns the time now."""
+        now = time.perf_counter()
+        self.seconds[phase] += now - since
+        return now
+
+    def metrics(self, action_names: tuple[str, ...]) -> dict[str, float]:
+        decisions = max(int(self.actions.sum()), 1)
+        values = {
+            f"actions/{name}": count / decisions
+            for name, count in zip(action_names, self.actions, strict=True)
+        }
+        values["actions/masked"] = self.masked_actions / decisions
+        values |= {f"timer/{phase}": seconds for phase, seconds in self.seconds.items()}
+        if self.outcomes:
+            score, arrived, deadlocked, steps, _, penalties = (
+                np.mean(x, axis=0) for x in zip(*self.outcomes, strict=True)
+            )
+            values |= {
+                "training/score": score,
+                "training/completion": arrived,
+                "training/deadlocked": deadlocked,
+                "training/nb_steps": steps,
+                "training/raw_reward": np.mean(self.raw_rewards),
+                "training/shaped_reward": np.mean(self.shaped_rewards),
+            }
+            values |= {f"penalties/{name}": lost for name, lost in zip(PENALTY_NAMES, penalties, strict=True)}
+        return {name: float(value) for name, value in values.items()}
