@@ -35,12 +35,21 @@ class Transitions(NamedTuple):
     note: np.ndarray  # What the policy wrote in `Decisions.note`.
 
 
+class Preferences(NamedTuple):
+    """How a policy rated each action in its latest batch of decisions, for replays."""
+
+    kind: str  # "probability" or "value"
+    values: np.ndarray
+
+
 class Policy:
     """Override `act`, and `step` to learn. For speed, override `act_batch` and `step_batch` instead."""
 
     observation: ClassVar[str] = "route"  # The builder to use when none is named.
     observation_is_fixed: ClassVar[bool] = False  # It can use no other.
     note_size: int = 0
+    on_policy_batch: int = 0  # Transitions for each update, if they must come from the latest weights.
+    preferences: Preferences | None = None
 
     def __init_subclass__(cls) -> None:
         # A per-train method that is overridden must be called, even if a parent class works in batches.
@@ -97,6 +106,9 @@ class Policy:
     def works_in_batches(self) -> bool:
         """If not, it is given one episode at a time, and a slot is a train's handle."""
         return type(self).act_batch is not Policy.act_batch
+
+    def release_slots(self, slots: slice) -> None:
+        """These slots now belong to the trains of a new episode."""
 
     def reseed(self, seed: int) -> None:
         """Called before each episode that is played for a score, so that results repeat."""

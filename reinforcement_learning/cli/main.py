@@ -8,6 +8,8 @@ from reinforcement_learning.errors import KitError, suggestion
 COMMANDS = {
     "train": "Train a policy.",
     "evaluate": "Score policies on the same episodes, in the stock environment.",
+    "bundle": "Write a self-contained submission, and check it.",
+    "export": "Write a checkpoint as an ONNX file.",
 }
 
 

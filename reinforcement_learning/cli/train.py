@@ -10,16 +10,21 @@ from reinforcement_learning.cli.flags import parse, value_of
 from reinforcement_learning.errors import KitError
 from reinforcement_learning.evaluation.scoring import evaluate, evaluation_cases
 from reinforcement_learning.evaluation.summary import results_table
-from reinforcement_learning.policies import resolve
+from reinforcement_learning.policies import ranks, resolve
 from reinforcement_learning.policies.hyperparameters import Hyperparameters
 from reinforcement_learning.settings import flag, refuse_unknown
+from reinforcement_learning.training import torchrun
 from reinforcement_learning.training.config import BUDGETS, RunConfig, read_config
 from reinforcement_learning.training.run_folder import RunFolder
 from reinforcement_learning.training.trainer import Trainer, starting_checkpoint
 
 MAY_CHANGE_ON_RESUME = (
+    "ecml_folder",
     *BUDGETS,
     "device",
+    "worker_device",
+    "ray",
+    "stragglers",
     "num_threads",
     "checkpoint_seconds",
     "keep_checkpoints",
@@ -41,17 +46,23 @@ class Places:
 
 def main(arguments: list[str]) -> None:
     config, learner_config, folder = read_settings(arguments)
-    trainer = Trainer(config, learner_config, folder)
-    print(
-        f"Training {config.policy} on the {trainer.builder.name} observation, in {folder.path}.", flush=True
-    )
-    if not trainer.run():
+    with torchrun.joined():
+        trainer = Trainer(config, learner_config, folder)
+        if ranks.own() > 0:
+            trainer.run()
+            return
+        print(
+            f"Training {config.policy} on the {trainer.builder.name} observation, in {folder.path}.",
+            flush=True,
+        )
+        finished = trainer.run()
+    if not finished:
         print(f"Saved. To go on: flatland-kit train --resume {shlex.quote(str(folder.path))}")
     elif config.final_levels:
         print("Scoring the best checkpoint in the stock environment.", flush=True)
         choices = [resolve.PolicyChoice(name) for name in (str(folder.best), "shortest-path", "random")]
         cases = evaluation_cases(config.sources(), config.final_levels)
-        Console().print(results_table(evaluate(choices, cases, config.rewards), each_test=False))
+        Console().print(results_table(evaluate(choices, cases, config.reward_name), each_test=False))
 
 
 def read_settings(arguments: list[str]) -> tuple[RunConfig, Hyperparameters, RunFolder]:

@@ -24,6 +24,7 @@ class Builder(ObservationBuilder):
     layout_version: ClassVar[int] = 1  # Raise it whenever a value or an action changes its meaning.
     needs_stock_env: ClassVar[bool] = False
     kept_fields: ClassVar[tuple[str, ...]] = ()  # The parts of a memory that last from step to step.
+    departure_feature: int | None = None  # The value, if any, that is positive only off the map.
     size: int
     action_count: int
     action_names: tuple[str, ...]

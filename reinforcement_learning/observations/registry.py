@@ -8,6 +8,7 @@ from reinforcement_learning.errors import KitError
 from reinforcement_learning.observations.builder import Builder
 from reinforcement_learning.observations.plain import PlainObservation
 from reinforcement_learning.observations.route import RouteObservation
+from reinforcement_learning.observations.state import StateObservation
 from reinforcement_learning.observations.tree import TreeObservation
 from reinforcement_learning.user_code import import_class
 
@@ -19,6 +20,8 @@ def new_builder(name: str, max_depth: int | None = None) -> Builder:
         raise KitError(f"--max-depth is for the tree observation, not {name!r}. Add --observation tree.")
     if name == "route":
         return RouteObservation()
+    if name == "state":
+        return StateObservation()
     if ":" not in name:
         raise KitError(f"Unknown observation {name!r}. Choose route, tree or module:Class.")
     builder_class = import_class(name, ObservationBuilder)

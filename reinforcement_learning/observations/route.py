@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from reinforcement_learning.observations.builder import Builder
-from reinforcement_learning.observations.route_features import SIZE, describe
+from reinforcement_learning.observations.route_features import OFF_MAP, SIZE, describe
 from reinforcement_learning.observations.route_memory import HOLD, KEPT_FIELDS, RouteMemory, new_route_memory
 from reinforcement_learning.observations.route_signals import (
     command_trains,
@@ -14,13 +14,13 @@ from reinforcement_learning.observations.route_signals import (
     update_drivers,
 )
 from reinforcement_learning.policy import Decisions
-from reinforcement_learning.railway.compiled import allocating_kernel, kernel
+from reinforcement_learning.railway.compiled import allocating_kernel, inline_kernel
 from reinforcement_learning.railway.episode import Episode
 
 
 class RouteObservation(Builder):
     name = "route"
-    size = SIZE
+    size, departure_feature = SIZE, OFF_MAP
     action_count, action_names = 3, ("best", "other", "hold")
     kept_fields = KEPT_FIELDS
 
@@ -44,7 +44,7 @@ def _observe_all(episodes: Any, memories: Any, stride: int, everyone: bool, rows
     return count
 
 
-@kernel
+@inline_kernel
 def _observe_one(
     episode: Episode, memory: RouteMemory, first_slot: int, everyone: bool, rows: Decisions, count: int
 ) -> int:

@@ -3,17 +3,18 @@
 import numpy as np
 
 from reinforcement_learning.observations.route_memory import BEST, OTHER, SIGHT, RouteMemory
-from reinforcement_learning.observations.route_signals import can_enter, has_halted_at
+from reinforcement_learning.observations.route_signals import can_enter
 from reinforcement_learning.observations.route_traffic import (
     PLAIN_COST,
     cost_to_go,
-    goal_of,
     next_on_route,
     next_servable_stop,
     trains_against,
 )
 from reinforcement_learning.railway.compiled import inline_kernel, kernel
 from reinforcement_learning.railway.episode import DONE, MOVING, NOBODY, NOWHERE, UNREACHABLE, Episode, Record
+from reinforcement_learning.railway.motion import goal_of
+from reinforcement_learning.railway.rewards import has_halted_at
 
 (
     OFF_MAP, IS_MOVING, SPEED, SLACK, SPARE_TIME, TIME_LEFT, JOURNEY_LEFT, WAITED, LOAD, MAP_LOAD, DEADLOCKS,

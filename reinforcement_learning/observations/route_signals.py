@@ -5,7 +5,6 @@ import numpy as np
 from reinforcement_learning.observations.route_memory import BEST, HOLD, OTHER, SIGHT, RouteMemory
 from reinforcement_learning.observations.route_traffic import (
     cost_to_go,
-    goal_of,
     next_servable_stop,
     refresh_routes,
     survey_traffic,
@@ -23,7 +22,8 @@ from reinforcement_learning.railway.episode import (
     Episode,
     Record,
 )
-from reinforcement_learning.railway.motion import action_towards, can_depart, is_symmetric_switch
+from reinforcement_learning.railway.motion import action_towards, can_depart, goal_of, is_symmetric_switch
+from reinforcement_learning.railway.rewards import has_halted_at
 
 HOLD_STEPS = 4
 HOLD_STEPS_OFF_MAP = 8
@@ -41,14 +41,6 @@ def start_drivers(episode: Episode, memory: RouteMemory) -> None:
                 driver.next_stop = stop + 1
         _enter_node(episode, train, driver)
         driver.since = max(driver.since, train.earliest_departure)
-
-
-@inline_kernel
-def has_halted_at(episode: Episode, stop: Record) -> bool:
-    halted = False
-    for platform in episode.platforms[stop.first_platform : stop.end_platform]:
-        halted |= platform.halted
-    return halted
 
 
 @inline_kernel
@@ -203,7 +195,7 @@ def is_trap(episode: Episode, memory: RouteMemory, train: Record, entry: int) ->
     return False
 
 
-@kernel
+@inline_kernel
 def command_trains(episode: Episode, memory: RouteMemory, choices: np.ndarray) -> None:
     """Like an interlocking, grant one move after the other, so that two never trap each other."""
     trains = episode.trains

@@ -6,7 +6,7 @@ from reinforcement_learning.observations.route_memory import SIGHT, RouteMemory
 from reinforcement_learning.railway.compiled import inline_kernel, kernel
 from reinforcement_learning.railway.episode import DONE, MOVING, NOWHERE, UNREACHABLE, Episode, Record
 from reinforcement_learning.railway.heap import pop, push
-from reinforcement_learning.railway.motion import nearest_exit
+from reinforcement_learning.railway.motion import goal_of, nearest_exit
 
 REROUTE_STEPS = 12
 REPRICE_STEPS = 4
@@ -35,11 +35,6 @@ def next_on_route(episode: Episode, memory: RouteMemory, here: int, goal: int) -
 def cost_to_go(episode: Episode, memory: RouteMemory, node: int, goal: int) -> int:
     """From the beginning of the node's section."""
     return memory.costs_to_go[goal, episode.nodes[node].section]
-
-
-@inline_kernel
-def goal_of(episode: Episode, train: Record, stop: int) -> int:
-    return episode.stops[stop].goal if stop < train.end_stop else train.goal
 
 
 @inline_kernel

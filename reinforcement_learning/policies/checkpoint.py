@@ -39,3 +39,8 @@ class Checkpoint:
                 f"The {self.algorithm} weights in {path} do not fit this {type(policy).__name__} "
                 f"({first_line(error)}). Use the algorithm and sizes that they were trained with."
             ) from error
+
+
+def is_ours(path: Path) -> bool:
+    """Whatever it is called."""
+    return path.is_file() and _FORMAT.encode() in path.read_bytes()

@@ -1,6 +1,7 @@
 """Dueling double deep Q-learning."""
 
 import copy
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -9,19 +10,22 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from reinforcement_learning.errors import KitError
+from reinforcement_learning.policies import ranks
 from reinforcement_learning.policies.hyperparameters import Hyperparameters
 from reinforcement_learning.policies.learner import Learner
-from reinforcement_learning.policies.losses import chosen, q_target
+from reinforcement_learning.policies.losses import chosen, q_target, weighted_square
 from reinforcement_learning.policies.networks import DuelingQNetwork
+from reinforcement_learning.policies.priorities import Priorities
 from reinforcement_learning.policies.replay_buffer import ReplayBuffer
-from reinforcement_learning.policies.sampling import epsilon_greedy
-from reinforcement_learning.policy import Decisions, Transitions
+from reinforcement_learning.policies.rollout import Rollout
+from reinforcement_learning.policy import Transitions
 
 
 @dataclass(kw_only=True)
 class DDDQNConfig(Hyperparameters):
-    positive = (*Hyperparameters.positive, "buffer_size", "update_every")
-    at_most_one = (*Hyperparameters.at_most_one, "tau")
+    positive = (*Hyperparameters.positive, "buffer_size", "update_every", "n_step")
+    at_most_one = (*Hyperparameters.at_most_one, "tau", "priority_correction")
 
     learning_rate: float = 5e-4
     eps_start: float = 0.5
@@ -36,6 +40,26 @@ class DDDQNConfig(Hyperparameters):
     """Pick the next action with the online network, and value it with the target network."""
     max_grad_norm: float = 10.0
     """0 switches gradient clipping off."""
+    n_step: int = 1
+    """Decisions over which rewards are summed before the target network takes over."""
+    prioritised: bool = False
+    """Replay transitions in proportion to their last TD error."""
+    priority_exponent: float = 0.6
+    priority_correction: float = 0.4
+    """Exponent of the importance weights at first. It rises to 1 over the budget."""
+    layer_sizes: str | None = None
+    """In place of two layers of hidden-size: each hidden layer's width, such as 128,128,64."""
+    restore_replay_buffer: Path | None = None
+    """Begin with the transitions in this file."""
+
+    def widths(self) -> list[int]:
+        if self.layer_sizes is None:
+            return [self.hidden_size] * 2
+        if not re.fullmatch(r"[1-9]\d*(, *[1-9]\d*)+", self.layer_sizes):
+            raise KitError(
+                f"--layer-sizes cannot be {self.layer_sizes!r}. Give two or more widths, like 128,64."
+            )
+        return [int(width) for width in self.layer_sizes.split(",")]
 
 
 class DDDQNPolicy(Learner):
@@ -44,9 +68,7 @@ class DDDQNPolicy(Learner):
     config: DDDQNConfig
 
     def _new_network(self) -> nn.Module:
-        return DuelingQNetwork(
-            self.state_size, self.action_size, self.config.hidden_size, self.config.hidden_size
-        )
+        return DuelingQNetwork(self.state_size, self.action_size, *self.config.widths())
 
     def _prepare_to_learn(self) -> None:
         super()._prepare_to_learn()
@@ -54,38 +76,63 @@ class DDDQNPolicy(Learner):
         self.target_network = copy.deepcopy(self.network).requires_grad_(False)
         seed = int(self.random.integers(2**62))
         self.memory = ReplayBuffer(self.action_size, config.buffer_size, config.batch_size, self.device, seed)
+        self.priorities = (
+            Priorities(config.buffer_size, config.priority_exponent) if config.prioritised else None
+        )
+        self.rollout = Rollout()
         self._since_update = 0
-
-    def _choose(self, decisions: Decisions, eps: float) -> np.ndarray:
-        return epsilon_greedy(self._outputs(decisions.observation), decisions.mask, eps, self.random)
+        if config.restore_replay_buffer:
+            self.load_replay_buffer(config.restore_replay_buffer)
 
     def _learn(self, transitions: Transitions) -> None:
         config = self.config
-        kept = ("observation", "action", "reward", "discount", "next_observation", "next_mask", "ended")
-        self.memory.extend(**{name: getattr(transitions, name) for name in kept})
-        updates, self._since_update = divmod(self._since_update + len(transitions.slot), config.update_every)
-        if len(self.memory) >= min(max(config.buffer_min_size, config.batch_size), config.buffer_size):
+        self._since_update += len(transitions.slot)
+        if config.n_step == 1:
+            self._remember(transitions)
+        else:
+            self.rollout.add(transitions)
+            if self.rollout.fresh >= self.rollout.kept:  # Each drain goes over the kept rows again.
+                self._remember(self.rollout.drain_stretches(config.n_step))
+        updates = ranks.least(self._since_update // config.update_every)
+        self._since_update -= updates * config.update_every
+        if ranks.least(len(self.memory)) >= min(
+            max(config.buffer_min_size, config.batch_size), config.buffer_size
+        ):
+            self.optimiser.param_groups[0]["lr"] = self._decayed(config.learning_rate)
             for _ in range(updates):
                 self._update()
 
+    def _remember(self, transitions: Transitions) -> None:
+        kept = ("observation", "action", "reward", "discount", "next_observation", "next_mask", "ended")
+        places = self.memory.extend(**{name: getattr(transitions, name) for name in kept})
+        if self.priorities:
+            self.priorities.welcome(places)
+
     def _update(self) -> None:
-        self._descend(
-            self.td_loss(self.memory.rows(self.memory.draw())), self.optimiser, self.config.max_grad_norm
-        )
+        config = self.config
+        if self.priorities:
+            correction = config.priority_correction + (1 - config.priority_correction) * self.progress
+            places, weights = self.priorities.draw(config.batch_size, correction, self.memory.random)
+        else:
+            places, weights = self.memory.draw(), np.ones(config.batch_size, np.float32)
+        errors = self.td_errors(self.memory.rows(places))
+        self._descend(weighted_square(errors, self._tensor(weights)), self.optimiser, config.max_grad_norm)
+        if self.priorities:
+            self.priorities.revise(places, errors.detach().cpu().numpy())
         with torch.no_grad():
             for target, online in zip(
                 self.target_network.parameters(), self.network.parameters(), strict=True
             ):
-                target.lerp_(online, self.config.tau)
+                target.lerp_(online, config.tau)
 
-    def td_loss(self, batch: dict[str, Tensor]) -> Tensor:
+    def td_errors(self, batch: dict[str, Tensor]) -> Tensor:
         with torch.no_grad():
             next_values = self.target_network(batch["next_observation"])
             choosing_values = self.network(batch["next_observation"]) if self.config.double else next_values
             target = q_target(
                 batch["reward"], batch["discount"], next_values, choosing_values, batch["next_mask"]
             )
-        return nn.functional.mse_loss(chosen(self.network(batch["observation"]), batch["action"]), target)
+        return chosen(self.network(batch["observation"]), batch["action"]) - target
 
     def metrics(self) -> dict[str, float]:
         return {**super().metrics(), "buffer_size": len(self.memory)}
@@ -101,6 +148,8 @@ class DDDQNPolicy(Learner):
             "target_network": dict(self.target_network.state_dict()),
             "memory": self.memory.state(),
             "since_update": self._since_update,
+            "rollout": self.rollout.state(),
+            "priorities": self.priorities and (self.priorities.tree, self.priorities.highest),
         }
 
     def load_training_state(self, state: dict[str, Any]) -> None:
@@ -108,16 +157,22 @@ class DDDQNPolicy(Learner):
         self.target_network.load_state_dict(state["target_network"])
         self.memory.restore(state["memory"])
         self._since_update = state["since_update"]
+        self.rollout.restore(state["rollout"])
+        if self.priorities:
+            self.priorities.tree, self.priorities.highest = state["priorities"]
 
     def save_replay_buffer(self, filename: str | Path) -> None:
         self.memory.save(filename)
 
     def load_replay_buffer(self, filename: str | Path) -> None:
         self.memory.load(filename, self.state_size)
+        if self.priorities:
+            self.priorities.tree[:] = 0
+            self.priorities.welcome(np.arange(len(self.memory)))
 
     def test(self) -> None:
         """A self-check that acts and learns once, on a copy."""
         trial, state = self.clone(), np.zeros(self.state_size, np.float32)
         trial.step(0, state, trial.act(0, state), 0.0, state, True)
-        if not trial.evaluation_mode:
+        if not trial.evaluation_mode and len(trial.memory):
             trial._update()

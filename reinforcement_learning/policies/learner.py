@@ -9,16 +9,20 @@ import torch
 from torch import Tensor, nn
 
 from reinforcement_learning.errors import KitError, first_line
+from reinforcement_learning.policies import ranks
 from reinforcement_learning.policies.checkpoint import Checkpoint
 from reinforcement_learning.policies.hyperparameters import Hyperparameters
-from reinforcement_learning.policy import Decisions, Policy, Transitions
+from reinforcement_learning.policies.resolve import read_checkpoint
+from reinforcement_learning.policies.sampling import epsilon_greedy
+from reinforcement_learning.policy import Decisions, Policy, Preferences, Transitions
 
 
 class Learner(Policy):
-    """A subclass defines `_new_network`, `_choose` and `_learn`. Seed it through `torch.manual_seed`."""
+    """A subclass defines `_new_network` and `_learn`. Seed it through `torch.manual_seed`."""
 
     algorithm: ClassVar[str]
     config_type: ClassVar[type[Hyperparameters]]
+    samples_actions: ClassVar[bool] = False  # The network gives logits, not values.
     config: Any
 
     def __init__(
@@ -31,6 +35,7 @@ class Learner(Policy):
         self.random = np.random.default_rng(int(torch.randint(2**62, ())))
         self.progress = self.loss = 0.0
         self._metrics: dict[str, float] = {}
+        self._optimisers: list[torch.optim.Adam] = []
         if not evaluation_mode:
             self._prepare_to_learn()
 
@@ -38,12 +43,21 @@ class Learner(Policy):
         raise NotImplementedError
 
     def _prepare_to_learn(self) -> None:
-        self.optimiser = torch.optim.Adam(
-            self.network.parameters(), self.config.learning_rate, eps=1e-5, fused=True
-        )
+        self.optimiser = self._adam(self.network, self.config.learning_rate)
+
+    def _adam(
+        self, network: nn.Module, rate: float, betas: tuple[float, float] = (0.9, 0.999)
+    ) -> torch.optim.Adam:
+        self._optimisers.append(torch.optim.Adam(network.parameters(), rate, betas, eps=1e-5, fused=True))
+        return self._optimisers[-1]
+
+    def _decayed(self, value: float) -> float:
+        """Falls in a line to a twentieth, over the budget."""
+        return value * (1 - 0.95 * self.progress)
 
     def _choose(self, decisions: Decisions, eps: float) -> np.ndarray:
-        raise NotImplementedError
+        self.preferences = Preferences("value", self._outputs(decisions.observation)[0])
+        return epsilon_greedy(self.preferences.values, decisions.mask, eps, self.random)
 
     def _learn(self, transitions: Transitions) -> None:
         raise NotImplementedError
@@ -56,7 +70,7 @@ class Learner(Policy):
         return self._choose(decisions, eps)
 
     def step_batch(self, transitions: Transitions) -> None:
-        if not self.evaluation_mode and len(transitions.slot):
+        if not self.evaluation_mode:
             self._learn(transitions)
 
     def act(self, handle: int, state: Any, eps: float = 0.0, mask: Any = None) -> int:
@@ -103,14 +117,16 @@ class Learner(Policy):
     def _tensor(self, array: np.ndarray) -> Tensor:
         return torch.as_tensor(array, device=self.device)
 
-    def _outputs(self, observation: np.ndarray) -> np.ndarray:
+    def _outputs(self, *inputs: np.ndarray) -> list[np.ndarray]:
         with torch.inference_mode():
-            return self.network(self._tensor(observation)).cpu().numpy()
+            outputs = self.network(*map(self._tensor, inputs))
+            return [output.cpu().numpy() for output in (outputs if isinstance(outputs, tuple) else [outputs])]
 
     def _descend(self, loss: Tensor, optimiser: torch.optim.Optimizer, max_norm: float) -> None:
         optimiser.zero_grad()
         loss.backward()
         parameters = [parameter for group in optimiser.param_groups for parameter in group["params"]]
+        ranks.average_gradients(parameters)
         norm = nn.utils.clip_grad_norm_(parameters, max_norm or float("inf"), foreach=True)
         if not norm.isfinite():  # Checked before the step, so that the weights stay sound.
             raise KitError("The loss is NaN or infinite. Lower --learning-rate, or check the rewards.")
@@ -141,10 +157,14 @@ class Learner(Policy):
         self.network.load_state_dict(weights)
 
     def training_state(self) -> dict[str, Any]:
-        return {"optimiser": self.optimiser.state_dict(), "random": self.random.bit_generator.state}
+        return {
+            "optimisers": [optimiser.state_dict() for optimiser in self._optimisers],
+            "random": self.random.bit_generator.state,
+        }
 
     def load_training_state(self, state: dict[str, Any]) -> None:
-        self.optimiser.load_state_dict(state["optimiser"])
+        for optimiser, saved in zip(self._optimisers, state["optimisers"], strict=True):
+            optimiser.load_state_dict(saved)
         self.random.bit_generator.state = state["random"]
 
     def save(self, filename: str | Path) -> None:
@@ -152,7 +172,12 @@ class Learner(Policy):
         Checkpoint(self.algorithm, sizes, self.config.plain(), self.weights()).write(Path(filename))
 
     def load(self, filename: str | Path) -> None:
-        Checkpoint.read(Path(filename)).load_into(self, Path(filename))
+        read_checkpoint(Path(filename)).load_into(self, Path(filename))
+
+
+def mean_of_reports(reports: list[dict[str, Tensor]]) -> dict[str, float]:
+    names = reports[0] if reports else ()
+    return {name: torch.stack([report[name] for report in reports]).mean().item() for name in names}
 
 
 def _usable_device(name: str) -> torch.device:

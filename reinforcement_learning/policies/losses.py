@@ -4,6 +4,8 @@ import torch
 from torch import Tensor
 
 _ILLEGAL = -1e9  # Not minus infinity, whose product with a probability of 0 is NaN.
+_LARGEST_WEIGHT = 100.0
+_LARGEST_LOG_RATIO = 20.0
 
 
 def masked_log_softmax(logits: Tensor, mask: Tensor) -> Tensor:
@@ -19,10 +21,31 @@ def entropy(log_probabilities: Tensor) -> Tensor:
     return -(log_probabilities.exp() * log_probabilities).sum() / len(log_probabilities)
 
 
-def clipped_policy_loss(log_ratio: Tensor, advantage: Tensor, clip: float) -> Tensor:
-    """PPO's surrogate (Schulman et al. 2017, arXiv 1707.06347)."""
-    ratio = log_ratio.exp()
-    return -torch.minimum(ratio * advantage, ratio.clamp(1 - clip, 1 + clip) * advantage).mean()
+def kl_divergence(old_log_probabilities: Tensor, log_probabilities: Tensor) -> Tensor:
+    return (old_log_probabilities.exp() * (old_log_probabilities - log_probabilities)).sum() / len(
+        log_probabilities
+    )
+
+
+def standardised(values: Tensor) -> Tensor:
+    return (values - values.mean()) / (values.std(correction=0) + 1e-8)
+
+
+def clipped_policy_loss(
+    taken: Tensor, proximal: Tensor, behaviour: Tensor, advantage: Tensor, clip: float
+) -> Tensor:
+    """PPO's surrogate (arXiv 1707.06347), from an action's log-probabilities under three policies.
+
+    The ratio to the proximal policy is clipped, and the behaviour policy weights the sample
+    (arXiv 2110.00641). In plain PPO those two are the same.
+    """
+    ratio = (taken - proximal).clamp(max=_LARGEST_LOG_RATIO).exp()
+    weight = (proximal - behaviour).exp().clamp(max=_LARGEST_WEIGHT)
+    return -(weight * torch.minimum(ratio * advantage, ratio.clamp(1 - clip, 1 + clip) * advantage)).mean()
+
+
+def value_loss(value: Tensor, target: Tensor) -> Tensor:
+    return 0.5 * ((value - target) ** 2).mean()
 
 
 def clipped_value_loss(value: Tensor, old_value: Tensor, target: Tensor, clip: float) -> Tensor:
@@ -48,3 +71,7 @@ def q_target(
     """
     best = choosing_values.masked_fill(~next_mask, _ILLEGAL).argmax(dim=1)
     return (reward + discount * chosen(next_values, best)).detach()
+
+
+def weighted_square(errors: Tensor, weights: Tensor) -> Tensor:
+    return (weights * errors**2).mean()

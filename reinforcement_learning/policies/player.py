@@ -9,8 +9,8 @@ from flatland.envs.rail_env import RailEnv
 from reinforcement_learning.observations.builder import Builder
 from reinforcement_learning.policy import Decisions, Policy
 from reinforcement_learning.railway.env_files import forget_other_maps
-from reinforcement_learning.railway.sources import Purpose, Ticket
-from reinforcement_learning.railway.suites import generated_suite
+from reinforcement_learning.railway.map_pool import MapRecipe
+from reinforcement_learning.railway.sources import GeneratedSource, Purpose, Ticket
 
 
 class Player:
@@ -32,7 +32,8 @@ class Player:
 
     def warm_up(self) -> None:
         """Play a small episode, so that kernels are compiled or loaded before any clock runs."""
-        env = generated_suite("quick")[0].open_env(Ticket(Purpose.TRAINING, 0), "default")
+        often_broken = GeneratedSource("warm-up", 0, 4, MapRecipe(25, 25, 2), malfunction_interval=30)
+        env = often_broken.open_env(Ticket(Purpose.TRAINING, 0), "default")
         while not env.dones["__all__"]:
             env.step(self.actions(env))
         self.finish()

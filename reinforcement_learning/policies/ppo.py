@@ -1,42 +1,53 @@
 """Proximal policy optimisation, with one actor and one critic shared by all trains."""
 
+from collections import defaultdict, deque
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, Self
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from reinforcement_learning.policies import losses
+from reinforcement_learning.errors import KitError
+from reinforcement_learning.policies import losses, ranks
+from reinforcement_learning.policies.hidden_states import HiddenStates
 from reinforcement_learning.policies.hyperparameters import Hyperparameters
-from reinforcement_learning.policies.learner import Learner
+from reinforcement_learning.policies.learner import Learner, mean_of_reports
+from reinforcement_learning.policies.minibatches import Batch, shuffled_rows, shuffled_sequences
+from reinforcement_learning.policies.moving_average import MovingAverage
 from reinforcement_learning.policies.networks import ActorCritic
+from reinforcement_learning.policies.replay_buffer import ReplayBuffer
 from reinforcement_learning.policies.rollout import NO_SUCCESSOR, Rollout, successors, sum_along_journeys
 from reinforcement_learning.policies.sampling import masked_softmax, sample, uniform_over
-from reinforcement_learning.policy import Decisions, Transitions
+from reinforcement_learning.policy import Decisions, Preferences, Transitions
 
 Schedule = Literal["constant", "linear"]
+_PLAYED = ("observation", "mask", "action", "note")
 
 
 @dataclass(kw_only=True)
 class PPOConfig(Hyperparameters):
-    positive = (*Hyperparameters.positive, "rollout_size", "epochs")
-    at_most_one = (*Hyperparameters.at_most_one, "gae_lambda")
+    positive = (*Hyperparameters.positive, "rollout_size", "epochs", "buffer_size")
+    at_most_one = (*Hyperparameters.at_most_one, "gae_lambda", "ewma_decay")
 
     gamma: float = 1.0
-    batch_size: int = 2048
+    """Discount for each environment step."""
+    learning_rate: float = 2e-3
+    batch_size: int = 1024
+    """Transitions in one gradient step."""
     eps_start: float = 0.0
     eps_end: float = 0.0
-    rollout_size: int = 32_768
+    rollout_size: int = 16_384
     """Transitions collected for each update."""
-    epochs: int = 2
+    epochs: int = 1
     """Passes over them."""
     gae_lambda: float = 0.95
     """Applied from one of a train's decisions to its next."""
     clip: float = 0.2
     value_clip: float = 0.5
     value_coefficient: float = 0.5
-    entropy_coefficient: float = 0.01
+    entropy_coefficient: float = 0.005
     max_grad_norm: float = 0.5
     """0 switches gradient clipping off."""
     learning_rate_schedule: Schedule = "linear"
@@ -44,24 +55,29 @@ class PPOConfig(Hyperparameters):
     clip_schedule: Schedule = "constant"
     normalise_observations: bool = True
     normalise_returns: bool = True
+    recurrent_size: int = 0
+    """Width of a GRU that carries each train's state from one decision to the next. 0 for none."""
+    ewma_decay: float = 0.0
+    """Above 0, clip against a moving average of the weights that decays by this at each gradient step."""
+    critic: bool = True
+    """If False, learn from whole journeys' returns, kept in a replay memory."""
+    buffer_size: int = 50_000
+    """Transitions in that memory."""
 
-
-class Batch(NamedTuple):
-    observation: Tensor  # normalised
-    mask: Tensor
-    action: Tensor
-    log_probability: Tensor  # of the action, when it was taken
-    advantage: Tensor
-    value: Tensor  # normalised, before the update
-    target: Tensor  # normalised
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.recurrent_size and not self.critic:
+            raise KitError(
+                "--recurrent-size needs whole sequences, which --critic False does not keep. Drop one."
+            )
 
 
 class PPOAgent(Learner):
     algorithm = "ppo"
     config_type = PPOConfig
+    samples_actions = True
     config: PPOConfig
     network: ActorCritic
-    note_size = 1  # The log-probability of the action taken.
 
     def __init__(
         self,
@@ -73,112 +89,179 @@ class PPOAgent(Learner):
     ) -> None:
         """`num_agents` is accepted for the starter kit's sake. Any number of trains may play."""
         super().__init__(state_size, action_size, in_parameters, evaluation_mode)
+        # A note is the action's log-probability, and then the hidden state before the decision.
+        self.note_size = 1 + self.config.recurrent_size
+        self.on_policy_batch = self.config.rollout_size
+        self.hidden = HiddenStates(self.config.recurrent_size)
+        self._recent: defaultdict[int, deque] = defaultdict(deque)
 
     def _new_network(self) -> ActorCritic:
-        return ActorCritic(self.state_size, self.action_size, self.config.hidden_size)
+        return ActorCritic(
+            self.state_size, self.action_size, self.config.hidden_size, self.config.recurrent_size
+        )
 
     def _prepare_to_learn(self) -> None:
         super()._prepare_to_learn()
+        config = self.config
         self.rollout = Rollout()
+        self.proximal = MovingAverage(self.network, config.ewma_decay) if config.ewma_decay else None
+        self.memory = ReplayBuffer(
+            self.action_size, config.buffer_size, config.batch_size, self.device, seed=0
+        )
 
     def _choose(self, decisions: Decisions, eps: float) -> np.ndarray:
-        probabilities = masked_softmax(self._outputs(decisions.observation), decisions.mask)
+        hidden = self.hidden.read(decisions.slot)
+        logits, *next_hidden = self._outputs(decisions.observation, hidden)
+        if next_hidden:
+            self.hidden.write(decisions.slot, next_hidden[0])
+        probabilities = masked_softmax(logits, decisions.mask)
+        self.preferences = Preferences("probability", probabilities)
         if eps > 0:
             probabilities = (1 - eps) * probabilities + eps * uniform_over(decisions.mask)
         actions = sample(probabilities, self.random)
         if decisions.note is not None:
             decisions.note[:, 0] = np.log(probabilities[np.arange(len(actions)), actions])
+            decisions.note[:, 1:] = hidden
+        elif len(actions) == 1 and self.config.recurrent_size:
+            # A user's loop may ask for a train's next action before it reports on the last.
+            recent = self._recent[int(decisions.slot[0])]
+            self._recent[int(decisions.slot[0])] = deque([*recent, (decisions.observation, hidden)], maxlen=2)
         return actions
 
     def _note_for(self, decision: Decisions, action: int) -> np.ndarray:
-        probability = masked_softmax(self._outputs(decision.observation), decision.mask)[:, [action]]
-        return np.log(probability.clip(min=1e-8))
+        recent = self._recent[int(decision.slot[0])]
+        while recent and not np.array_equal(recent[0][0], decision.observation):
+            recent.popleft()
+        hidden = recent.popleft()[1] if recent else np.zeros((1, self.config.recurrent_size), np.float32)
+        probability = masked_softmax(self._outputs(decision.observation, hidden)[0], decision.mask)[
+            :, [action]
+        ]
+        return np.hstack([np.log(probability.clip(min=1e-8)), hidden])
+
+    def reset(self, env: Any = None) -> None:
+        self.hidden.clear()
+
+    def start_episode(self, train: bool) -> None:
+        self.hidden.clear()
+
+    def release_slots(self, slots: slice) -> None:
+        self.hidden.clear(slots)
+
+    def for_evaluation(self) -> Self:
+        player = super().for_evaluation()
+        player.hidden = HiddenStates(self.config.recurrent_size)
+        return player
 
     def _learn(self, transitions: Transitions) -> None:
         self.rollout.add(transitions)
-        if len(self.rollout) >= self.config.rollout_size:
+        if ranks.least(self.rollout.fresh) >= self.config.rollout_size:
             self.update()
 
     def update(self) -> None:
-        """Learn from the transitions collected so far, and forget them."""
-        if len(self.rollout) == 0:
+        """Learn from the transitions collected so far."""
+        if self.rollout.fresh == 0:
             return
-        config, transitions = self.config, self.rollout.drain()
-        batch = self._prepare(transitions)
+        if self.config.critic:
+            transitions = self.rollout.drain()
+            successor = successors(transitions)
+            self._policy_phase(self._with_advantages(transitions, successor), successor)
+        else:
+            transitions, returns = self.rollout.drain_journeys()
+            self.memory.extend(returns=returns, **{name: getattr(transitions, name) for name in _PLAYED})
+            if ranks.least(len(self.memory)) > 0:
+                self._policy_phase(self._from_memory(), successor=None)
+        if self.config.normalise_observations:  # Afterwards, so that the update saw what the actor had seen.
+            self.network.observations.update(self._tensor(transitions.observation))
+
+    @torch.no_grad()
+    def _with_advantages(self, transitions: Transitions, successor: np.ndarray) -> Batch:
+        network = self.network
+        batch = {name: self._tensor(getattr(transitions, name)) for name in _PLAYED}
+        value, hidden = network.estimate(batch["observation"], batch["note"][:, 1:])
+        cut = successor == NO_SUCCESSOR
+        next_value = value[self._tensor(successor)]
+        next_observation = self._tensor(transitions.next_observation[cut])
+        next_value[self._tensor(cut)] = network.estimate(next_observation, hidden[self._tensor(cut)])[0]
+        errors = transitions.reward + transitions.discount * next_value.cpu().numpy() - value.cpu().numpy()
+        advantage = self._tensor(
+            sum_along_journeys(errors, transitions.discount * self.config.gae_lambda, successor)
+        )
+
+        target = value + advantage
+        if self.config.normalise_returns:
+            network.returns.update(target[:, None])
+        self._metrics["explained_variance"] = losses.explained_variance(value, target).item()
+        return {**batch, "advantage": losses.standardised(advantage), "value": value, "target": target}
+
+    def _from_memory(self) -> Batch:
+        batch = self.memory.rows(self.random.permutation(len(self.memory)))
+        return {**batch, "advantage": losses.standardised(batch["returns"])}
+
+    def _policy_phase(self, batch: Batch, successor: np.ndarray | None) -> None:
+        config = self.config
         clip = self._scheduled(config.clip, config.clip_schedule)
         learning_rate = self._scheduled(config.learning_rate, config.learning_rate_schedule)
         self.optimiser.param_groups[0]["lr"] = learning_rate
-
         reports = []
         for _ in range(config.epochs):
-            order = self._tensor(self.random.permutation(len(batch.action)))
-            for rows in order.tensor_split(max(len(order) // config.batch_size, 1)):
-                loss, report = self.loss_of(Batch(*(column.index_select(0, rows) for column in batch)), clip)
+            for minibatch in self._minibatches(batch, successor, config.batch_size):
+                loss, report = self.loss_of(minibatch, clip)
                 self._descend(loss, self.optimiser, config.max_grad_norm)
                 reports.append(report)
-        if config.normalise_observations:  # Afterwards, so that the update saw what the actor had seen.
-            self.network.observations.update(self._tensor(transitions.observation))
+                if self.proximal:
+                    self.proximal.update(self.network)
+        self._metrics |= {**mean_of_reports(reports), "learning_rate": learning_rate, "clip": clip}
 
-        self._metrics = {name: float(np.mean([report[name] for report in reports])) for name in reports[0]}
-        self._metrics["explained_variance"] = losses.explained_variance(batch.value, batch.target).item()
-        self._metrics |= {"learning_rate": learning_rate, "clip": clip}
+    def _minibatches(self, batch: Batch, successor: np.ndarray | None, size: int) -> Iterator[Batch]:
+        if self.config.recurrent_size and successor is not None:
+            return shuffled_sequences(batch, successor, size, self.random)
+        return shuffled_rows(batch, size, self.random)
 
-    @torch.no_grad()
-    def _prepare(self, transitions: Transitions) -> Batch:
-        network = self.network
-        observation = network.observations(self._tensor(transitions.observation))
-        value = self._values(observation)
-        successor = successors(transitions)
-        next_value = value[successor]
-        cut = successor == NO_SUCCESSOR
-        next_value[cut] = self._values(network.observations(self._tensor(transitions.next_observation[cut])))
-        errors = transitions.reward + transitions.discount * next_value - value
-        advantage = sum_along_journeys(errors, transitions.discount * self.config.gae_lambda, successor)
+    def loss_of(self, batch: Batch, clip: float) -> tuple[Tensor, dict[str, Tensor]]:
+        config, network = self.config, self.network
+        inputs = network.observations(batch["observation"]), batch["note"][:, 1:], batch.get("step_sizes")
+        logits, value = network.heads(network.features(*inputs))
+        log_probabilities = losses.masked_log_softmax(logits, batch["mask"])
+        taken, behaviour = losses.chosen(log_probabilities, batch["action"]), batch["note"][:, 0]
+        proximal = behaviour
+        if self.proximal:
+            averaged = self.proximal.network.actor(self.proximal.network.features(*inputs))
+            proximal = losses.chosen(losses.masked_log_softmax(averaged, batch["mask"]), batch["action"])
 
-        old_value, target = self._tensor(value)[:, None], self._tensor(value + advantage)[:, None]
-        if self.config.normalise_returns:
-            network.returns.update(target)
-        return Batch(
-            observation=observation,
-            mask=self._tensor(transitions.mask),
-            action=self._tensor(transitions.action),
-            log_probability=self._tensor(transitions.note[:, 0]),
-            advantage=self._tensor((advantage - advantage.mean()) / (advantage.std() + 1e-8)),
-            value=network.returns(old_value)[:, 0],
-            target=network.returns(target)[:, 0],
-        )
-
-    def _values(self, observation: Tensor) -> np.ndarray:
-        # In pieces that fit the processor's cache.
-        values = torch.cat([self.network.critic(piece) for piece in observation.split(2048)])
-        return self.network.returns.invert(values)[:, 0].cpu().numpy()
-
-    def loss_of(self, batch: Batch, clip: float) -> tuple[Tensor, dict[str, float]]:
-        config = self.config
-        log_probabilities = losses.masked_log_softmax(self.network.actor(batch.observation), batch.mask)
-        log_ratio = losses.chosen(log_probabilities, batch.action) - batch.log_probability
-        value = self.network.critic(batch.observation)[:, 0]
-
-        policy_loss = losses.clipped_policy_loss(log_ratio, batch.advantage, clip)
-        value_loss = losses.clipped_value_loss(value, batch.value, batch.target, config.value_clip)
-        entropy = losses.entropy(log_probabilities)
-        loss = policy_loss + config.value_coefficient * value_loss - config.entropy_coefficient * entropy
-        with torch.no_grad():
-            report = {
-                "policy_loss": policy_loss.item(),
-                "value_loss": value_loss.item(),
-                "entropy": entropy.item(),
-                "kl": losses.approximate_kl(log_ratio).item(),
-                "clip_fraction": ((log_ratio.exp() - 1).abs() > clip).float().mean().item(),
-            }
-        return loss, report
+        report = {
+            "policy_loss": losses.clipped_policy_loss(taken, proximal, behaviour, batch["advantage"], clip),
+            "entropy": losses.entropy(log_probabilities),
+            "kl": losses.approximate_kl(taken.detach() - behaviour),
+            "clip_fraction": (((taken.detach() - proximal).exp() - 1).abs() > clip).float().mean(),
+        }
+        loss = report["policy_loss"] - config.entropy_coefficient * report["entropy"]
+        if config.critic:
+            old_value, target = network.returns(batch["value"]), network.returns(batch["target"])
+            report["value_loss"] = losses.clipped_value_loss(value, old_value, target, config.value_clip)
+            loss = loss + config.value_coefficient * report["value_loss"]
+        return loss, {name: number.detach() for name, number in report.items()}
 
     def _scheduled(self, value: float, schedule: Schedule) -> float:
-        return value * (1 - 0.95 * self.progress) if schedule == "linear" else value
+        return self._decayed(value) if schedule == "linear" else value
+
+    def load_weights(self, weights: dict[str, Any]) -> None:
+        super().load_weights(weights)
+        if not self.evaluation_mode and self.proximal:
+            self.proximal.reset(self.network)
 
     def training_state(self) -> dict[str, Any]:
-        return {**super().training_state(), "rollout": self.rollout.state()}
+        return {
+            **super().training_state(),
+            "rollout": self.rollout.state(),
+            "memory": self.memory.state(),
+            "hidden": self.hidden.rows,
+            "proximal": self.proximal and self.proximal.state(),
+        }
 
     def load_training_state(self, state: dict[str, Any]) -> None:
         super().load_training_state(state)
         self.rollout.restore(state["rollout"])
+        self.memory.restore(state["memory"])
+        self.hidden.rows = state["hidden"]
+        if self.proximal:
+            self.proximal.restore(state["proximal"])

@@ -1,40 +1,60 @@
 """From the name of a POLICY to the policy and its observation builder."""
 
 import inspect
+from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 from reinforcement_learning.errors import KitError, notify, suggestion
 from reinforcement_learning.observations.builder import Builder
 from reinforcement_learning.observations.registry import builder_for, describe_layout, new_builder
 from reinforcement_learning.policies.hyperparameters import Hyperparameters
+from reinforcement_learning.policies.onnx_policy import OnnxPolicy
 from reinforcement_learning.policy import Policy
+from reinforcement_learning.railway.env_files import MOST_TRAINS
 from reinforcement_learning.user_code import import_class
 
 if TYPE_CHECKING:
     from reinforcement_learning.policies.checkpoint import Checkpoint
 
 # By module and class, so that torch is imported only for a policy that needs it.
-LEARNERS = {"ppo": "policies.ppo:PPOAgent", "dddqn": "policies.dddqn:DDDQNPolicy"}
+LEARNERS = {
+    "ppo": "policies.ppo:PPOAgent",
+    "dddqn": "policies.dddqn:DDDQNPolicy",
+    "ppg": "policies.ppg:PPGAgent",
+    "dmc": "policies.dmc:DMCPolicy",
+}
 BUILT_IN = {
+    "planner": "planning.planner:Planner",
     "shortest-path": "policies.baselines:ShortestPathPolicy",
     "random": "policies.baselines:RandomPolicy",
 }
+SHIPPED = (*LEARNERS, "ppo-ecml")
 
 
-class PolicyChoice(NamedTuple):
+@dataclass(frozen=True)
+class PolicyChoice:
     """A POLICY, with the flags that qualify it."""
 
     name: str
     observation: str | None = None
     max_depth: int | None = None
     device: str = "cpu"
+    plan_rounds: int | None = None
+    repair_rounds: int | None = None
+    plan_seconds: float | None = None
 
 
 def resolve(choice: PolicyChoice) -> tuple[Policy, Builder]:
     """A policy that is ready to play."""
-    if path := checkpoint_path(choice.name):
+    path = checkpoint_path(choice.name)
+    if path and path.suffix.lower() == ".onnx":
+        exported = OnnxPolicy(path)
+        return exported, builder_for(
+            exported.description["observation"], str(path), choice.observation, choice.max_depth
+        )
+    if path:
         checkpoint = read_checkpoint(path)
         builder = checkpoint_builder(checkpoint, path, choice.observation, choice.max_depth)
         policy_class = find_class(checkpoint.algorithm, LEARNERS)
@@ -47,7 +67,14 @@ def resolve(choice: PolicyChoice) -> tuple[Policy, Builder]:
     policy_class = find_class(choice.name, BUILT_IN)
     builder = default_builder(policy_class, choice.observation, choice.max_depth)
     config = config_type(policy_class)(device=choice.device)
-    return construct(policy_class, builder, config, evaluation_mode=True), builder
+    budgets = {name: getattr(choice, name) for name in ("plan_rounds", "repair_rounds", "plan_seconds")}
+    return construct(policy_class, builder, config, evaluation_mode=True, **budgets), builder
+
+
+def shipped_folder() -> Path:
+    """Inside the package when it is installed from a wheel, and beside it in a clone."""
+    package = Path(__file__).parent.parent
+    return package / "checkpoints" if (package / "checkpoints").is_dir() else package.parent / "checkpoints"
 
 
 def checkpoint_path(name: str) -> Path | None:
@@ -55,6 +82,8 @@ def checkpoint_path(name: str) -> Path | None:
     path = Path(name)
     if name in BUILT_IN:
         return None
+    if name in SHIPPED:
+        return shipped_folder() / f"{name}.pt"
     if path.is_dir() and (path / "config.toml").exists():
         return path / "best.pt"
     if path.is_file():
@@ -64,9 +93,12 @@ def checkpoint_path(name: str) -> Path | None:
 
 
 def read_checkpoint(path: Path) -> "Checkpoint":
-    from reinforcement_learning.policies.checkpoint import Checkpoint
+    """One of ours, or one of the starter kit's."""
+    from reinforcement_learning.policies import checkpoint, starter_kit
 
-    return Checkpoint.read(path)
+    if path.suffix.lower() in starter_kit.SUFFIXES and not checkpoint.is_ours(path):
+        return starter_kit.read_starter_checkpoint(path)
+    return checkpoint.Checkpoint.read(path)
 
 
 def checkpoint_builder(
@@ -75,7 +107,7 @@ def checkpoint_builder(
     layout = checkpoint.observation
     if "name" in layout:
         return builder_for(layout, str(path), observation, max_depth)
-    # It was saved from a user's own loop, where the policy never learns which builder feeds it.
+    # It is the starter kit's, or from a user's own loop, where the policy never learns which builder feeds it.
     if observation or max_depth:
         candidates = [new_builder(observation or "tree", max_depth)]
     else:
@@ -98,15 +130,17 @@ def find_class(name: str, known: dict[str, str]) -> type[Policy]:
         return getattr(import_module(f"reinforcement_learning.{module}"), class_name)
     if ":" in name:
         return import_class(name, Policy)
-    others = "module:Class" if known is LEARNERS else "a checkpoint file or module:Class"
+    names, others = (list(known), "") if known is LEARNERS else ([*known, *SHIPPED], "a checkpoint file ")
     raise KitError(
-        f"Unknown policy {name!r}.{suggestion(name, known)} Choose {', '.join(known)}, or {others}."
+        f"Unknown policy {name!r}.{suggestion(name, names)} Choose {', '.join(names)}, {others}or module:Class."
     )
 
 
 def default_builder(policy_class: type[Policy], observation: str | None, max_depth: int | None) -> Builder:
     if policy_class.observation_is_fixed:
         return new_builder(policy_class.observation)
+    if observation == "state":
+        raise KitError("The state observation is the planner's own. Choose route, tree or module:Class.")
     return new_builder(observation or ("tree" if max_depth else policy_class.observation), max_depth)
 
 
@@ -124,7 +158,7 @@ def construct(
     builder: Builder,
     config: Hyperparameters,
     evaluation_mode: bool,
-    num_agents: int = 10_000,
+    **more: Any,
 ) -> Policy:
     """Pass the constructor those arguments that it asks for by name."""
     offered: dict[str, Any] = {
@@ -132,7 +166,9 @@ def construct(
         "action_size": builder.action_count,
         "in_parameters": config,
         "evaluation_mode": evaluation_mode,
-        "num_agents": num_agents,
+        "num_agents": MOST_TRAINS,
+        "departure_feature": builder.departure_feature,
+        **more,
     }
     arguments = {}
     for name, parameter in inspect.signature(policy_class).parameters.items():

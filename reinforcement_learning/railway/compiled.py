@@ -9,6 +9,7 @@ from typing import Any, Generic, TypeVar, cast
 
 import numba
 from numba.core import event
+from numba.extending import intrinsic
 from numba.typed import List
 
 from reinforcement_learning.errors import notify
@@ -19,7 +20,7 @@ Item = TypeVar("Item")
 
 
 def kernel(function: Function) -> Function:
-    """Compile a function that allocates nothing, and is called from other kernels.
+    """Compile a function that allocates nothing.
 
     Without reference counts, passing a tuple of arrays from one kernel to the next is nearly free.
     """
@@ -73,7 +74,7 @@ event.register("numba:compile", _CompileAnnouncer())
 
 
 class CompiledList(Generic[Item]):
-    """A list kept twice: `items` for Python, and `typed` for kernels. Both share the same arrays."""
+    """Tuples of arrays, kept twice: `items` owns the arrays, and `typed` lends them to kernels."""
 
     def __init__(self) -> None:
         self.items: list[Item] = []
@@ -88,17 +89,35 @@ class CompiledList(Generic[Item]):
             _put(self.typed, index, item)
 
 
+@intrinsic
+def _without_reference_counts(_: Any, tuple_type: Any) -> Any:
+    """The same arrays, owned by nobody. Counting references would cost more than a small episode's step."""
+
+    def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+        arrays = arguments[0]
+        for index, array_type in enumerate(tuple_type):
+            array = context.make_array(array_type)(context, builder, builder.extract_value(arrays, index))
+            array.meminfo = array.meminfo.type(None)
+            arrays = builder.insert_value(arrays, array._getvalue(), index)
+        return arrays
+
+    return tuple_type(tuple_type), generate
+
+
+_borrowed: Any = (lambda item: item) if numba.config.DISABLE_JIT else _without_reference_counts
+
+
 # The typed list's own Python methods would be compiled anew in every process; these are cached.
 @allocating_kernel
 def _typed_list_of(item: Any) -> Any:
     typed = List()
-    typed.append(item)
+    typed.append(_borrowed(item))
     return typed
 
 
 @allocating_kernel
 def _put(typed: Any, index: int, item: Any) -> None:
     if index == len(typed):
-        typed.append(item)
+        typed.append(_borrowed(item))
     else:
-        typed[index] = item
+        typed[index] = _borrowed(item)

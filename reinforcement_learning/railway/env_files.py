@@ -68,6 +68,11 @@ class EnvFile(NamedTuple):
     path: Path
     member: str = ""  # Its name inside a zip file.
     trusted: bool = False
+    content: bytes | None = None
+
+    def __reduce__(self) -> tuple:
+        """It takes its content along, so that a worker on another machine needs no shared disk."""
+        return EnvFile, (self.path, self.member, self.trusted, self._bytes())
 
     def __str__(self) -> str:
         return f"{self.path}/{self.member}" if self.member else str(self.path)
@@ -137,6 +142,8 @@ class EnvFile(NamedTuple):
             ) from error
 
     def _bytes(self) -> bytes:
+        if self.content is not None:
+            return self.content
         try:
             if not self.member:
                 _check_size(self.path, self.path.stat().st_size)

@@ -137,8 +137,8 @@ def new_trains(count: int) -> np.ndarray:
     return trains
 
 
-def free_resources(count: int) -> np.ndarray:
-    return np.full(2 * count, NOBODY, np.int32).view(RESOURCE)
+def free_resources(nodes: np.ndarray) -> np.ndarray:
+    return np.full(2 * (nodes["resource"].max() + 1), NOBODY, np.int32).view(RESOURCE)
 
 
 def copy_episode(episode: Episode) -> Episode:

@@ -7,8 +7,10 @@ import hashlib
 import warnings
 import zipfile
 import zlib
-from dataclasses import astuple, dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import flatland
 import numpy as np
@@ -16,7 +18,8 @@ from flatland.envs.rail_generators import sparse_rail_generator
 from flatland.utils import seeding
 
 from reinforcement_learning.errors import KitError, first_line, notify
-from reinforcement_learning.railway.episode import NOWHERE, record_type
+from reinforcement_learning.parallel import run_jobs
+from reinforcement_learning.railway.episode import NODE, NOWHERE, SECTION, record_type
 from reinforcement_learning.railway.network import Network
 from reinforcement_learning.storage import atomic_writer, cache_folder
 
@@ -36,47 +39,63 @@ class MapRecipe:
     grid_mode: bool = False
 
 
-class PooledMap:
-    """A map with the distances to every station. A station's number is also its goal's."""
+class PooledMap(NamedTuple):
+    nodes: np.ndarray
+    sections: np.ndarray
+    distances: np.ndarray  # To every station. A station's number is also its goal's.
+    stations: np.ndarray
+    cities: np.ndarray
 
-    def __init__(self, recipe: MapRecipe, seed: int) -> None:
-        grid, rows = load_or_generate(recipe, seed)
-        self.shape = grid.shape
-        cells = [(row, column) for _, row, column, _ in rows.tolist()]
-        self.network = Network(grid, (), [(cell, 0) for cell in cells])
-        node_of = self.network.node_of
-        self.stations = np.zeros(len(cells), STATION)
-        for station, cell, axis in zip(self.stations, cells, rows[:, 3].tolist(), strict=True):
-            station.starts = [node_of.get((cell, heading % 4), NOWHERE) for heading in (axis, axis + 2)]
-            station.stranded_start = node_of[cell, 0]
-            station.cell = self.network.nodes[station.stranded_start].cell
-        _, firsts, counts = np.unique(rows[:, 0], return_index=True, return_counts=True)
-        self.cities = np.array(list(zip(firsts, counts, strict=True)), CITY)
-        goals = [self.network.nodes_at((cell, heading) for heading in range(4)) for cell in cells]
-        self.distances = self.network.distances_to(goals)
+
+_RECORD_TYPES = {"nodes": NODE, "sections": SECTION, "stations": STATION, "cities": CITY}
 
 
 def cache_path(recipe: MapRecipe, seed: int) -> Path:
-    key = hashlib.sha256(repr((flatland.__version__, astuple(recipe))).encode()).hexdigest()[:12]
-    return cache_folder() / "maps-1" / f"{recipe.width}x{recipe.height}-{key}" / f"{seed}.npz"
+    key = hashlib.sha256(repr((flatland.__version__, recipe, _RECORD_TYPES)).encode()).hexdigest()[:12]
+    return cache_folder() / "maps" / f"{recipe.width}x{recipe.height}-{key}" / f"{seed}.npz"
 
 
-def load_or_generate(recipe: MapRecipe, seed: int) -> tuple[np.ndarray, np.ndarray]:
-    """The grid, and a row (city, row, column, heading of the city's axis) for each station."""
+def load_or_generate(recipe: MapRecipe, seed: int) -> PooledMap:
     path = cache_path(recipe, seed)
     if path.exists():
         try:
             with path.open("rb") as file, np.load(file) as stored:
-                return stored["grid"], stored["stations"]
+                records = {name: stored[name].view(kind) for name, kind in _RECORD_TYPES.items()}
+                return PooledMap(distances=stored["distances"], **records)
         except (OSError, ValueError, EOFError, KeyError, zipfile.BadZipFile, zlib.error):
             notify(f"The cached map {path} is damaged. Generating it again.")
-    grid, stations = _generate(recipe, seed)
+    pooled = _index_stations(*_generate(recipe, seed))
+    arrays: dict[str, Any] = {name: getattr(pooled, name).view(np.uint8) for name in _RECORD_TYPES}
     with atomic_writer(path) as file:
-        np.savez_compressed(file, grid=grid, stations=stations)
-    return grid, stations
+        np.savez_compressed(file, distances=pooled.distances, **arrays)
+    return pooled
+
+
+def fill_cache(maps: Iterable[tuple[MapRecipe, int]]) -> None:
+    missing = [entry for entry in dict.fromkeys(maps) if not cache_path(*entry).exists()]
+    if missing:
+        notify(f"Generating {len(missing)} maps. They are cached for later runs.")
+        worth_more_processes = sum(recipe.cities for recipe, _ in missing) > 200
+        for _ in run_jobs(load_or_generate, missing, None if worth_more_processes else 1):
+            pass
+
+
+def _index_stations(grid: np.ndarray, rows: np.ndarray) -> PooledMap:
+    cells = [(row, column) for _, row, column, _ in rows.tolist()]
+    network = Network(grid, (), [(cell, 0) for cell in cells])
+    stations = np.zeros(len(cells), STATION)
+    for station, cell, axis in zip(stations, cells, rows[:, 3].tolist(), strict=True):
+        station.starts = [network.node_of.get((cell, heading % 4), NOWHERE) for heading in (axis, axis + 2)]
+        station.stranded_start = network.node_of[cell, 0]
+        station.cell = network.nodes[station.stranded_start].cell
+    _, firsts, counts = np.unique(rows[:, 0], return_index=True, return_counts=True)
+    cities = np.array(list(zip(firsts, counts, strict=True)), CITY)
+    goals = [network.nodes_at((cell, heading) for heading in range(4)) for cell in cells]
+    return PooledMap(network.nodes, network.sections, network.distances_to(goals), stations, cities)
 
 
 def _generate(recipe: MapRecipe, seed: int) -> tuple[np.ndarray, np.ndarray]:
+    """The grid, and a row (city, row, column, heading of the city's axis) for each station."""
     generator = sparse_rail_generator(
         max_num_cities=recipe.cities,
         grid_mode=recipe.grid_mode,

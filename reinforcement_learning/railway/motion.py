@@ -41,6 +41,12 @@ def steps_for(cells: int, train: Record, clock: Record) -> int:
 
 
 @inline_kernel
+def goal_of(episode: Episode, train: Record, stop: int) -> int:
+    """That of the stop, or the target's for `train.end_stop`."""
+    return episode.stops[stop].goal if stop < train.end_stop else train.goal
+
+
+@inline_kernel
 def nearest_exit(episode: Episode, node: int, goal: int) -> int:
     """The first exit, from the left, on a shortest path. NOWHERE if the goal is out of reach."""
     best, least = NOWHERE, UNREACHABLE

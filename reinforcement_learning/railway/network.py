@@ -41,7 +41,6 @@ class Network:
         self.node_of[None] = NOWHERE
         self.nodes = self._node_records(runs, {(int(row), int(column)) for row, column in level_free})
         self.sections = self._section_records(runs)
-        self.resource_count = int(self.nodes["resource"].max(initial=0)) + 1
 
     def nodes_at(self, places: Iterable[Place]) -> tuple[int, ...]:
         """The nodes of those places that a train can be in."""

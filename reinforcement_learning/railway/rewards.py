@@ -44,6 +44,14 @@ def not_arrived_cost(episode: Episode, train: Record, node: int) -> float:
     return max(episode.tariff[0].least_not_arrived, delay)
 
 
+@inline_kernel
+def has_halted_at(episode: Episode, stop: Record) -> bool:
+    halted = False
+    for platform in episode.platforms[stop.first_platform : stop.end_platform]:
+        halted |= platform.halted
+    return halted
+
+
 @kernel
 def note_platform_visits(episode: Episode, train: Record, previous_node: int) -> None:
     step = episode.clock[0].step

@@ -54,7 +54,7 @@ class Service(NamedTuple):
 
 def read_scenario(env: RailEnv) -> tuple[Network, Episode]:
     """The episode as it is before its first step."""
-    services = [_service_of(agent) for agent in env.agents]
+    services = [service_of(agent) for agent in env.agents]
     network = Network(env.rail.grid, env.resource_map.level_free_positions, [s.start for s in services])
     if env._max_episode_steps is None:
         raise KitError("This environment has no step limit yet. Call its reset() first.")
@@ -151,7 +151,7 @@ def build_episode(
         clock=clock,
         trains=trains,
         platforms=np.array(platforms, PLATFORM),
-        resources=free_resources(network.resource_count),
+        resources=free_resources(network.nodes),
         penalties=np.zeros((len(trains), len(PENALTY_NAMES))),
     )
     _measure_onward_distances(episode)
@@ -172,7 +172,7 @@ def _place(cell: Any, heading: Any) -> Place:
     return (int(cell[0]), int(cell[1])), int(heading)
 
 
-def _service_of(agent: Any) -> Service:
+def service_of(agent: Any) -> Service:
     windows = zip(
         agent.waypoints[1:-1],
         (agent.waypoints_latest_arrival or [])[1:-1],

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from reinforcement_learning.errors import KitError, suggestion
+from reinforcement_learning.railway.ecml import ecml_suite
 from reinforcement_learning.railway.env_files import find_env_files
 from reinforcement_learning.railway.metadata import read_metadata
 from reinforcement_learning.railway.sources import FileSource, Source
@@ -16,18 +17,24 @@ from reinforcement_learning.settings import Settings
 @dataclass(kw_only=True)
 class EpisodeChoice(Settings):
     suite: str | None = None
-    """flatland3 (the default), flatland3-disrupted or quick."""
+    """flatland3 (the default), flatland3-disrupted, quick or ecml2026."""
+    ecml_folder: Path | None = None
+    """For the suite ecml2026: the folder with level_0_scenario_1.pkl and stations.pkl."""
     tests: str | None = None
     """Which tests, such as 0-8 or 0,2,4. By default all, or 0-8 when training on flatland3."""
     envs: Path | None = None
     """In place of a suite: an environment file, a folder, a zip file or a metadata.csv."""
-    rewards: str = "default"
-    """default, ecml2026, or a flatland-rl reward class as module:Class."""
+    rewards: str | None = None
+    """default, ecml2026, or a flatland-rl reward class as module:Class. The suite ecml2026 brings its own."""
     trust_files: bool = False
     """Load environment files even if they name classes that are not known to be harmless."""
 
+    @property
+    def reward_name(self) -> str:
+        return self.rewards or ("ecml2026" if self.suite == "ecml2026" else "default")
+
     def sources(self) -> list[Source]:
-        new_rewards(self.rewards)  # Refuse a wrong name before any work is done.
+        new_rewards(self.reward_name)  # Refuse a wrong name before any work is done.
         if self.suite and self.envs:
             raise KitError("Both --suite and --envs are given. Choose one.")
         sources = self._from_path(self.envs) if self.envs else self._from_suite(self.suite or "flatland3")
@@ -38,12 +45,12 @@ class EpisodeChoice(Settings):
         return [source for source in sources if source.name in chosen]
 
     def _from_suite(self, name: str) -> list[Source]:
-        if name not in GENERATED_SUITES:
-            names = list(GENERATED_SUITES)
+        names = [*GENERATED_SUITES, "ecml2026"]
+        if name not in names:
             raise KitError(
                 f"Unknown suite {name!r}.{suggestion(name, names)} Choose from {', '.join(names)}."
             )
-        return generated_suite(name)
+        return ecml_suite(self.ecml_folder, self.trust_files) if name == "ecml2026" else generated_suite(name)
 
     def _from_path(self, path: Path) -> list[Source]:
         if path.suffix.lower() in (".csv", ".tsv"):

@@ -219,7 +219,8 @@ def _carry_out_move(episode: Episode, handle: int) -> None:
             train.progress -= clock.cell_length
 
     destination = train.next_node
-    if train.state == MOVING and episode.distances[train.goal, destination] == 0:
+    newly_moving = destination != previous_node or previous_state != MOVING
+    if train.state == MOVING and newly_moving and episode.distances[train.goal, destination] == 0:
         train.state, train.arrival_node, train.arrival_step = DONE, destination, clock.step
         destination = NOWHERE
     if destination != previous_node:

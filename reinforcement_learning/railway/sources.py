@@ -27,7 +27,7 @@ from reinforcement_learning.railway.episode import (
     free_resources,
     new_trains,
 )
-from reinforcement_learning.railway.map_pool import MapRecipe, PooledMap
+from reinforcement_learning.railway.map_pool import MapRecipe, PooledMap, load_or_generate
 from reinforcement_learning.railway.scenario import (
     disruption,
     disruption_array,
@@ -134,6 +134,9 @@ class GeneratedSource(Source):
     def label(self, ticket: Ticket) -> str:
         return f"{self.name}/{self.listed[ticket.level][0]}" if self.listed else super().label(ticket)
 
+    def __getstate__(self) -> dict:
+        return {**vars(self), "_maps": {}}  # Another process loads its own.
+
     def _stock_seed(self, ticket: Ticket) -> int:
         # Each stock episode has a map of its own, so let the draw vary it too.
         return seed_of(self.number, ticket._replace(level=ticket.level + ticket.draw))
@@ -141,12 +144,12 @@ class GeneratedSource(Source):
     def draw_episode(self, ticket: Ticket, rewards: str) -> Episode:
         seed = seed_of(self.number, ticket)
         if seed not in self._maps:
-            self._maps[seed] = PooledMap(self.recipe, seed)
+            self._maps[seed] = load_or_generate(self.recipe, seed)
         pooled = self._maps[seed]
         cell_length, speeds, disruptions = self._rules
         episode = Episode(
-            nodes=pooled.network.nodes,
-            sections=pooled.network.sections,
+            nodes=pooled.nodes,
+            sections=pooled.sections,
             distances=pooled.distances,
             stops=np.zeros(0, STOP_RECORD),
             disruptions=disruptions,
@@ -154,12 +157,15 @@ class GeneratedSource(Source):
             clock=new_clock(0, cell_length),
             trains=new_trains(self.train_count),
             platforms=np.zeros(0, PLATFORM),
-            resources=free_resources(pooled.network.resource_count),
+            resources=free_resources(pooled.nodes),
             penalties=np.zeros((self.train_count, len(PENALTY_NAMES))),
         )
         episode.clock["random"] = ticket.draw
         draw_lines(episode, pooled.cities, pooled.stations, speeds)
-        draw_times(episode, 3 * int(8 * (sum(pooled.shape) + self.train_count / len(pooled.cities))))
+        draw_times(
+            episode,
+            3 * int(8 * (self.recipe.width + self.recipe.height + self.train_count / len(pooled.cities))),
+        )
         return episode
 
     def map_for(self, ticket: Ticket) -> tuple[MapRecipe, int]:
@@ -199,6 +205,9 @@ class FileSource(Source):
         episode = copy_episode(self._as_loaded[0])._replace(tariff=named_tariff(rewards))
         episode.clock["random"] = ticket.draw
         return episode
+
+    def __getstate__(self) -> dict:
+        return {name: value for name, value in vars(self).items() if name != "_as_loaded"}
 
     def label(self, ticket: Ticket) -> str:
         return self._label

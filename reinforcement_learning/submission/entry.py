@@ -1,6 +1,7 @@
 """The policy and the builder that flatland-rl's own runners construct, without arguments."""
 
 import os
+import re
 from typing import Any
 
 from flatland.core.env_observation_builder import ObservationBuilder
@@ -11,7 +12,26 @@ from reinforcement_learning.errors import KitError, notify
 from reinforcement_learning.policies.player import Player
 from reinforcement_learning.policies.resolve import PolicyChoice, resolve
 
-DEFAULT_POLICY = "shortest-path"
+DEFAULT_POLICY = "planner"
+
+
+def _qualifiers() -> dict[str, Any]:
+    """The flags that qualify a POLICY, from variables such as FLATLAND_KIT_PLAN_SECONDS."""
+    kinds = {
+        "observation": str,
+        "max_depth": int,
+        "plan_rounds": int,
+        "repair_rounds": int,
+        "plan_seconds": float,
+    }
+    values = {}
+    for name, kind in kinds.items():
+        variable = f"FLATLAND_KIT_{name.upper()}"
+        if text := os.environ.get(variable):
+            if kind is not str and not re.fullmatch(r"\d+" if kind is int else r"\d+(\.\d*)?", text):
+                raise KitError(f"{variable} cannot be {text!r}. Give a number, not below 0.")
+            values[name] = kind(text)
+    return values
 
 
 class SubmissionObservation(ObservationBuilder):
@@ -30,9 +50,7 @@ class SubmissionObservation(ObservationBuilder):
 class SubmissionPolicy(StockPolicy):
     def __init__(self) -> None:
         name = os.environ.get("FLATLAND_KIT_POLICY") or DEFAULT_POLICY
-        self._player = Player(
-            *resolve(PolicyChoice(name, os.environ.get("FLATLAND_KIT_OBSERVATION") or None))
-        )
+        self._player = Player(*resolve(PolicyChoice(name, **_qualifiers())))
         notify(f"flatland-kit plays {name}.")
         self._player.warm_up()
 

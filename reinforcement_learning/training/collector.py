@@ -15,7 +15,7 @@ from reinforcement_learning.railway.sources import Purpose, Source, Ticket
 from reinforcement_learning.railway.tariffs import is_modelled, new_rewards
 from reinforcement_learning.training.config import RunConfig
 from reinforcement_learning.training.ledger import Ledger, Shaping
-from reinforcement_learning.training.schedules import Totals
+from reinforcement_learning.training.schedules import Conditions, Totals
 from reinforcement_learning.training.tally import Tally
 
 _MOST_STOCK_LANES = 4
@@ -24,15 +24,17 @@ _MOST_STOCK_LANES = 4
 def stock_only_features(config: RunConfig, sources: list[Source], builder: Builder) -> list[str]:
     """The reasons, if any, why this run cannot use the compiled simulator."""
     features = [feature for source in sources for feature in source.unmodelled_features()]
-    if not is_modelled(new_rewards(config.rewards)):
-        features.append(f"the reward class {config.rewards}")
+    if not is_modelled(new_rewards(config.reward_name)):
+        features.append(f"the reward class {config.reward_name}")
     if builder.needs_stock_env:
         features.append(f"the observation builder {builder.name}")
     return list(dict.fromkeys(features))
 
 
 def new_engine(config: RunConfig, sources: list[Source], builder: Builder) -> Engine:
-    return (StockEngine if stock_only_features(config, sources, builder) else CompiledEngine)(config.rewards)
+    return (StockEngine if stock_only_features(config, sources, builder) else CompiledEngine)(
+        config.reward_name
+    )
 
 
 class Collector:
@@ -48,7 +50,6 @@ class Collector:
         self.sources, self.policy, self.builder = sources, policy, builder
         self.engine = new_engine(config, sources, builder)
         self.lanes = self._lane_count(config)
-        self.sources_in_play = len(sources)
         self.tally = Tally(np.zeros(builder.action_count, np.int64))
 
         stride = max(source.train_count for source in sources)
@@ -79,26 +80,27 @@ class Collector:
             lanes = min(lanes, max(config.n_episodes // 20, 1))
         return min(lanes, _MOST_STOCK_LANES) if isinstance(self.engine, StockEngine) else lanes
 
-    def collect(self, totals: Totals, eps: float, deliver: Callable[[Transitions], None]) -> None:
+    def collect(self, totals: Totals, conditions: Conditions, deliver: Callable[[Transitions], None]) -> None:
         """One step of every episode. A policy that works train by train gets one whole episode."""
-        self._step(totals, eps, deliver)
+        self._step(totals, conditions, deliver)
         while not self.policy.works_in_batches and not self._idle:
-            self._step(totals, eps, deliver)
+            self._step(totals, conditions, deliver)
 
-    def _step(self, totals: Totals, eps: float, deliver: Callable[[Transitions], None]) -> None:
+    def _step(self, totals: Totals, conditions: Conditions, deliver: Callable[[Transitions], None]) -> None:
         tally, now = self.tally, time.perf_counter()
         for lane in self._idle:
-            source = int(self._random.integers(self.sources_in_play))
+            source = int(self._random.integers(conditions.sources_in_play))
             self._start(
                 lane, source, int(self._random.integers(self._maps)), int(self._random.integers(2**32))
             )
+            self.policy.release_slots(slice(lane * self.builder.stride, (lane + 1) * self.builder.stride))
         decisions = self._decisions or self.builder.observe()
         now = tally.lap("reset", now)
 
         decisions = decisions._replace(
             note=np.zeros((len(decisions.slot), self.policy.note_size), np.float32)
         )
-        actions = decide(self.policy, self.builder, decisions, train=True, eps=eps).astype(
+        actions = decide(self.policy, self.builder, decisions, train=True, eps=conditions.eps).astype(
             np.int64, copy=False
         )
         self._ledger.open(decisions, actions)
@@ -116,8 +118,7 @@ class Collector:
         transitions = self._ledger.close(self._decisions)
         now = tally.lap("preproc", now)
 
-        if len(transitions.slot):
-            deliver(transitions)
+        deliver(transitions)  # Even if empty: learners under torchrun must be called equally often.
         now = tally.lap("learn", now)
 
         for lane in self._idle:
@@ -177,3 +178,6 @@ class Collector:
             self.builder.restore_lane(lane, saved["builder"])
         self._idle, self._decisions = state["idle"], Decisions(**state["decisions"])
         self._ledger.restore(state["ledger"])
+
+    def close(self) -> None:
+        """There are no processes to end."""

@@ -24,7 +24,7 @@ class RunConfig(EpisodeChoice):
     at_most_one = ("curriculum",)
 
     policy: str = "ppo"
-    """The algorithm (ppo, dddqn), or a Policy of your own as module:Class."""
+    """The algorithm (ppo, dddqn, ppg, dmc), or a Policy of your own as module:Class."""
     load_policy: str | None = None
     """Start from this checkpoint's weights, observation and learner settings."""
     observation: str | None = None
@@ -54,7 +54,7 @@ class RunConfig(EpisodeChoice):
     track_toll: float = 1.5
     """Charged for being on the map for a whole step limit, and in proportion for less."""
 
-    evaluations: int = 8
+    evaluations: int = 6
     """Evaluations on separate seeds, spread over the budget. They choose best.pt. 0 switches them off."""
     n_evaluation_episodes: int = 90
     final_levels: int = 3
@@ -66,16 +66,31 @@ class RunConfig(EpisodeChoice):
     num_threads: int = 1
     """Threads for torch."""
 
+    workers: int = 0
+    """Processes that collect while the learner learns. With 0, one process does both in turn."""
+    stragglers: int = 0
+    """On-policy learners update without waiting for this many of the slowest workers."""
+    worker_device: str = "cpu"
+    ray: str | None = None
+    """Run the workers as Ray actors: a cluster's address, or local."""
+
     def __post_init__(self) -> None:
         super().__post_init__()
         given = [flag(name) for name in BUDGETS if getattr(self, name) is not None]
         if len(given) > 1:
             raise KitError(f"{' and '.join(given)} are each a budget. Choose one.")
 
+        if self.stragglers and self.stragglers >= self.workers:
+            raise KitError(f"--stragglers {self.stragglers} leaves no worker to wait for. Raise --workers.")
+        if self.ray and not self.workers:
+            raise KitError("--ray needs workers to place. Add --workers N.")
+
     def settle(self) -> None:
         """Spell out the defaults that depend on other settings, so that a resume cannot differ."""
         if all(getattr(self, name) is None for name in BUDGETS):
             self.minutes = DEFAULT_MINUTES
+        self.rewards = self.reward_name
+        self.ecml_folder = self.ecml_folder and self.ecml_folder.resolve()
         if self.envs:
             self.envs = self.envs.resolve()
         elif self.suite is None:
@@ -102,6 +117,7 @@ def read_config(path: Path) -> dict[str, Any]:
             values[plain_key(key)] = value
     if (version := values.pop("format_version", CONFIG_VERSION)) != CONFIG_VERSION:
         raise KitError(f"{path} has format version {version}. Upgrade flatland-kit.")
-    if "envs" in values and isinstance(values["envs"], str):
-        values["envs"] = path.parent / values["envs"]
+    for name in ("envs", "ecml_folder"):
+        if isinstance(values.get(name), str):
+            values[name] = path.parent / values[name]
     return values

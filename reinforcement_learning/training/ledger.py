@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from reinforcement_learning.policy import Decisions, Transitions
-from reinforcement_learning.railway.compiled import allocating_kernel, inline_kernel
+from reinforcement_learning.railway.compiled import allocating_kernel, inline_kernel, kernel
 from reinforcement_learning.railway.episode import DONE, NOWHERE, Record, record_type
 
 ACCOUNT = record_type(
@@ -84,7 +84,7 @@ class Ledger:
             array[:] = state[name]
 
 
-@allocating_kernel
+@kernel
 def _open_accounts(accounts: np.ndarray, slots: np.ndarray, actions: np.ndarray) -> None:
     for row in range(len(slots)):
         account = accounts[slots[row]]

@@ -1,6 +1,7 @@
 """What changes over a run, as functions of how far it has come."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from reinforcement_learning.policies.hyperparameters import Hyperparameters
 from reinforcement_learning.training.config import RunConfig
@@ -12,6 +13,17 @@ class Totals:
     train_steps: int = 0
     decisions: int = 0
     episodes: int = 0
+
+    def add(self, other: "Totals") -> None:
+        for name, value in vars(other).items():
+            setattr(self, name, getattr(self, name) + value)
+
+
+class Conditions(NamedTuple):
+    """Under which to collect."""
+
+    eps: float
+    sources_in_play: int
 
 
 def progress(config: RunConfig, totals: Totals) -> float:

@@ -1,7 +1,7 @@
 """What happened since the last line of metrics."""
 
 import time
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -18,6 +18,16 @@ class Tally:
     raw_rewards: list[float] = field(default_factory=list)  # The mean over an episode's trains.
     shaped_rewards: list[float] = field(default_factory=list)
     seconds: defaultdict[str, float] = field(default_factory=lambda: defaultdict(float))
+    counts: Counter[str] = field(default_factory=Counter)  # By tag.
+
+    def absorb(self, other: "Tally") -> None:
+        self.actions += other.actions
+        self.masked_actions += other.masked_actions
+        self.outcomes += other.outcomes
+        self.raw_rewards += other.raw_rewards
+        self.shaped_rewards += other.shaped_rewards
+        for phase, seconds in other.seconds.items():
+            self.seconds[phase] += seconds
 
     def lap(self, phase: str, since: float) -> float:
         """Book the time since then on this phase. Returns the time now."""
@@ -33,6 +43,7 @@ class Tally:
         }
         values["actions/masked"] = self.masked_actions / decisions
         values |= {f"timer/{phase}": seconds for phase, seconds in self.seconds.items()}
+        values |= self.counts
         if self.outcomes:
             score, arrived, deadlocked, steps, _, penalties = (
                 np.mean(x, axis=0) for x in zip(*self.outcomes, strict=True)

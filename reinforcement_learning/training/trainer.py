@@ -1,193 +1,136 @@
-"""The one trainer: it spends the budget, and evaluates, logs and saves along the way."""
+"""The one trainer. It knows no algorithm: it collects, hands the policy its transitions, and keeps time."""
 
-import random
 import signal
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import asdict, replace
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 
 from reinforcement_learning.errors import KitError, notify
-from reinforcement_learning.observations.registry import builder_for
-from reinforcement_learning.parallel import run_jobs
-from reinforcement_learning.policies import resolve
-from reinforcement_learning.policies.checkpoint import Checkpoint
+from reinforcement_learning.policies import ranks, resolve
 from reinforcement_learning.policies.hyperparameters import Hyperparameters
+from reinforcement_learning.policies.learner import Learner
 from reinforcement_learning.policies.player import seed_global_generators
-from reinforcement_learning.railway.engines import CompiledEngine
-from reinforcement_learning.railway.map_pool import cache_path, load_or_generate
+from reinforcement_learning.railway.map_pool import fill_cache
 from reinforcement_learning.railway.sources import Purpose, Ticket
 from reinforcement_learning.storage import write_text
-from reinforcement_learning.training import schedules
-from reinforcement_learning.training.collector import Collector, new_engine, stock_only_features
+from reinforcement_learning.training import schedules, torchrun
+from reinforcement_learning.training.collector import Collector, stock_only_features
 from reinforcement_learning.training.config import RunConfig, config_text
 from reinforcement_learning.training.display import Display
+from reinforcement_learning.training.distributor import Distributor
+from reinforcement_learning.training.recorder import Recorder
 from reinforcement_learning.training.run_folder import RunFolder
 from reinforcement_learning.training.schedules import Totals
-from reinforcement_learning.training.validation import evaluation_metrics, play_cases, selection_cases
-
-LOG_SECONDS = 2.0
+from reinforcement_learning.training.validation import selection_cases
+from reinforcement_learning.training.worker import Assignment
 
 
 class Trainer:
     def __init__(self, config: RunConfig, learner_config: Hyperparameters, folder: RunFolder) -> None:
-        """Goes on from the folder's last.pt, if there is one."""
+        """Goes on from the folder's last.pt, if there is one. Nothing is written before `run`."""
         self.config, self.learner_config, self.folder = config, learner_config, folder
         self.totals = Totals()
-        self._best_score: float | None = None
-        self._evaluated_at = 0.0  # Share of the budget.
-        self._metrics_bytes = 0
+        self._resumed_state: dict[str, Any] | None = None
         self._interrupted = False
-
         torch.set_num_threads(config.num_threads)
         self.sources = config.sources()
-        self._cases = (
+        self.selection_cases = (
             selection_cases(self.sources, config.n_evaluation_episodes) if config.evaluations else []
         )
         self._create_policy()
-        self.collector = Collector(
-            config, learner_config.gamma, self.sources, self.policy, self.builder, config.seed
-        )
+        self._create_collector()
 
     def _create_policy(self) -> None:
-        config = self.config
+        config, resuming = self.config, self.folder.last.exists()
         policy_class = resolve.find_class(config.policy, resolve.LEARNERS)
-        origin = self.folder.last if self.folder.last.exists() else starting_checkpoint(config.load_policy)
-        self._start = Checkpoint.read(origin) if origin else None
-        if self._start and origin:
-            self.builder = resolve.checkpoint_builder(
-                self._start, origin, config.observation, config.max_depth
-            )
+        origin = self.folder.last if resuming else starting_checkpoint(config.load_policy)
+        start = resolve.read_checkpoint(origin) if origin else None
+        if start and origin:
+            self.builder = resolve.checkpoint_builder(start, origin, config.observation, config.max_depth)
         else:
             self.builder = resolve.default_builder(policy_class, config.observation, config.max_depth)
         seed_global_generators(config.seed % 2**32)
         most_trains = max(source.train_count for source in self.sources)
-        self.policy = resolve.construct(policy_class, self.builder, self.learner_config, False, most_trains)
-        if self._start and origin:
-            self._start.load_into(self.policy, origin)
+        self.policy = resolve.construct(
+            policy_class, self.builder, self.learner_config, False, num_agents=most_trains
+        )
+        if start and origin:
+            start.load_into(self.policy, origin)
+        if start and resuming:
+            if not (start.training and start.totals):
+                raise KitError(f"{origin} holds only weights. Start from them with --load-policy.")
+            self._resumed_state, self.totals = start.training, Totals(**start.totals)
+            self.policy.load_training_state(start.training.pop("policy"))
+
+    def _create_collector(self) -> None:
+        config = self.config
+        seed: tuple[int, ...] = (config.seed,)
+        if ranks.count() > 1 and not (isinstance(self.policy, Learner) and self.policy.works_in_batches):
+            raise KitError(
+                f"Only the built-in learners share gradients. Train {config.policy} without torchrun."
+            )
+        if ranks.own() > 0:  # Equal weights, but other episodes and actions.
+            seed = (config.seed, ranks.own(), self.totals.decisions)
+            self.policy.reseed(hash(seed) % 2**32)
+        self.collector: Collector | Distributor
+        if config.workers:
+            assignment = Assignment(config, self.learner_config, self.sources, self.builder.layout(), seed)
+            self.collector = Distributor(assignment, self.policy)
+        else:
+            self.collector = Collector(
+                config, self.learner_config.gamma, self.sources, self.policy, self.builder, seed
+            )
 
     def run(self) -> bool:
         """False if Ctrl-C ended it early."""
-        self.folder.claim()
-        try:
-            write_text(self.folder.config, config_text(self.config, self.learner_config))
-            if features := stock_only_features(self.config, self.sources, self.builder):
-                notify(f"Training on the stock environment, which is much slower, for {', '.join(features)}.")
-            else:
-                self._fill_map_pool()
-            if self.folder.last.exists():
-                self._restore()
-            self.folder.open_logs(self._metrics_bytes, self.totals)
-            with self._catching_interrupts(), Display() as display:
-                self._spend_budget(display)
-        finally:
-            self.folder.close()
-        return not self._interrupted
+        with ExitStack() as stack:
+            stack.enter_context(closing(self.collector))
+            recorder = None
+            if ranks.own() == 0:
+                stack.enter_context(closing(self.folder)).claim()
+                write_text(self.folder.config, config_text(self.config, self.learner_config))
+                self._prepare_episodes()
+                recorder = Recorder(self, stack.enter_context(Display()), self._resumed_state)
+            stack.enter_context(self._catching_interrupts())
+            return self._spend_budget(recorder)
 
-    def _fill_map_pool(self) -> None:
-        wanted = [
-            source.map_for(Ticket(Purpose.TRAINING, level))
-            for source in self.sources
-            for level in range(self.config.maps)
-        ]
-        wanted += [source.map_for(ticket) for source, ticket in self._cases]
-        missing = [entry for entry in dict.fromkeys(wanted) if entry and not cache_path(*entry).exists()]
-        if missing:
-            notify(f"Generating {len(missing)} maps. They are cached for later runs.")
-            list(run_jobs(load_or_generate, missing, processes=None if len(missing) > 40 else 1))
+    def _prepare_episodes(self) -> None:
+        if features := stock_only_features(self.config, self.sources, self.builder):
+            notify(f"Training on the stock environment, which is much slower, for {', '.join(features)}.")
+        else:
+            tickets = [Ticket(Purpose.TRAINING, level) for level in range(self.config.maps)]
+            cases = [
+                *((source, ticket) for source in self.sources for ticket in tickets),
+                *self.selection_cases,
+            ]
+            fill_cache(filter(None, (source.map_for(ticket) for source, ticket in cases)))
+        if self._resumed_state:
+            self.collector.restore(self._resumed_state.pop("collector"))
 
-    def _spend_budget(self, display: Display) -> None:
+    def _spend_budget(self, recorder: Recorder | None) -> bool:
         config, totals = self.config, self.totals
-        logged, saved_at, began = replace(totals), totals.seconds, None
-        fraction = schedules.progress(config, totals)
-        while fraction < 1 and not self._interrupted:
-            eps = schedules.epsilon(self.learner_config, fraction, totals.episodes)
+        fraction, interrupted, clock = schedules.progress(config, totals), False, None
+        while fraction < 1 and not interrupted:
+            conditions = schedules.Conditions(
+                schedules.epsilon(self.learner_config, fraction, totals.episodes),
+                schedules.sources_in_play(config, fraction, len(self.sources)),
+            )
             self.policy.set_progress(fraction)
-            self.collector.sources_in_play = schedules.sources_in_play(config, fraction, len(self.sources))
-            self.collector.collect(totals, eps, self.policy.step_batch)
-            # The clock starts after the first step, which may have had to compile.
-            began = began or time.perf_counter() - totals.seconds
-            totals.seconds = time.perf_counter() - began
+            gained = Totals()
+            self.collector.collect(gained, conditions, self.policy.step_batch)
+            # The first collection is not timed, as it may have had to compile.
+            clock, before = time.perf_counter(), clock
+            gained.seconds = clock - (before or clock)
+            gained, interrupted = torchrun.agree(gained, self._interrupted)
+            totals.add(gained)
             fraction = schedules.progress(config, totals)
-
-            if totals.seconds - logged.seconds >= LOG_SECONDS or fraction == 1 or self._interrupted:
-                display.show_training(fraction, self._log_training(logged, eps))
-                logged = replace(totals)
-            if int(fraction * config.evaluations) > int(self._evaluated_at * config.evaluations):
-                self._evaluate(display)
-            self._evaluated_at = fraction
-            if 0 < config.checkpoint_seconds <= totals.seconds - saved_at:
-                self._save(keep=config.keep_checkpoints)
-                saved_at = time.perf_counter() - began
-        self._save(keep=False)
-
-    def _log_training(self, before: Totals, eps: float) -> dict[str, float]:
-        seconds = max(self.totals.seconds - before.seconds, 1e-9)
-        metrics = {
-            **self.collector.take_tally().metrics(self.builder.action_names),
-            **{f"training/{name}": float(value) for name, value in self.policy.metrics().items()},
-            "training/epsilon": eps,
-            "throughput/train_steps": (self.totals.train_steps - before.train_steps) / seconds,
-            "throughput/decisions": (self.totals.decisions - before.decisions) / seconds,
-        }
-        self.folder.log("training", self.totals, metrics)
-        return metrics
-
-    def _evaluate(self, display: Display) -> None:
-        began = time.perf_counter()
-        builder = builder_for(self.builder.layout(), "This run")
-        engine = new_engine(self.config, self.sources, builder)
-        side_by_side = self.policy.works_in_batches and isinstance(engine, CompiledEngine)
-        lanes = min(len(self._cases), 256) if side_by_side else 1
-        metrics = evaluation_metrics(
-            play_cases(self.policy.for_evaluation(), builder, engine, self._cases, lanes)
-        )
-        score = metrics["evaluation/scores_mean"]
-        is_best = self._best_score is None or score > self._best_score
-        if is_best:
-            self._best_score = score
-            self._checkpoint().write(self.folder.best)
-        self.folder.log(
-            "evaluation", self.totals, {**metrics, "timer/evaluation": time.perf_counter() - began}
-        )
-        display.show_evaluation(self.totals, metrics, is_best)
-
-    def _checkpoint(self) -> Checkpoint:
-        config = {**self.config.plain(), **self.learner_config.plain()}
-        return Checkpoint(
-            self.config.policy, self.builder.layout(), config, self.policy.weights(), asdict(self.totals)
-        )
-
-    def _save(self, keep: bool) -> None:
-        checkpoint = self._checkpoint()
-        if keep:
-            checkpoint.write(self.folder.snapshot(self.totals))
-        if self._best_score is None:  # With no evaluation yet, the latest is the best that we know.
-            checkpoint.write(self.folder.best)
-        checkpoint.training = {
-            "policy": self.policy.training_state(),
-            "collector": self.collector.state(),
-            "best_score": self._best_score,
-            "metrics_bytes": self.folder.metrics_bytes(),
-            "generators": _global_generators(),
-        }
-        checkpoint.write(self.folder.last)
-
-    def _restore(self) -> None:
-        if not (self._start and self._start.training and self._start.totals):
-            raise KitError(f"{self.folder.last} holds only weights. Start from them with --load-policy.")
-        state, self.totals = self._start.training, Totals(**self._start.totals)
-        self.policy.load_training_state(state["policy"])
-        self.collector.restore(state["collector"])
-        self._best_score, self._metrics_bytes = state["best_score"], state["metrics_bytes"]
-        self._evaluated_at = schedules.progress(self.config, self.totals)
-        _restore_global_generators(state["generators"])
-        self._start = None
+            if recorder:
+                recorder.after_collection(conditions.eps, stopping=fraction == 1 or interrupted)
+        return fraction == 1
 
     @contextmanager
     def _catching_interrupts(self) -> Iterator[None]:
@@ -212,15 +155,5 @@ def starting_checkpoint(name: str | None) -> Path | None:
         return None
     if path := resolve.checkpoint_path(str(name)):
         return path
-    raise KitError(f"--load-policy {name} is no checkpoint. Give a checkpoint file or a run folder.")
-
-
-def _global_generators() -> dict[str, Any]:
-    """A user's policy is likely to draw from these."""
-    return {"python": random.getstate(), "numpy": np.random.get_state(), "torch": torch.get_rng_state()}
-
-
-def _restore_global_generators(state: dict[str, Any]) -> None:
-    random.setstate(state["python"])
-    np.random.set_state(state["numpy"])
-    torch.set_rng_state(state["torch"])
+    shipped = ", ".join(resolve.SHIPPED)
+    raise KitError(f"--load-policy {name} is no checkpoint. Give a file, a run folder, or one of {shipped}.")

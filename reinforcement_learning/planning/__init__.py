@@ -1,0 +1,1 @@
+"""The planner: reservations, search, improvement, repair and dispatch."""

@@ -1,0 +1,66 @@
+"""The first plan: trains one at a time, each around those before it."""
+
+import numpy as np
+
+from reinforcement_learning.planning.costs import cancelled_cost, journey_cost
+from reinforcement_learning.planning.plan import NO_STOP, Plan
+from reinforcement_learning.planning.reservations import release_journey, reserve_journey
+from reinforcement_learning.planning.search import find_journey, least_cost
+from reinforcement_learning.railway.compiled import inline_kernel, kernel
+from reinforcement_learning.railway.episode import DONE, NOWHERE, Episode
+
+
+@kernel
+def plan_train(episode: Episode, plan: Plan, handle: int, bound: float) -> bool:
+    """Reserve the best journey below `bound`, or cancel the train. False if it is on the map and has none."""
+    train, journey = episode.trains[handle], plan.journeys[handle]
+    cancelled = cancelled_cost(episode, plan, train) if train.node == NOWHERE else np.inf
+    # The search's estimate of a journey that outlasts the episode is a little too high.
+    found = find_journey(episode, plan, handle, min(bound, cancelled) + 1)
+    if found:
+        journey.cost = journey_cost(episode, plan, handle)
+    if not found or journey.cost > cancelled:
+        journey.length, journey.cursor, journey.parked, journey.cost = 0, 0, False, cancelled
+    reserve_journey(episode, plan, handle)
+    return found or train.node == NOWHERE
+
+
+@inline_kernel
+def park(episode: Episode, plan: Plan, handle: int) -> None:
+    journey, visit = plan.journeys[handle], plan.visits[handle, 0]
+    journey.length, journey.cursor, journey.parked = 1, 0, True
+    visit.node, visit.enter = episode.trains[handle].node, episode.clock[0].step
+    visit.stop, visit.tied = NO_STOP, False
+    journey.cost = journey_cost(episode, plan, handle)
+    reserve_journey(episode, plan, handle)
+
+
+@kernel
+def plan_trains_on_map(episode: Episode, plan: Plan) -> None:
+    """When taking over: park them all, then send off whoever has a way, which may clear another's."""
+    for handle in range(len(episode.trains)):
+        if episode.trains[handle].node != NOWHERE:
+            park(episode, plan, handle)
+    progressed = True
+    while progressed:
+        progressed = False
+        for handle in range(len(episode.trains)):
+            if plan.journeys[handle].parked and not episode.trains[handle].deadlocked:
+                release_journey(episode, plan, handle)
+                if plan_train(episode, plan, handle, np.inf):
+                    progressed = True
+                else:
+                    park(episode, plan, handle)
+
+
+@kernel
+def appraise(episode: Episode, plan: Plan) -> None:
+    """Bring every journey's cost and floor up to date."""
+    for handle in range(len(episode.trains)):
+        train, journey = episode.trains[handle], plan.journeys[handle]
+        excess_before = journey.cost - journey.floor
+        journey.cost = journey.floor = journey_cost(episode, plan, handle)
+        if train.state != DONE and not train.deadlocked:
+            journey.floor = min(least_cost(episode, plan, train), journey.cost)
+        if journey.cost - journey.floor > excess_before + 0.5:
+            journey.tries = 0

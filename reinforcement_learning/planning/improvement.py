@@ -1,0 +1,218 @@
+"""Large-neighbourhood search: take a few trains out of the plan, and put them back in another order.
+
+The method follows Li et al. 2021 ("Scalable Rail Planning and Replanning") and arXiv 2306.06455.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from reinforcement_learning.planning.construction import park, plan_train
+from reinforcement_learning.planning.plan import JOURNEY, VISIT, Plan
+from reinforcement_learning.planning.reservations import (
+    book,
+    first_booking_after,
+    release_journey,
+    reserve_journey,
+    reserved_until,
+    unbook,
+)
+from reinforcement_learning.planning.timing import earliest_entry, steps_to_cover, steps_to_leave
+from reinforcement_learning.railway.chance import below, uniform
+from reinforcement_learning.railway.compiled import inline_kernel, kernel
+from reinforcement_learning.railway.episode import NOBODY, NOWHERE, UNREACHABLE, Episode
+from reinforcement_learning.railway.motion import goal_of, nearest_exit
+from reinforcement_learning.railway.rewards import has_halted_at
+
+LARGEST_GROUP = 16
+
+
+class Group(NamedTuple):
+    """The trains of one round, and their journeys as they were."""
+
+    members: np.ndarray
+    journeys: np.ndarray
+    visits: np.ndarray
+    weights: np.ndarray  # By train: how likely it is to be drawn.
+
+
+def new_group(plan: Plan) -> Group:
+    return Group(
+        members=np.zeros(LARGEST_GROUP, np.int64),
+        journeys=np.zeros(LARGEST_GROUP, JOURNEY),
+        visits=np.zeros((LARGEST_GROUP, plan.visits.shape[1]), VISIT),
+        weights=np.zeros(len(plan.journeys)),
+    )
+
+
+@kernel
+def improve(episode: Episode, plan: Plan, group: Group, rounds: int, temperature: float) -> bool:
+    """A worse plan is accepted as in simulated annealing. False once there is nothing left to gain."""
+    for _ in range(rounds):
+        size = _choose_members(episode, plan, group)
+        if size == 0:
+            return False
+        tolerance = -temperature * math.log(1 - uniform(plan.control[0]))
+        _replan_members(episode, plan, group, size, tolerance)
+    return True
+
+
+@inline_kernel
+def _is_free_to_replan(episode: Episode, plan: Plan, handle: int) -> bool:
+    """A train on a symmetric switch keeps the exit that was reserved for it."""
+    train, journey = episode.trains[handle], plan.journeys[handle]
+    committed = journey.cursor + 1 < journey.length and plan.visits[handle, journey.cursor + 1].tied
+    return not train.deadlocked and not (committed and train.node != NOWHERE)
+
+
+@inline_kernel
+def _draw(plan: Plan, weights: np.ndarray) -> int:
+    total = 0.0
+    for weight in weights:
+        total += weight
+    remaining, drawn = total * uniform(plan.control[0]), NOBODY
+    for handle in range(len(weights)):
+        if weights[handle] > 0 and remaining >= 0:
+            drawn, remaining = handle, remaining - weights[handle]
+    return drawn
+
+
+@kernel
+def _choose_members(episode: Episode, plan: Plan, group: Group) -> int:
+    """A train that costs more than it must, and some of those in its way."""
+    control, weights = plan.control[0], group.weights
+    for handle in range(len(weights)):
+        journey = plan.journeys[handle]
+        excess = journey.cost - journey.floor
+        wanted = excess > 1e-6 and _is_free_to_replan(episode, plan, handle)
+        weights[handle] = excess / (5 + excess) / (10 + journey.tries) if wanted else 0.0
+    group.members[0] = _draw(plan, weights)
+    if group.members[0] == NOBODY:
+        return 0
+    plan.journeys[group.members[0]].tries += 1
+
+    for handle in range(len(weights)):
+        weights[handle] = 0.0
+    _weigh_obstacles(episode, plan, group.members[0], weights)
+    size, wanted_size = 1, 1 + below(control, control.group)
+    while size < wanted_size:
+        for member in group.members[:size]:
+            weights[member] = 0.0
+        drawn = _draw(plan, weights)
+        if drawn == NOBODY:
+            break
+        weights[drawn] = 0.0
+        if _is_free_to_replan(episode, plan, drawn):
+            group.members[size] = drawn
+            size += 1
+            if uniform(control) < 0.3:  # Moving a train aside may take moving those in its own way.
+                _weigh_obstacles(episode, plan, drawn, weights)
+    return size
+
+
+@kernel
+def _weigh_obstacles(episode: Episode, plan: Plan, handle: int, weights: np.ndarray) -> None:
+    """Give weight to the trains that this one would meet on its shortest path, some time before its plan."""
+    train, journey, clock = episode.trains[handle], plan.journeys[handle], episode.clock[0]
+    on_map = train.node != NOWHERE
+    here = train.node if on_map else train.start
+    if episode.distances[train.goal, here] == UNREACHABLE:
+        return
+    start = clock.step + train.malfunction if on_map else earliest_entry(train, clock)
+    running = steps_to_cover(episode.distances[train.goal, here], 0, train, clock)
+    has_arrival = journey.length > 0 and not journey.parked
+    arrival = plan.visits[handle, journey.length - 1].enter if has_arrival else clock.step_limit
+    delay = below(plan.control[0], max(arrival - running - start, 0) + 1)
+    leg = train.first_stop
+    for cells in range(plan.visits.shape[1]):
+        step = start + steps_to_cover(cells, 0, train, clock)
+        earliest, latest = step if on_map else step + delay, step + delay + steps_to_cover(1, 0, train, clock)
+        resource = episode.nodes[here].resource
+        for position in range(first_booking_after(plan, resource, latest + 2) - 1, -1, -1):
+            booking = plan.bookings[resource, position]
+            if booking.end < earliest - 2:
+                break
+            weights[booking.train] = min(weights[booking.train] + 1, 3.0)
+        while leg < train.end_stop:
+            distance = episode.distances[episode.stops[leg].goal, here]
+            if 0 < distance < UNREACHABLE and not has_halted_at(episode, episode.stops[leg]):
+                break
+            leg += 1
+        if episode.distances[train.goal, here] == 0:
+            return
+        here = nearest_exit(episode, here, goal_of(episode, train, leg))
+        if here == NOWHERE:
+            return
+
+
+@kernel
+def _replan_members(episode: Episode, plan: Plan, group: Group, size: int, tolerance: float) -> None:
+    members = group.members[:size]
+    _shuffle(plan, members)
+    allowance = tolerance  # How far above their floors the new journeys may lie, together.
+    for place in range(size):
+        journey = plan.journeys[members[place]]
+        allowance += journey.cost - journey.floor
+        _take_out(episode, plan, group, place)
+
+    replanned = 0
+    while replanned < size and allowance >= -1e-9:
+        handle = members[replanned]
+        train, journey = episode.trains[handle], plan.journeys[handle]
+        if train.node != NOWHERE:
+            unbook(plan, episode.nodes[train.node].resource, handle)
+        planned = plan_train(episode, plan, handle, journey.floor + allowance)
+        if (
+            not planned
+            and plan.booking_counts[episode.nodes[train.node].resource] == 0
+            and group.journeys[replanned].parked
+        ):
+            park(episode, plan, handle)
+        allowance -= journey.cost - journey.floor
+        replanned += 1
+
+    if allowance < -1e-9:
+        for place in range(size):
+            handle = members[place]
+            if place < replanned:
+                release_journey(episode, plan, handle)
+            elif episode.trains[handle].node != NOWHERE:
+                unbook(plan, episode.nodes[episode.trains[handle].node].resource, handle)
+        for place in range(size):
+            _put_back(episode, plan, group, place)
+
+
+@inline_kernel
+def _shuffle(plan: Plan, members: np.ndarray) -> None:
+    """Half the time, the train that the round is for stays first."""
+    control = plan.control[0]
+    first = below(control, 2)
+    for place in range(len(members) - 1, first, -1):
+        other = first + below(control, place - first + 1)
+        members[place], members[other] = members[other], members[place]
+
+
+@inline_kernel
+def _take_out(episode: Episode, plan: Plan, group: Group, place: int) -> None:
+    handle = group.members[place]
+    train, journey, clock = episode.trains[handle], plan.journeys[handle], episode.clock[0]
+    group.journeys[place] = journey
+    for index in range(journey.cursor, journey.length):
+        group.visits[place, index] = plan.visits[handle, index]
+    release_journey(episode, plan, handle)
+    if train.node != NOWHERE:
+        # It still takes up its cell: for as long as it must, or as long as it was going to.
+        until = reserved_until(plan, handle, journey.cursor)
+        if uniform(plan.control[0]) < 0.5:
+            until = min(until, clock.step + steps_to_leave(train, clock) + below(plan.control[0], 8))
+        book(plan, episode.nodes[train.node].resource, clock.step, until, handle, journey.cursor)
+
+
+@inline_kernel
+def _put_back(episode: Episode, plan: Plan, group: Group, place: int) -> None:
+    handle, saved = group.members[place], group.journeys[place]
+    plan.journeys[handle] = saved
+    for index in range(saved.cursor, saved.length):
+        plan.visits[handle, index] = group.visits[place, index]
+    reserve_journey(episode, plan, handle)

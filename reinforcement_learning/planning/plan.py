@@ -1,0 +1,119 @@
+"""A plan: for each train a list of timed visits to nodes, and for each resource the order of its visits.
+
+Times are step numbers: a train is in a node from the step in which it enters it. Every journey is
+either empty (the train stays off the map), parked (it stays where it is), or complete to its target.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from reinforcement_learning.railway.episode import UNREACHABLE, Episode, record_type
+
+NO_STOP = -1
+LABEL_BITS = 18
+MOST_PASSES = 4  # How often one journey may use one resource.
+
+VISIT = record_type(
+    node="i4",
+    enter="i4",
+    rolling="i4",  # Steps to cross the cell without a halt.
+    stop="i4",  # The stop that is served here, or NO_STOP.
+    leave_after="i4",  # The earliest departure from that stop, as far as the plan honours it.
+    tied="?",  # The train cannot halt in the cell before, so this one is reserved together with it.
+    before_train="i4",  # The previous visit to the same resource. Valid only while re-timing.
+    before_index="i4",
+)
+
+JOURNEY = record_type(
+    length="i4",
+    cursor="i4",  # The visit that the train is at, or will depart to.
+    parked="?",
+    cost="f8",
+    floor="f8",  # What it would cost with the railway to itself.
+    tries="i4",  # How often improvement has begun with this train since its cost last changed.
+)
+
+# A resource is taken from `begin` up to, but not including, `end`.
+BOOKING = record_type(begin="i4", end="i4", train="i4", index="i4")
+
+# A way of reaching a node, in one of its safe intervals, at any step from `first` to `last`.
+LABEL = record_type(
+    node="i4",
+    interval="i4",
+    leg="i4",  # The stop that the train is heading for, or its `end_stop`.
+    first="i4",
+    last="i4",
+    lead="i4",  # For how many steps before entering the node must be reserved.
+    progress="i8",
+    cost="f8",
+    parent="i4",
+    length="i4",
+    served="i4",  # The stop that was served at the parent.
+    may_wait="?",  # Whether the train may halt at the parent.
+    beaten="?",
+    rival="i4",  # The previous label in the same hash bucket.
+)
+BUCKET = record_type(search="i8", label="i4")
+
+CONTROL = record_type(
+    gap="i4",  # Steps for which a cell stays empty between two trains.
+    random="i8",
+    searches="i8",
+    expansions="i8",
+    labels="i4",
+    queued="i4",
+    bound="f8",
+    # What the objective adds to Flatland's penalties.
+    delivery="f8",  # for a train that does not arrive
+    haste="f8",  # for each step until a train arrives
+    margin="i4",
+    margin_weight="f8",  # for each step of arriving less than `margin` ahead of a deadline
+    end_weight="f8",
+    late_waits="f8",
+    keep_times="i4",
+    group="i4",
+)
+
+
+class Plan(NamedTuple):
+    control: np.ndarray  # one record
+    journeys: np.ndarray
+    visits: np.ndarray  # [train, index]
+    bookings: np.ndarray  # [resource, position], in order of time
+    booking_counts: np.ndarray
+    shortcuts: np.ndarray  # By stop: the fewest cells from it to the target, skipping all later stops.
+    # Working space of the search.
+    labels: np.ndarray
+    buckets: np.ndarray
+    queue: np.ndarray
+    passes: np.ndarray  # By resource.
+
+
+def empty_plan(episode: Episode) -> Plan:
+    trains, resources = len(episode.trains), len(episode.resources)
+    shortcuts = np.zeros(len(episode.stops), np.int32)
+    longest = 0
+    for train in episode.trains:
+        routes = [episode.distances[train.goal, node] for node in (train.start, max(train.node, 0))]
+        for index in range(train.first_stop, train.end_stop):
+            stop = episode.stops[index]
+            platforms = episode.platforms["node"][stop.first_platform : stop.end_platform]
+            shortcuts[index] = episode.distances[train.goal, platforms].min(initial=UNREACHABLE)
+            routes.append(episode.distances[stop.goal, train.start] + stop.onward)
+        longest = max([longest, *(int(cells) for cells in routes if cells < UNREACHABLE)])
+    control = np.zeros(1, CONTROL)
+    control["gap"] = episode.tariff[0].collision > 0
+    return Plan(
+        control=control,
+        journeys=np.zeros(trains, JOURNEY),
+        visits=np.zeros((trains, 2 * longest + 200), VISIT),
+        # Memory that is never written costs nothing, so there is room for the worst case.
+        bookings=np.zeros((resources, MOST_PASSES * trains), BOOKING),
+        booking_counts=np.zeros(resources, np.int32),
+        shortcuts=shortcuts,
+        labels=np.zeros(1 << LABEL_BITS, LABEL),
+        buckets=np.zeros(1 << 15, BUCKET),
+        queue=np.zeros(1 << LABEL_BITS, np.int64),
+        passes=np.zeros(resources, np.int32),
+    )

@@ -1,0 +1,88 @@
+"""The reservation table. Safe interval number i of a resource lies before its booking number i."""
+
+from reinforcement_learning.planning.plan import Plan
+from reinforcement_learning.railway.compiled import inline_kernel, kernel
+from reinforcement_learning.railway.episode import NEVER, Episode
+
+
+@inline_kernel
+def interval_opens(plan: Plan, resource: int, interval: int) -> int:
+    return plan.bookings[resource, interval - 1].end + plan.control[0].gap if interval > 0 else 0
+
+
+@inline_kernel
+def interval_closes(plan: Plan, resource: int, interval: int) -> int:
+    """The last step in which a train may leave."""
+    if interval == plan.booking_counts[resource]:
+        return NEVER
+    return plan.bookings[resource, interval].begin - plan.control[0].gap
+
+
+@inline_kernel
+def first_booking_after(plan: Plan, resource: int, step: int) -> int:
+    low, high = 0, plan.booking_counts[resource]
+    while low < high:
+        middle = (low + high) >> 1
+        if plan.bookings[resource, middle].begin > step:
+            high = middle
+        else:
+            low = middle + 1
+    return low
+
+
+@inline_kernel
+def reserved_from(plan: Plan, handle: int, index: int) -> int:
+    while plan.visits[handle, index].tied and index > plan.journeys[handle].cursor:
+        index -= 1
+    return plan.visits[handle, index].enter
+
+
+@inline_kernel
+def reserved_until(plan: Plan, handle: int, index: int) -> int:
+    journey = plan.journeys[handle]
+    if index + 1 < journey.length:
+        return plan.visits[handle, index + 1].enter
+    # A train vanishes in the step in which it arrives, so the next can always come one step later.
+    return NEVER if journey.parked else plan.visits[handle, index].enter + 1 - plan.control[0].gap
+
+
+@inline_kernel
+def book(plan: Plan, resource: int, begin: int, end: int, handle: int, index: int) -> None:
+    row, position = plan.bookings[resource], plan.booking_counts[resource]
+    while position > 0 and row[position - 1].begin > begin:
+        row[position] = row[position - 1]
+        position -= 1
+    booking = row[position]
+    booking.begin, booking.end, booking.train, booking.index = begin, end, handle, index
+    plan.booking_counts[resource] += 1
+
+
+@inline_kernel
+def unbook(plan: Plan, resource: int, handle: int) -> None:
+    row, kept = plan.bookings[resource], 0
+    for position in range(plan.booking_counts[resource]):
+        if row[position].train != handle:
+            if kept < position:
+                row[kept] = row[position]
+            kept += 1
+    plan.booking_counts[resource] = kept
+
+
+@kernel
+def reserve_journey(episode: Episode, plan: Plan, handle: int) -> None:
+    for index in range(plan.journeys[handle].cursor, plan.journeys[handle].length):
+        resource = episode.nodes[plan.visits[handle, index].node].resource
+        book(
+            plan,
+            resource,
+            reserved_from(plan, handle, index),
+            reserved_until(plan, handle, index),
+            handle,
+            index,
+        )
+
+
+@kernel
+def release_journey(episode: Episode, plan: Plan, handle: int) -> None:
+    for index in range(plan.journeys[handle].cursor, plan.journeys[handle].length):
+        unbook(plan, episode.nodes[plan.visits[handle, index].node].resource, handle)

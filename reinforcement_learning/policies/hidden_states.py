@@ -1,0 +1,20 @@
+"""A recurrent policy's memory: one row for each slot, zero at the start of a journey."""
+
+import numpy as np
+
+
+class HiddenStates:
+    def __init__(self, size: int) -> None:
+        self.rows = np.zeros((0, size), np.float32)
+
+    def read(self, slots: np.ndarray) -> np.ndarray:
+        missing = slots.max() + 1 - len(self.rows)
+        if missing > 0:
+            self.rows = np.pad(self.rows, ((0, missing), (0, 0)))
+        return self.rows[slots]
+
+    def write(self, slots: np.ndarray, rows: np.ndarray) -> None:
+        self.rows[slots] = rows
+
+    def clear(self, slots: slice = slice(None)) -> None:
+        self.rows[slots] = 0

@@ -1,0 +1,140 @@
+"""Writing a self-contained submission for any POLICY."""
+
+import ast
+import importlib.metadata
+import shutil
+import sys
+import sysconfig
+import tempfile
+from pathlib import Path
+from string import Template
+
+import flatland
+
+from reinforcement_learning.errors import KitError
+from reinforcement_learning.policies.onnx_policy import OnnxPolicy
+from reinforcement_learning.policies.player import Player
+from reinforcement_learning.policies.resolve import PolicyChoice, checkpoint_path, read_checkpoint, resolve
+from reinforcement_learning.user_code import imported_user_modules
+
+FLATLAND_VERSIONS = ("4.2.6", "4.3.0")
+_PACKAGE = Path(__file__).parent.parent
+_NOT_FOR_PLAYING = ("__pycache__", "checkpoints", "cli", "training", "evaluation", "templates", "bundle*.py")
+_TEMPLATES = Path(__file__).parent / "templates"
+_CPU_TORCH = (
+    "RUN pip install --no-cache-dir --index-url https://download.pytorch.org/whl/cpu torch==${version}\n"
+)
+
+
+def write_bundle(choice: PolicyChoice, out: Path, flatland_version: str | None = None) -> None:
+    flatland_version = flatland_version or flatland.__version__
+    if flatland_version not in (*FLATLAND_VERSIONS, flatland.__version__):
+        raise KitError(
+            f"The kit is not tested with flatland-rl {flatland_version}. Choose {' or '.join(FLATLAND_VERSIONS)}."
+        )
+    if out.exists() and (not out.is_dir() or any(out.iterdir())):
+        raise KitError(f"{out} is not empty. Remove it, or choose another --out.")
+    known_modules = set(sys.modules)
+    player = Player(*resolve(choice))
+    player.warm_up()  # Shows that it plays, and makes it import all that it needs.
+    user_files = _user_files(known_modules)
+    try:
+        out.absolute().parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=out.absolute().parent, prefix=".bundle-") as scratch:
+            folder = Path(scratch) / "bundle"
+            _fill(folder, choice, player, user_files, flatland_version)
+            if out.exists():
+                out.rmdir()
+            folder.rename(out)
+    except OSError as error:
+        raise KitError(
+            f"Cannot write {out}: {error.strerror or error}. Free space or choose another --out."
+        ) from error
+
+
+def _fill(
+    folder: Path, choice: PolicyChoice, player: Player, user_files: dict[Path, Path], flatland_version: str
+) -> None:
+    for source in _PACKAGE.rglob("*.py"):
+        inner = source.relative_to(_PACKAGE)
+        if not any(Path(part).match(pattern) for part in inner.parts for pattern in _NOT_FOR_PLAYING):
+            _copy(source, folder / _PACKAGE.name / inner)
+
+    packages = {"numba", "llvmlite", "numpy"} | _packages_imported_by(list(user_files.values()))
+    policy_name = choice.name
+    if path := checkpoint_path(choice.name):
+        exported = isinstance(player.policy, OnnxPolicy)
+        policy_name = "policy.onnx" if exported else "policy.pt"
+        packages.add("onnxruntime" if exported else "torch")
+        if exported:
+            _copy(path, folder / policy_name)
+        else:
+            checkpoint = read_checkpoint(path)
+            checkpoint.observation, checkpoint.training = player.builder.layout(), None
+            checkpoint.write(folder / policy_name)
+    elif any(kind.__name__ == "Learner" for kind in type(player.policy).__mro__):
+        packages.add("torch")
+
+    versions = {name: importlib.metadata.version(name).partition("+")[0] for name in sorted(packages)}
+    versions["flatland-rl"] = flatland_version
+    (folder / "requirements.txt").write_text(
+        "".join(f"{name}=={version}\n" for name, version in versions.items())
+    )
+    settings = {
+        f"FLATLAND_KIT_{name.upper()}": str(value)
+        for name, value in vars(choice).items()
+        if value is not None and name not in ("name", "device")
+    }
+    values = {
+        "policy": f"str(HERE / {policy_name!r})" if path else repr(policy_name),
+        "settings": "".join(f"os.environ[{name!r}] = {value!r}\n" for name, value in settings.items()),
+        "python": f"{sys.version_info.major}.{sys.version_info.minor}",
+        "cpu_torch": Template(_CPU_TORCH).substitute(version=versions["torch"])
+        if "torch" in versions
+        else "",
+    }
+    for template in _TEMPLATES.glob("*.template"):
+        text = Template(template.read_text()).substitute(values)
+        (folder / template.stem.replace("dot-", ".")).write_text(text, newline="\n")
+    for inner, source in user_files.items():
+        if (folder / inner).exists():
+            raise KitError(f"The bundle has a {inner} of its own. Rename {source}.")
+        _copy(source, folder / inner)
+
+
+def _copy(source: Path, destination: Path) -> None:
+    destination.parent.mkdir(parents=True, exist_ok=True)
+    shutil.copyfile(source, destination)  # Not its permissions: the kit may be installed read-only.
+
+
+def _user_files(known_modules: set[str]) -> dict[Path, Path]:
+    """The user's modules that the policy imported, by their paths within the bundle."""
+    libraries = [_PACKAGE, *(Path(sysconfig.get_path(kind)) for kind in ("stdlib", "purelib", "platlib"))]
+    files = {}
+    for name in (set(sys.modules) - known_modules) | imported_user_modules:
+        file = vars(sys.modules[name]).get("__file__") if hasattr(sys.modules.get(name), "__dict__") else None
+        if not file or not file.endswith(".py") or not Path(file).is_file():
+            continue
+        source = Path(file).resolve()
+        is_library = "site-packages" in source.parts or any(
+            source.is_relative_to(p.resolve()) for p in libraries
+        )
+        if not is_library or name in imported_user_modules:
+            inner = Path(*name.split("."))
+            files[inner / "__init__.py" if source.name == "__init__.py" else inner.with_suffix(".py")] = (
+                source
+            )
+    return files
+
+
+def _packages_imported_by(sources: list[Path]) -> set[str]:
+    imported = set()
+    for node in (node for source in sources for node in ast.walk(ast.parse(source.read_bytes()))):
+        if isinstance(node, ast.Import):
+            imported |= {alias.name.partition(".")[0] for alias in node.names}
+        elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
+            imported.add(node.module.partition(".")[0])
+    distributions = importlib.metadata.packages_distributions() if imported else {}
+    return {
+        package for name in imported - {_PACKAGE.name, "flatland"} for package in distributions.get(name, ())
+    }
