@@ -1,6 +1,7 @@
 """Where the kit keeps its caches, and how it writes files."""
 
 import os
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -45,3 +46,23 @@ def check_writable(path: Path) -> None:
     folder = next(parent for parent in path.absolute().parents if parent.exists())
     if path.is_dir() or not folder.is_dir() or not os.access(folder, os.W_OK):
         raise KitError(f"Cannot write a file at {path}. Choose another path.")
+
+
+@contextmanager
+def atomic_folder(path: Path) -> Iterator[Path]:
+    """A folder to fill, which appears at `path` only when it is whole."""
+    if path.exists() and (not path.is_dir() or any(path.iterdir())):
+        raise KitError(f"{path} is not empty. Remove it, or choose another --out.")
+    try:
+        path.absolute().parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=path.absolute().parent, prefix=".partial-") as scratch:
+            folder = Path(scratch) / "contents"
+            folder.mkdir()
+            yield folder
+            if path.exists():
+                path.rmdir()
+            folder.rename(path)
+    except OSError as error:
+        raise KitError(
+            f"Cannot write {path}: {error.strerror}. Free space or choose another --out."
+        ) from error

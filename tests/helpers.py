@@ -1,8 +1,10 @@
 """Environments, drivers and data shared by the tests."""
 
 import os
+import socket
 import subprocess
 import sys
+import time
 import warnings
 from fractions import Fraction
 from pathlib import Path
@@ -14,6 +16,7 @@ from flatland.env_generation.env_generator import env_generator
 from flatland.envs.line_generators import Line
 from flatland.envs.malfunction_effects_generators import IntermediateStopMalfunctionEffectsGenerator
 from flatland.envs.malfunction_generators import MalfunctionParameters, ParamMalfunctionGen
+from flatland.envs.persistence import RailEnvPersister
 from flatland.envs.rail_env import RailEnv
 from flatland.envs.rail_generators import rail_from_grid_transition_map
 from flatland.envs.rail_grid_transition_map import RailGridTransitionMap
@@ -21,10 +24,24 @@ from flatland.envs.rail_trainrun_data_structures import Waypoint
 from flatland.envs.timetable_utils import Timetable
 
 from reinforcement_learning.railway.tariffs import new_rewards
+from reinforcement_learning.training.run_folder import RunFolder
 
 ROOT = Path(__file__).parent.parent
 DATA = Path(os.environ.get("FLATLAND_KIT_DATA", ROOT.parent / "shared" / "data"))
 NORTH, EAST, SOUTH, WEST = range(4)
+EXAMPLES = ROOT / "docs" / "examples"
+SMALL_RUN = (
+    "--suite",
+    "quick",
+    "--maps",
+    3,
+    "--concurrent-trains",
+    256,
+    "--n-evaluation-episodes",
+    3,
+    "--final-levels",
+    0,
+)
 
 
 def require(available, reason):
@@ -196,3 +213,27 @@ def choose_actions(episode, style, random):
         if random.random() < (0.7 if distances[node] == 0 else 0.03):
             actions[handle] = 4
     return actions
+
+
+def save_env(env, path):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    RailEnvPersister.save(env, str(path))
+    return path
+
+
+def metrics_of(folder, kind="training"):
+    return RunFolder(folder).read_metrics(kind)
+
+
+def wait_until(condition, seconds=240):
+    deadline = time.monotonic() + seconds
+    while not (found := condition()):
+        assert time.monotonic() < deadline, "gave up waiting"
+        time.sleep(0.02)
+    return found
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]

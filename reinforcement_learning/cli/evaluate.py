@@ -1,4 +1,5 @@
-from dataclasses import dataclass
+import shlex
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import tyro
@@ -7,39 +8,75 @@ from rich.console import Console
 from reinforcement_learning.cli.flags import parse
 from reinforcement_learning.cli.policy_flags import PolicyFlags
 from reinforcement_learning.errors import KitError
-from reinforcement_learning.evaluation.scoring import evaluate, evaluation_cases
-from reinforcement_learning.evaluation.summary import results_json, results_table
-from reinforcement_learning.railway.selection import EpisodeChoice
+from reinforcement_learning.evaluation.report import report_page
+from reinforcement_learning.evaluation.scoring import evaluate
+from reinforcement_learning.evaluation.summary import results_csv, results_json, results_table, training_table
+from reinforcement_learning.policies.resolve import checkpoint_path, read_checkpoint
+from reinforcement_learning.railway.selection import EpisodeChoice, EvaluationChoice
+from reinforcement_learning.settings import flag
 from reinforcement_learning.storage import check_writable, write_text
+
+MOST_SNAPSHOTS = 8
 
 
 @dataclass(kw_only=True)
-class Options(PolicyFlags, EpisodeChoice):
+class Options(PolicyFlags, EvaluationChoice):
     """Score policies on the same episodes, in the stock environment."""
 
     positive = ("levels", "processes")
 
     policies: tyro.conf.Positional[tuple[str, ...]] = ()
     """planner, shortest-path, random, shipped checkpoints' names, files, run folders, or module:Class."""
-    levels: int | None = None
-    """Episodes of each test. By default the suite's own number."""
-    seed: int = 0
-    """Another number gives other episodes of a suite."""
     processes: int | None = None
     """By default one for each core."""
     json: Path | None = None
-    """Write every episode's result here."""
+    """Write the means, and every episode's result, here."""
+    csv: Path | None = None
+    """Write a row for each policy and episode here."""
+    report: Path | None = None
+    """Write an HTML report here."""
+
+    def replay_command(self, policy: str, episode: str) -> str:
+        words = ["flatland-kit", "replay", policy]
+        for name in (*EpisodeChoice.names(), *PolicyFlags.names()):
+            if getattr(self, name) != getattr(Options, name):
+                words += [flag(name), str(getattr(self, name))]
+        return shlex.join([*words, f"--episode={episode}", "--out", "replay.html"])
 
 
 def main(arguments: list[str]) -> None:
     options = parse(Options, "evaluate", arguments)
     if not options.policies:
-        raise KitError("No policy is named. Try: flatland-kit evaluate shortest-path random --suite quick")
-    if options.json:
-        check_writable(options.json)
-    choices = [options.choice(name) for name in options.policies]
-    cases = evaluation_cases(options.sources(), options.levels, options.seed)
-    results = evaluate(choices, cases, options.reward_name, options.processes)
-    Console().print(results_table(results))
+        raise KitError("No policy is named. Try: flatland-kit evaluate planner ppo --suite quick")
+    for path in filter(None, (options.json, options.csv, options.report)):
+        check_writable(path)
+    entries = [entry for name in options.policies for entry in _unfold_run(name)]
+    choices = [options.choice(name) for name, _ in entries]
+    scored = evaluate(choices, options.cases(), options.reward_name, options.processes)
+    results = [replace(result, **origin) for result, (_, origin) in zip(scored, entries, strict=True)]
+
+    console = Console()
+    console.print(results_table([result for result in results if not result.is_snapshot]))
+    for run in dict.fromkeys(result.run for result in results if result.is_snapshot):
+        console.print(training_table([result for result in results if result.run == run]))
     if options.json:
         write_text(options.json, results_json(results))
+    if options.csv:
+        write_text(options.csv, results_csv(results))
+    if options.report:
+        write_text(options.report, report_page(results, options.reward_name, options.replay_command))
+
+
+def _unfold_run(name: str) -> list[tuple[str, dict]]:
+    """A run folder stands for its best checkpoint, its last, and some from along the way."""
+    best = checkpoint_path(name)
+    if best is None or best.parent != Path(name):
+        return [(name, {})]
+    kept = sorted(best.parent.glob("checkpoints/*.pt"))
+    spacing = -(-len(kept) // MOST_SNAPSHOTS) or 1
+    entries: dict[int, tuple[str, dict]] = {}
+    for path in (best, *kept[::spacing], *best.parent.glob("last.pt")):
+        totals = read_checkpoint(path).totals or {}
+        origin = {"run": name, "training_seconds": totals.get("seconds", 0.0), "is_snapshot": path != best}
+        entries.setdefault(totals.get("decisions", 0), (str(path), origin))
+    return list(entries.values())

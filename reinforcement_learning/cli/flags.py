@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import io
+import itertools
 import re
 from typing import Any, TypeVar
 
@@ -12,7 +13,7 @@ from reinforcement_learning.errors import KitError, suggestion
 from reinforcement_learning.settings import Settings, flag
 
 Parsed = TypeVar("Parsed")
-_TRUTH = {"true": "True", "yes": "True", "1": "True", "false": "False", "no": "False", "0": "False"}
+TRUTH = {"true": "True", "yes": "True", "1": "True", "false": "False", "no": "False", "0": "False"}
 
 
 def parse(
@@ -48,21 +49,25 @@ def _settings_in(schema: type, default: Any) -> dict[str, Any]:
     return found
 
 
+def split_words(arguments: list[str]) -> list[str]:
+    return [part for word in arguments for part in (word.split("=", 1) if word.startswith("--") else [word])]
+
+
 def spell_out(arguments: list[str], settings: dict[str, Any]) -> list[str]:
     """Accept `--a_b` for `--a-b`, `--a=b`, a bare switch, and `true` or `no` as its value."""
-    words = [part for word in arguments for part in (word.split("=", 1) if word.startswith("--") else [word])]
+    words = split_words(arguments)
     spelled = []
     for index, word in enumerate(words):
         name = word[2:].replace("-", "_")
         if not word.startswith("--") or word == "--help":
             follows_switch = index > 0 and settings.get(words[index - 1][2:].replace("-", "_")) is bool
-            if not (follows_switch and word.lower() in _TRUTH):
+            if not (follows_switch and word.lower() in TRUTH):
                 spelled.append(word)
         elif name not in settings:
             hint = suggestion(flag(name), map(flag, settings)) or " See --help."
             raise KitError(f"Unknown option {word}.{hint}")
         elif settings[name] is bool:
-            spelled += [flag(name), _TRUTH.get("".join(words[index + 1 : index + 2]).lower(), "True")]
+            spelled += [flag(name), TRUTH.get("".join(words[index + 1 : index + 2]).lower(), "True")]
         else:
             spelled.append(flag(name))
     return spelled
@@ -70,9 +75,5 @@ def spell_out(arguments: list[str], settings: dict[str, Any]) -> list[str]:
 
 def value_of(name: str, arguments: list[str]) -> str | None:
     """One flag's value, ahead of parsing, for flags that decide which other flags exist."""
-    found = None
-    for word, following in zip(arguments, [*arguments[1:], None], strict=False):
-        option, equals, value = word.partition("=")
-        if option.replace("_", "-") == flag(name):
-            found = value if equals else following
-    return found
+    pairs = itertools.pairwise(split_words(arguments))
+    return next(reversed([value for option, value in pairs if option.replace("_", "-") == flag(name)]), None)

@@ -8,6 +8,9 @@ from reinforcement_learning.errors import KitError, suggestion
 COMMANDS = {
     "train": "Train a policy.",
     "evaluate": "Score policies on the same episodes, in the stock environment.",
+    "replay": "Write one episode as an interactive page or a clip.",
+    "inspect": "Describe a checkpoint, a run or an environment file.",
+    "generate": "Write a suite as a test folder for the official evaluator.",
     "bundle": "Write a self-contained submission, and check it.",
     "export": "Write a checkpoint as an ONNX file.",
 }

@@ -7,11 +7,13 @@ from typing import Any
 from rich.console import Console
 
 from reinforcement_learning.cli.flags import parse, value_of
+from reinforcement_learning.cli.starter_flags import translate
 from reinforcement_learning.errors import KitError
-from reinforcement_learning.evaluation.scoring import evaluate, evaluation_cases
+from reinforcement_learning.evaluation.scoring import evaluate
 from reinforcement_learning.evaluation.summary import results_table
 from reinforcement_learning.policies import ranks, resolve
 from reinforcement_learning.policies.hyperparameters import Hyperparameters
+from reinforcement_learning.railway.selection import evaluation_cases
 from reinforcement_learning.settings import flag, refuse_unknown
 from reinforcement_learning.training import torchrun
 from reinforcement_learning.training.config import BUDGETS, RunConfig, read_config
@@ -61,12 +63,13 @@ def main(arguments: list[str]) -> None:
     elif config.final_levels:
         print("Scoring the best checkpoint in the stock environment.", flush=True)
         choices = [resolve.PolicyChoice(name) for name in (str(folder.best), "shortest-path", "random")]
-        cases = evaluation_cases(config.sources(), config.final_levels)
+        cases = evaluation_cases(config.evaluation_sources(), config.final_levels)
         Console().print(results_table(evaluate(choices, cases, config.reward_name), each_test=False))
 
 
 def read_settings(arguments: list[str]) -> tuple[RunConfig, Hyperparameters, RunFolder]:
     """Defaults, overridden in turn by --load-policy, by --config or --resume, and by the flags."""
+    arguments = translate(arguments)
     values, origin = _values_from_files(arguments)
     learner_type = resolve.config_type(resolve.find_class(str(values.get("policy", "ppo")), resolve.LEARNERS))
     refuse_unknown(values, [*RunConfig.names(), *learner_type.names()], origin)
@@ -103,7 +106,11 @@ def _values_from_files(arguments: list[str]) -> tuple[dict[str, Any], str]:
     if any(value_of(name, arguments) for name in BUDGETS):
         values = {name: value for name, value in values.items() if name not in BUDGETS}
     if not resume and (value_of("suite", arguments) or value_of("envs", arguments)):
-        values = {name: value for name, value in values.items() if name not in ("suite", "envs", "tests")}
+        values = {
+            name: value
+            for name, value in values.items()
+            if name not in ("suite", "envs", "tests", "evaluation_tests")
+        }
     if not resume and (start := starting_checkpoint(values.get("load_policy"))):
         checkpoint = resolve.read_checkpoint(start)
         names = resolve.config_type(resolve.find_class(checkpoint.algorithm, resolve.LEARNERS)).names()

@@ -1,6 +1,7 @@
 """Several policies on the same episodes, in the stock environment, across the cores."""
 
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
 
@@ -12,11 +13,9 @@ from reinforcement_learning.parallel import run_jobs
 from reinforcement_learning.policies.player import Player
 from reinforcement_learning.policies.resolve import PolicyChoice, resolve
 from reinforcement_learning.railway.bridge import Mirror
-from reinforcement_learning.railway.episode import PENALTY_NAMES
+from reinforcement_learning.railway.episode import PENALTY_NAMES, Episode
 from reinforcement_learning.railway.outcome import outcome_of
-from reinforcement_learning.railway.sources import Purpose, Source, Ticket
-
-LEVELS_PER_SEED = 1000
+from reinforcement_learning.railway.sources import Source, Ticket
 
 
 @dataclass
@@ -38,19 +37,10 @@ class EpisodeResult:
 class PolicyResult:
     name: str
     episodes: list[EpisodeResult]
-
-
-def evaluation_cases(sources: list[Source], levels: int | None, seed: int = 0) -> list[tuple[Source, Ticket]]:
-    cases = []
-    for source in sources:
-        if source.fixed_levels:
-            numbers = range(min(levels or source.fixed_levels, source.fixed_levels))
-        else:
-            numbers = range(
-                seed * LEVELS_PER_SEED, seed * LEVELS_PER_SEED + (levels or source.default_levels)
-            )
-        cases += [(source, Ticket(Purpose.EVALUATION, level)) for level in numbers]
-    return cases
+    # For the checkpoints of a run folder.
+    run: str | None = None
+    training_seconds: float = 0.0
+    is_snapshot: bool = False  # One from along the way, and not the run's best.
 
 
 def evaluate(
@@ -88,14 +78,23 @@ def _play_case(choice: PolicyChoice, source: Source, ticket: Ticket, rewards: st
     return play(_player(choice), source.open_env(ticket, rewards), source.name, source.label(ticket))
 
 
-def play(player: Player, env: RailEnv, test: str = "", label: str = "") -> EpisodeResult:
+def play(
+    player: Player,
+    env: RailEnv,
+    test: str = "",
+    label: str = "",
+    watch: Callable[[Episode], None] = lambda _: None,
+) -> EpisodeResult:
+    """`watch` sees the episode before the first step, and after each."""
     referee = Mirror(env)  # Its own view of the episode, so that no policy has a hand in its score.
     seconds = []
+    watch(referee.episode)
     while not env.dones["__all__"]:
         began = time.perf_counter()
         actions = player.actions(env)
         seconds.append(time.perf_counter() - began)
         referee.step(actions)
+        watch(referee.episode)
     player.finish()
     outcome = outcome_of(referee.episode)
     return EpisodeResult(

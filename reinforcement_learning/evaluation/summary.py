@@ -1,11 +1,15 @@
-"""Results as a table, and as JSON."""
+"""Results as tables, JSON and CSV."""
 
+import csv
+import io
 import json
 from collections.abc import Sequence
 from dataclasses import asdict
+from pathlib import Path
 
 import numpy as np
 from rich import box
+from rich.bar import Bar
 from rich.table import Table
 from rich.text import Text
 from scipy import stats
@@ -54,6 +58,7 @@ def results_json(results: list[PolicyResult]) -> str:
     policies = [
         {
             "name": result.name,
+            **({"training_seconds": result.training_seconds} if result.run else {}),
             **summarise(result.episodes),
             "tests": [
                 {"test": test, **summarise(episodes)} for test, episodes in by_test(result.episodes).items()
@@ -63,6 +68,39 @@ def results_json(results: list[PolicyResult]) -> str:
         for result in results
     ]
     return json.dumps({"format_version": 1, "policies": policies}, indent=1) + "\n"
+
+
+def results_csv(results: list[PolicyResult]) -> str:
+    rows = []
+    for result in results:
+        for episode in result.episodes:
+            row = {"policy": result.name, **asdict(episode)}
+            row |= {f"lost_to_{kind}": lost for kind, lost in row.pop("penalties").items()}
+            rows.append({column: _as_text(value) for column, value in row.items()})
+    file = io.StringIO()
+    table = csv.DictWriter(file, list(rows[0]))
+    table.writeheader()
+    table.writerows(rows)
+    return file.getvalue()
+
+
+def _as_text(value: object) -> object:
+    """A spreadsheet would run a name such as =SUM(A1) as a formula."""
+    return (
+        f"'{value}"
+        if isinstance(value, str) and value.startswith(("=", "+", "-", "@", "\t", "\r"))
+        else value
+    )
+
+
+def training_table(results: list[PolicyResult]) -> Table:
+    """One run's checkpoints, with a bar for each score."""
+    table = Table("Minutes", "Checkpoint", "Score", "Arrived", "", box=box.SIMPLE_HEAD, collapse_padding=True)
+    for result in sorted(results, key=lambda result: result.training_seconds):
+        score, arrived = mean_of(result.episodes, "score"), mean_of(result.episodes, "arrived")
+        name, minutes = Text(Path(result.name).name), f"{result.training_seconds / 60:.1f}"
+        table.add_row(minutes, name, f"{score:.3f}", f"{arrived:.1%}", Bar(1, 0, score, width=30))
+    return table
 
 
 def results_table(results: list[PolicyResult], each_test: bool = True) -> Table:

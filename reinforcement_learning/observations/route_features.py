@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from reinforcement_learning.observations.route_memory import BEST, OTHER, SIGHT, RouteMemory
+from reinforcement_learning.observations.route_escape import ESCAPE_CELLS, count_as_oncoming, escape_share
+from reinforcement_learning.observations.route_memory import BEST, JAM_STEPS, OTHER, SIGHT, RouteMemory
 from reinforcement_learning.observations.route_signals import can_enter
 from reinforcement_learning.observations.route_traffic import (
     PLAIN_COST,
@@ -17,15 +18,17 @@ from reinforcement_learning.railway.motion import goal_of
 from reinforcement_learning.railway.rewards import has_halted_at
 
 (
-    OFF_MAP, IS_MOVING, SPEED, SLACK, SPARE_TIME, TIME_LEFT, JOURNEY_LEFT, WAITED, LOAD, MAP_LOAD, DEADLOCKS,
+    OFF_MAP, IS_MOVING, SPEED, SLACK, SPARE_TIME, TIME_LEFT, JOURNEY_LEFT, WAITED, LOAD, MAP_LOAD, JAMMED,
     PRIORITY, ON_JUNCTION, IN_THE_WAY, FOLLOWED, STOP_UNSERVED, STOP_WAIT, STOP_SLACK, TRAIN_SIZE,
 ) = range(19)  # fmt: skip
 (
-    LEGAL, FREE, DETOUR, CONGESTION, ENTERS_JOIN, ROOM, TARGET_NEAR, DEADLOCK_NEAR,
+    LEGAL, FREE, DETOUR, CONGESTION, ENTERS_JOIN, ROOM, TARGET_NEAR, JAM_NEAR,
     ONCOMING_NEAR, ONCOMING_COUNT, ONCOMING_WAITED, ONCOMING_BROKEN, OUR_SWITCHES, THEIR_SWITCHES,
     LEADER_NEAR, LEADER_COUNT, LEADER_SPEED, LEADER_WAITED, LEADER_BROKEN,
-    CLASH_NEAR, CLASH_LENGTH, CLASH_TRAINS, CLASH_LEAD, CLASH_CLEARS, OPPOSED_SHARE, MEETING_NEAR, BRANCH_SIZE,
-) = range(27)  # fmt: skip
+    CLASH_NEAR, CLASH_LENGTH, CLASH_TRAINS, CLASH_LEAD, CLASH_CLEARS, OPPOSED_SHARE, MEETING_NEAR,
+    WE_ARE_SHUT_IN, THEY_ARE_SHUT_IN, WE_SHUT_THEM_IN, STANDOFF, BRANCH_SIZE,
+) = range(31)  # fmt: skip
+MOST_ONCOMING_CHECKED = 3
 SIZE = TRAIN_SIZE + 2 * BRANCH_SIZE
 
 
@@ -75,7 +78,7 @@ def _describe_train(
     features[WAITED] = _squash(max(clock.step - driver.since, 0), 20)
     features[LOAD] = _squash(summary.on_map, 15)
     features[MAP_LOAD] = _squash(summary.on_map / len(episode.resources), 0.05)
-    features[DEADLOCKS] = _squash(summary.deadlocked, 4)
+    features[JAMMED] = _squash(summary.jammed, 4)
     features[PRIORITY] = driver.priority
     if driver.stop_here >= 0:
         stop = episode.stops[driver.stop_here]
@@ -112,6 +115,7 @@ def _describe_branch(
         features[TARGET_NEAR] = _nearness(length - 1)
     _describe_trains_met(episode, memory, handle, memory.scratch[:length], features)
     _describe_opposing_paths(episode, memory, train, memory.scratch[:length], features)
+    _describe_escapes(episode, memory, handle, memory.scratch[: min(length, ESCAPE_CELLS)], features)
 
 
 @inline_kernel
@@ -147,8 +151,8 @@ def _describe_trains_met(
         if occupant != NOBODY and occupant != handle:
             other = episode.trains[occupant]
             waited = _squash(clock.step - memory.drivers[occupant].since, 10)
-            if other.deadlocked:
-                features[DEADLOCK_NEAR] = max(features[DEADLOCK_NEAR], _nearness(cells))
+            if other.deadlocked or clock.step - memory.drivers[occupant].since > JAM_STEPS:
+                features[JAM_NEAR] = max(features[JAM_NEAR], _nearness(cells))
             if _can_come_towards(episode.nodes[other.node], node):
                 if oncoming == 0:
                     features[ONCOMING_NEAR], features[ONCOMING_WAITED] = _nearness(cells), waited
@@ -201,3 +205,42 @@ def _describe_opposing_paths(
     features[CLASH_LEAD] = _squash(far_end.soonest - last * pace, 15)  # Are we through before they enter?
     features[CLASH_CLEARS] = _squash(near_end.latest - first * pace, 25)  # Or they, before we do?
     features[OPPOSED_SHARE] = opposed / SIGHT
+
+
+@kernel
+def _describe_escapes(
+    episode: Episode, memory: RouteMemory, handle: int, path: np.ndarray, features: np.ndarray
+) -> None:
+    """Once we have gone on to the next signal: can we get round the oncoming trains, or they round us?"""
+    train, ahead = episode.trains[handle], 0
+    while ahead + 1 < len(path) and episode.nodes[path[ahead]].exit_count == 1:
+        if ahead > 0 and episode.nodes[path[ahead + 1]].junction and not episode.nodes[path[ahead]].junction:
+            break
+        if episode.resources[episode.nodes[path[ahead + 1]].resource].occupant != NOBODY:
+            break
+        ahead += 1
+    features[WE_ARE_SHUT_IN] = 1 - escape_share(episode, memory, path[0], memory.drivers[handle].goal)
+    checked = 0
+    for here in path:
+        occupant = episode.resources[episode.nodes[here].resource].occupant
+        if occupant == NOBODY or occupant == handle or checked == MOST_ONCOMING_CHECKED:
+            continue
+        theirs, goal = episode.trains[occupant].node, memory.drivers[occupant].goal
+        if not _can_come_towards(episode.nodes[theirs], episode.nodes[here]):
+            continue
+        checked += 1
+        before = escape_share(episode, memory, theirs, goal)
+        _move_obstacle(episode, memory, train.node, path[ahead])
+        after = escape_share(episode, memory, theirs, goal)
+        _move_obstacle(episode, memory, path[ahead], train.node)
+        features[THEY_ARE_SHUT_IN] = max(features[THEY_ARE_SHUT_IN], 1 - after)
+        features[WE_SHUT_THEM_IN] = max(features[WE_SHUT_THEM_IN], before == 1 and after < 1)
+    features[STANDOFF] = features[WE_ARE_SHUT_IN] > 0 and features[THEY_ARE_SHUT_IN] > 0
+
+
+@inline_kernel
+def _move_obstacle(episode: Episode, memory: RouteMemory, old: int, new: int) -> None:
+    if old != NOWHERE:
+        count_as_oncoming(episode, memory, old, -1)
+    if new != NOWHERE:
+        count_as_oncoming(episode, memory, new, 1)

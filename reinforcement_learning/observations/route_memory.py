@@ -7,6 +7,7 @@ import numpy as np
 from reinforcement_learning.railway.episode import NEVER, NOWHERE, Episode, record_type
 
 BEST, OTHER, HOLD = range(3)
+JAM_STEPS = 60  # A train that has stood for longer is taken to be in a jam.
 SIGHT = 70  # How many cells of a path are looked at.
 
 DRIVER = record_type(
@@ -29,7 +30,12 @@ DRIVER = record_type(
 # Valid only if `step` is that of the latest survey.
 TRAFFIC = record_type(step="i4", trains="i2", soonest="i2", latest="i2")
 
-SUMMARY = record_type(random="i8", surveyed="i4", priced="i4", on_map="i4", arrived="i4", deadlocked="i4")
+SUMMARY = record_type(
+    random="i8", surveyed="i4", priced="i4", on_map="i4", arrived="i4", jammed="i4", searches="i4"
+)
+
+
+SECTION_MARKS = record_type(oncoming="i4", searched="i4")
 
 
 class RouteMemory(NamedTuple):
@@ -39,6 +45,8 @@ class RouteMemory(NamedTuple):
     costs_to_go: np.ndarray  # [goal, section], from the section's first node
     routed: np.ndarray  # By goal: the step at which its `costs_to_go` were worked out.
     traffic: np.ndarray
+    sections: np.ndarray
+    escape_stack: np.ndarray
     booked: np.ndarray  # By resource: the node at which a train will enter it in this step.
     scratch: np.ndarray
 
@@ -49,12 +57,14 @@ KEPT_FIELDS = ("summary", "drivers", "section_costs", "costs_to_go", "routed")
 def new_route_memory(episode: Episode, seed: int) -> RouteMemory:
     goals, sections = len(episode.distances), len(episode.sections)
     return RouteMemory(
-        summary=np.array([(seed, -NEVER, -NEVER, 0, 0, 0)], SUMMARY),
+        summary=np.array([(seed, -NEVER, -NEVER, 0, 0, 0, 0)], SUMMARY),
         drivers=np.zeros(len(episode.trains), DRIVER),
         section_costs=np.zeros(sections, np.int32),
         costs_to_go=np.zeros((goals, sections), np.int32),
         routed=np.full(goals, -NEVER, np.int32),
         traffic=np.zeros(len(episode.nodes), TRAFFIC),
+        sections=np.zeros(sections, SECTION_MARKS),
+        escape_stack=np.empty((3 * SIGHT, 2), np.int32),
         booked=np.full(len(episode.resources), NOWHERE, np.int32),
         scratch=np.empty(5 * sections + 4 * SIGHT, np.int64),
     )

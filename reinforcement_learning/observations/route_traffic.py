@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from reinforcement_learning.observations.route_memory import SIGHT, RouteMemory
+from reinforcement_learning.observations.route_escape import count_as_oncoming
+from reinforcement_learning.observations.route_memory import JAM_STEPS, SIGHT, RouteMemory
 from reinforcement_learning.railway.compiled import inline_kernel, kernel
 from reinforcement_learning.railway.episode import DONE, MOVING, NOWHERE, UNREACHABLE, Episode, Record
 from reinforcement_learning.railway.heap import pop, push
@@ -16,6 +17,8 @@ OPPOSED_COST = 3  # for each train that will come the other way, up to MOST_OPPO
 MOST_OPPOSED = 3
 ONCOMING_COST = 40  # where such a train is now
 STANDING_COST = 8  # where a train in our direction stands
+JAM_COST = 3  # for each step that either has stood there, beyond PATIENCE
+PATIENCE = 20
 DEADLOCK_COST = 4000
 
 
@@ -61,13 +64,18 @@ def survey_traffic(episode: Episode, memory: RouteMemory) -> None:
     if summary.surveyed == step:
         return
     summary.surveyed = step
-    summary.on_map = summary.arrived = summary.deadlocked = 0
+    summary.on_map = summary.arrived = summary.jammed = 0
+    for marks in memory.sections:
+        marks.oncoming = 0
     for handle in range(len(episode.trains)):
         train = episode.trains[handle]
         summary.arrived += train.state == DONE
-        summary.deadlocked += train.deadlocked
-        if train.node != NOWHERE and not train.deadlocked:
-            summary.on_map += 1
+        if train.node == NOWHERE:
+            continue
+        summary.on_map += 1
+        summary.jammed += train.deadlocked or step - memory.drivers[handle].since > JAM_STEPS
+        count_as_oncoming(episode, memory, train.node, 1)
+        if not train.deadlocked:
             _lay_path(episode, memory, train, memory.drivers[handle])
 
 
@@ -123,17 +131,18 @@ def _price_sections(episode: Episode, memory: RouteMemory) -> None:
         for node in episode.nodes[section.first : section.first + section.length]:
             opposed += min(trains_against(memory, node), MOST_OPPOSED)
         costs[index] = PLAIN_COST * section.length + OPPOSED_COST * opposed
-    for train in episode.trains:
+    for handle in range(len(episode.trains)):
+        train = episode.trains[handle]
         if train.node == NOWHERE:
             continue
         node = episode.nodes[train.node]
-        if train.deadlocked or train.state != MOVING:
-            costs[node.section] += DEADLOCK_COST if train.deadlocked else STANDING_COST + train.malfunction
+        waited = episode.clock[0].step - memory.drivers[handle].since
+        jam = DEADLOCK_COST if train.deadlocked else min(JAM_COST * max(waited - PATIENCE, 0), DEADLOCK_COST)
+        costs[node.section] += jam + (STANDING_COST + train.malfunction) * (train.state != MOVING)
         for index in range(node.exit_count):
             facing = episode.nodes[node.exits[index]].opposite
             if facing != NOWHERE:
-                oncoming = ONCOMING_COST // node.exit_count
-                costs[episode.nodes[facing].section] += DEADLOCK_COST if train.deadlocked else oncoming
+                costs[episode.nodes[facing].section] += jam + ONCOMING_COST // node.exit_count
 
 
 @inline_kernel

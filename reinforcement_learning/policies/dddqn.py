@@ -49,8 +49,6 @@ class DDDQNConfig(Hyperparameters):
     """Exponent of the importance weights at first. It rises to 1 over the budget."""
     layer_sizes: str | None = None
     """In place of two layers of hidden-size: each hidden layer's width, such as 128,128,64."""
-    restore_replay_buffer: Path | None = None
-    """Begin with the transitions in this file."""
 
     def widths(self) -> list[int]:
         if self.layer_sizes is None:
@@ -81,8 +79,6 @@ class DDDQNPolicy(Learner):
         )
         self.rollout = Rollout()
         self._since_update = 0
-        if config.restore_replay_buffer:
-            self.load_replay_buffer(config.restore_replay_buffer)
 
     def _learn(self, transitions: Transitions) -> None:
         config = self.config

@@ -27,7 +27,8 @@ class Player:
             self.policy.reseed(0)
             self.policy.reset(env)
             self.policy.start_episode(train=False)
-        decide(self.policy, self.builder, self.builder.observe(), train=False)
+        self.decisions = self.builder.observe()
+        self.choices = decide(self.policy, self.builder, self.decisions, train=False)
         return self.builder.commanded_actions()
 
     def warm_up(self) -> None:

@@ -21,7 +21,8 @@ _PICKLED_CLASSES = (
 def read_starter_checkpoint(path: Path) -> Checkpoint:
     local = path.with_name(f"{path.name}.local")
     tensors = _tensors_of(_load(local if not path.exists() and local.exists() else path))
-    weights, widths = {}, []
+    weights: dict[str, torch.Tensor] = {}
+    widths: list[Any] = []
     for tower, suffix in (("value", "val"), ("advantage", "adv")):
         # fc3 is the head in older files, and a third hidden layer in later ones.
         layers = sorted(
@@ -37,7 +38,9 @@ def read_starter_checkpoint(path: Path) -> Checkpoint:
             tensors[f"{layers[0]}.weight"].shape[1],
             *(len(tensors[f"{layer}.bias"]) for layer in layers),
         ]
-    config = {"hidden_size": widths[1], "layer_sizes": ",".join(map(str, widths[1:-1]))}
+    config = {"hidden_size": widths[1]}
+    if widths[1:-1] != [widths[1]] * 2:
+        config["layer_sizes"] = ",".join(map(str, widths[1:-1]))
     return Checkpoint("dddqn", {"size": widths[0], "actions": widths[-1]}, config, weights)
 
 

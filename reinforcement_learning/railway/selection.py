@@ -8,16 +8,18 @@ from reinforcement_learning.errors import KitError, suggestion
 from reinforcement_learning.railway.ecml import ecml_suite
 from reinforcement_learning.railway.env_files import find_env_files
 from reinforcement_learning.railway.metadata import read_metadata
-from reinforcement_learning.railway.sources import FileSource, Source
+from reinforcement_learning.railway.sources import FileSource, Purpose, Source, Ticket
 from reinforcement_learning.railway.suites import GENERATED_SUITES, generated_suite
 from reinforcement_learning.railway.tariffs import new_rewards
 from reinforcement_learning.settings import Settings
+
+LEVELS_PER_SEED = 1000
 
 
 @dataclass(kw_only=True)
 class EpisodeChoice(Settings):
     suite: str | None = None
-    """flatland3 (the default), flatland3-disrupted, quick or ecml2026."""
+    """flatland3 (the default), flatland3-disrupted, quick, starter or ecml2026."""
     ecml_folder: Path | None = None
     """For the suite ecml2026: the folder with level_0_scenario_1.pkl and stations.pkl."""
     tests: str | None = None
@@ -61,6 +63,46 @@ class EpisodeChoice(Settings):
             group = inner.parent.as_posix() if inner.parent.name else path.stem
             sources.append(FileSource(file, group, inner.with_suffix("").as_posix()))
         return sources
+
+
+@dataclass(kw_only=True)
+class EvaluationChoice(EpisodeChoice):
+    positive = ("levels",)
+
+    levels: int | None = None
+    """Episodes of each test. By default the suite's own number."""
+    seed: int = 0
+    """Another number gives other episodes of a suite."""
+
+    def cases(self) -> list[tuple[Source, Ticket]]:
+        return evaluation_cases(self.sources(), self.levels, self.seed)
+
+    def case_named(self, label: str) -> tuple[Source, Ticket]:
+        number = re.search(r"\d{1,9}$", label)
+        known = {}
+        for source in self.sources():
+            for level in (
+                range(source.fixed_levels) if source.fixed_levels else [int(number[0]) if number else 0]
+            ):
+                ticket = Ticket(Purpose.EVALUATION, level)
+                known[source.label(ticket)] = source, ticket
+        if label not in known:
+            hint = suggestion(label, known) or f" Write one like {next(iter(known))}."
+            raise KitError(f"There is no episode {label!r} among those chosen.{hint}")
+        return known[label]
+
+
+def evaluation_cases(sources: list[Source], levels: int | None, seed: int = 0) -> list[tuple[Source, Ticket]]:
+    cases = []
+    for source in sources:
+        if source.fixed_levels:
+            numbers = range(min(levels or source.fixed_levels, source.fixed_levels))
+        else:
+            numbers = range(
+                seed * LEVELS_PER_SEED, seed * LEVELS_PER_SEED + (levels or source.default_levels)
+            )
+        cases += [(source, Ticket(Purpose.EVALUATION, level)) for level in numbers]
+    return cases
 
 
 def parse_tests(text: str, count: int) -> list[int]:

@@ -1,5 +1,7 @@
 """The built-in sets of generated tests."""
 
+from dataclasses import replace
+
 from reinforcement_learning.railway.map_pool import MapRecipe
 from reinforcement_learning.railway.sources import GeneratedSource, Source
 
@@ -22,16 +24,21 @@ _FLATLAND3 = (
     (425, 158, 158, 41, 36000),
 )
 _QUICK = ((4, 25, 25, 2, 500), (8, 25, 25, 2, 500), (14, 30, 30, 3, 1000))
+# The AIcrowd starter kit's three configs, with the rail pairs in a city at the end. All trains are fast.
+_STARTER = ((5, 30, 30, 2, 50, 1), (10, 30, 30, 2, 100, 2), (20, 30, 30, 3, 200, 2))
 
-GENERATED_SUITES = {
+GENERATED_SUITES: dict[str, tuple[tuple[int, ...], ...]] = {
     "flatland3": _FLATLAND3,
     "flatland3-disrupted": tuple((*test[:4], 540) for test in _FLATLAND3),
     "quick": _QUICK,
+    "starter": _STARTER,
 }
 
 
 def generated_suite(name: str) -> list[Source]:
-    return [
-        GeneratedSource(f"Test_{number}", number, trains, MapRecipe(width, height, cities), interval)
-        for number, (trains, width, height, cities, interval) in enumerate(GENERATED_SUITES[name])
-    ]
+    sources: list[Source] = []
+    for number, (trains, width, height, cities, interval, *pairs) in enumerate(GENERATED_SUITES[name]):
+        recipe = MapRecipe(width, height, cities, rail_pairs_in_city=pairs[0] if pairs else 2)
+        source = GeneratedSource(f"Test_{number}", number, trains, recipe, interval)
+        sources.append(replace(source, speed_shares=((1.0, 1.0),)) if name == "starter" else source)
+    return sources

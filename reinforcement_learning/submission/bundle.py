@@ -5,7 +5,6 @@ import importlib.metadata
 import shutil
 import sys
 import sysconfig
-import tempfile
 from pathlib import Path
 from string import Template
 
@@ -15,6 +14,7 @@ from reinforcement_learning.errors import KitError
 from reinforcement_learning.policies.onnx_policy import OnnxPolicy
 from reinforcement_learning.policies.player import Player
 from reinforcement_learning.policies.resolve import PolicyChoice, checkpoint_path, read_checkpoint, resolve
+from reinforcement_learning.storage import atomic_folder
 from reinforcement_learning.user_code import imported_user_modules
 
 FLATLAND_VERSIONS = ("4.2.6", "4.3.0")
@@ -32,24 +32,11 @@ def write_bundle(choice: PolicyChoice, out: Path, flatland_version: str | None =
         raise KitError(
             f"The kit is not tested with flatland-rl {flatland_version}. Choose {' or '.join(FLATLAND_VERSIONS)}."
         )
-    if out.exists() and (not out.is_dir() or any(out.iterdir())):
-        raise KitError(f"{out} is not empty. Remove it, or choose another --out.")
-    known_modules = set(sys.modules)
-    player = Player(*resolve(choice))
-    player.warm_up()  # Shows that it plays, and makes it import all that it needs.
-    user_files = _user_files(known_modules)
-    try:
-        out.absolute().parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=out.absolute().parent, prefix=".bundle-") as scratch:
-            folder = Path(scratch) / "bundle"
-            _fill(folder, choice, player, user_files, flatland_version)
-            if out.exists():
-                out.rmdir()
-            folder.rename(out)
-    except OSError as error:
-        raise KitError(
-            f"Cannot write {out}: {error.strerror or error}. Free space or choose another --out."
-        ) from error
+    with atomic_folder(out) as folder:
+        known_modules = set(sys.modules)
+        player = Player(*resolve(choice))
+        player.warm_up()  # Shows that it plays, and makes it import all that it needs.
+        _fill(folder, choice, player, _user_files(known_modules), flatland_version)
 
 
 def _fill(

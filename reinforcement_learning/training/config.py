@@ -1,7 +1,7 @@
 """The settings of a training run, and their TOML form."""
 
 import tomllib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +10,7 @@ import tomli_w
 from reinforcement_learning.errors import KitError
 from reinforcement_learning.policies.hyperparameters import Hyperparameters
 from reinforcement_learning.railway.selection import EpisodeChoice
+from reinforcement_learning.railway.sources import Source
 from reinforcement_learning.settings import flag
 from reinforcement_learning.text_files import plain_key, read_text
 
@@ -57,10 +58,18 @@ class RunConfig(EpisodeChoice):
     evaluations: int = 6
     """Evaluations on separate seeds, spread over the budget. They choose best.pt. 0 switches them off."""
     n_evaluation_episodes: int = 90
+    evaluation_tests: str | None = None
+    """The tests to evaluate on, if they are not those trained on."""
     final_levels: int = 3
     """Levels of each test for the closing table, in the stock environment. 0 leaves it out."""
     checkpoint_seconds: float = 60.0
     """Save last.pt this often. With 0, only at the end and on Ctrl-C."""
+    checkpoint_interval: int = 0
+    """Also save after every so many episodes."""
+    save_replay_buffer: bool = False
+    """At each save, also write the policy's replay buffer to replay_buffer.pt."""
+    restore_replay_buffer: Path | None = None
+    """Begin with the replay buffer in this file."""
     keep_checkpoints: bool = True
     """At each such save, also keep the weights in checkpoints/."""
     num_threads: int = 1
@@ -85,11 +94,15 @@ class RunConfig(EpisodeChoice):
         if self.ray and not self.workers:
             raise KitError("--ray needs workers to place. Add --workers N.")
 
+    def evaluation_sources(self) -> list[Source]:
+        return replace(self, tests=self.evaluation_tests or self.tests).sources()
+
     def settle(self) -> None:
         """Spell out the defaults that depend on other settings, so that a resume cannot differ."""
         if all(getattr(self, name) is None for name in BUDGETS):
             self.minutes = DEFAULT_MINUTES
         self.rewards = self.reward_name
+        self.restore_replay_buffer = self.restore_replay_buffer and self.restore_replay_buffer.resolve()
         self.ecml_folder = self.ecml_folder and self.ecml_folder.resolve()
         if self.envs:
             self.envs = self.envs.resolve()
@@ -117,7 +130,7 @@ def read_config(path: Path) -> dict[str, Any]:
             values[plain_key(key)] = value
     if (version := values.pop("format_version", CONFIG_VERSION)) != CONFIG_VERSION:
         raise KitError(f"{path} has format version {version}. Upgrade flatland-kit.")
-    for name in ("envs", "ecml_folder"):
+    for name in ("envs", "ecml_folder", "restore_replay_buffer"):
         if isinstance(values.get(name), str):
             values[name] = path.parent / values[name]
     return values

@@ -91,7 +91,7 @@ class Distributor:
             return ProcessCrew(weight_bytes)
         from reinforcement_learning.training.ray_crew import RayCrew
 
-        return RayCrew(config.ray, config.worker_device)
+        return RayCrew(config.ray, config.worker_device, config.workers)
 
     def _hire(self, crew: Crew, number: int) -> None:
         self._hired += 1

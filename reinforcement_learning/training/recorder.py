@@ -31,7 +31,7 @@ class Recorder:
         self._best_score: float | None = state["best_score"] if state else None
         self._fraction = schedules.progress(self._config, self._totals)
         self._logged, self._saved_at = replace(self._totals), self._totals.seconds
-        self._evaluation_seconds = 0.0
+        self._saved_episodes, self._evaluation_seconds = self._totals.episodes, 0.0
         self._folder.open_logs(state["metrics_bytes"] if state else 0, self._totals)
         if state:
             _restore_global_generators(state["generators"])
@@ -47,7 +47,10 @@ class Recorder:
         )
         if int(self._fraction * config.evaluations) > int(before * config.evaluations) and affordable:
             self._evaluate()
-        if stopping or 0 < config.checkpoint_seconds <= totals.seconds - self._saved_at:
+        by_clock = 0 < config.checkpoint_seconds <= totals.seconds - self._saved_at
+        by_episodes = 0 < config.checkpoint_interval <= totals.episodes - self._saved_episodes
+        if stopping or by_clock or by_episodes:
+            self._saved_episodes = totals.episodes
             began = time.perf_counter()
             self._save(keep=config.keep_checkpoints and not stopping)
             self._saved_at = totals.seconds + time.perf_counter() - began
@@ -69,7 +72,7 @@ class Recorder:
     def _evaluate(self) -> None:
         trainer, began = self._trainer, time.perf_counter()
         builder = builder_for(trainer.builder.layout(), "This run")
-        engine = new_engine(self._config, trainer.sources, builder)
+        engine = new_engine(self._config, [source for source, _ in trainer.selection_cases], builder)
         side_by_side = trainer.policy.works_in_batches and isinstance(engine, CompiledEngine)
         lanes = min(len(trainer.selection_cases), MOST_EVALUATION_LANES) if side_by_side else 1
         outcomes = play_cases(
@@ -110,6 +113,8 @@ class Recorder:
             "generators": _global_generators(),
         }
         checkpoint.write(self._folder.last)
+        if self._config.save_replay_buffer:
+            self._trainer.policy.save_replay_buffer(self._folder.path / "replay_buffer.pt")  # type: ignore[attr-defined]
 
 
 def _global_generators() -> dict[str, Any]:

@@ -6,6 +6,7 @@ import math
 import os
 from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 from filelock import FileLock, Timeout
 from torch.utils.tensorboard import SummaryWriter
@@ -52,6 +53,11 @@ class RunFolder:
 
     def metrics_bytes(self) -> int:
         return self.metrics.stat().st_size
+
+    def read_metrics(self, kind: str) -> list[dict[str, Any]]:
+        text = self.metrics.read_text() if self.metrics.exists() else ""
+        whole_lines = [json.loads(line) for line in text.splitlines(keepends=True) if line.endswith("\n")]
+        return [line for line in whole_lines if line["kind"] == kind]
 
     def log(self, kind: str, totals: Totals, values: dict[str, float]) -> None:
         assert self._board is not None

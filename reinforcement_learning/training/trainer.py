@@ -39,7 +39,9 @@ class Trainer:
         torch.set_num_threads(config.num_threads)
         self.sources = config.sources()
         self.selection_cases = (
-            selection_cases(self.sources, config.n_evaluation_episodes) if config.evaluations else []
+            selection_cases(config.evaluation_sources(), config.n_evaluation_episodes)
+            if config.evaluations
+            else []
         )
         self._create_policy()
         self._create_collector()
@@ -60,6 +62,12 @@ class Trainer:
         )
         if start and origin:
             start.load_into(self.policy, origin)
+        if (config.save_replay_buffer or config.restore_replay_buffer) and not hasattr(
+            self.policy, "save_replay_buffer"
+        ):
+            raise KitError(f"{config.policy} keeps no replay buffer to save or restore. Use --policy dddqn.")
+        if config.restore_replay_buffer and not resuming:
+            self.policy.load_replay_buffer(config.restore_replay_buffer)  # type: ignore[attr-defined]
         if start and resuming:
             if not (start.training and start.totals):
                 raise KitError(f"{origin} holds only weights. Start from them with --load-policy.")

@@ -1,0 +1,122 @@
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tyro
+
+from reinforcement_learning.cli.flags import parse
+from reinforcement_learning.errors import KitError
+from reinforcement_learning.observations.registry import describe_layout
+from reinforcement_learning.policies.onnx_policy import OnnxPolicy
+from reinforcement_learning.policies.resolve import SHIPPED, checkpoint_path, read_checkpoint
+from reinforcement_learning.railway.bridge import Mirror
+from reinforcement_learning.railway.env_files import EnvFile
+from reinforcement_learning.railway.episode import UNREACHABLE
+from reinforcement_learning.railway.scenario import unmodelled_features
+from reinforcement_learning.railway.selection import EpisodeChoice
+
+Facts = dict[str, Any]
+
+
+@dataclass(kw_only=True)
+class Options:
+    """Describe a checkpoint, an ONNX file, a run folder, an environment file or a set of them."""
+
+    path: tyro.conf.Positional[str]
+    trust_files: bool = False
+    """Load environment files even if they name classes that are not known to be harmless."""
+
+
+def main(arguments: list[str]) -> None:
+    options = parse(Options, "inspect", arguments)
+    for name, value in _facts(options.path, options.trust_files).items():
+        line = f"{name:<18}{value}"
+        print("".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in line))
+
+
+def _facts(name: str, trusted: bool) -> Facts:
+    path, suffix = Path(name), Path(name).suffix.lower()
+    if name in SHIPPED:
+        return _checkpoint_facts(checkpoint_path(name) or path)
+    if (path / "config.toml").is_file():
+        return _run_facts(path)
+    if suffix in (".pkl", ".mpk"):
+        return _environment_facts(EnvFile(path, trusted=trusted))
+    if suffix == ".onnx":
+        description = OnnxPolicy(path).description
+        return {
+            "Algorithm": f"{description['algorithm']}, as ONNX",
+            "Observation": describe_layout(description["observation"]),
+        }
+    if path.is_dir() or suffix in (".zip", ".csv", ".tsv"):
+        tests: dict[str, list[int]] = {}
+        for source in EpisodeChoice(envs=path, trust_files=trusted).sources():
+            tests.setdefault(f"{source.name} ", []).extend([source.train_count] * (source.fixed_levels or 1))
+        return {
+            test: f"{len(counts)} episodes, {min(counts)} to {max(counts)} trains"
+            for test, counts in tests.items()
+        }
+    return _checkpoint_facts(path)
+
+
+def _checkpoint_facts(path: Path) -> Facts:
+    checkpoint = read_checkpoint(path)
+    layout, totals = checkpoint.observation, checkpoint.totals
+    unnamed = f"not recorded; {layout['size']} values, {layout['actions']} actions"
+    return {
+        "Algorithm": checkpoint.algorithm,
+        "Observation": describe_layout(layout) if "name" in layout else unnamed,
+        "Weights": f"{sum(np.prod(np.shape(array), dtype=int) for array in checkpoint.weights.values()):,} numbers",
+        "Trained for": _training(totals) if totals else "not recorded",
+        "Can resume": "yes" if checkpoint.training else "no, but --load-policy starts from it",
+        "Settings": "",
+        **{f"  {name:<30}": value for name, value in checkpoint.config.items()},
+    }
+
+
+def _training(totals: Facts) -> str:
+    return f"{totals['seconds'] / 60:.1f} minutes, {totals['decisions']:,} decisions, {totals['episodes']:,} episodes"
+
+
+def _run_facts(path: Path) -> Facts:
+    from reinforcement_learning.training.run_folder import RunFolder  # It imports torch.
+
+    folder = RunFolder(path)
+    if not folder.last.exists():
+        raise KitError(f"{path} has not saved a checkpoint yet. Wait, or start it again with --resume.")
+    facts: Facts = {"Checkpoints": f"last.pt, best.pt, and {len(list(path.glob('checkpoints/*.pt')))} more"}
+    if evaluations := folder.read_metrics("evaluation"):
+        best = max(evaluations, key=lambda line: line["evaluation/scores_mean"])
+        facts["Best evaluation"] = (
+            f"score {best['evaluation/scores_mean']:.3f}, arrived {best['evaluation/completions_mean']:.0%}, "
+            f"after {_training(best)}"
+        )
+    return facts | _checkpoint_facts(folder.last)
+
+
+def _environment_facts(file: EnvFile) -> Facts:
+    env = file.open()
+    episode = Mirror(env).episode
+    trains = episode.trains
+    speeds = Counter(agent.speed_counter.max_speed for agent in env.agents)
+    disruptions = [
+        f"{'delays at stops' if d.at_stops_only else 'breakdowns'} every {1 / d.probability:,.0f} steps, "
+        f"lasting {d.shortest} to {d.longest}"
+        for d in episode.disruptions
+        if d.probability > 1e-12
+    ]
+    stranded = np.flatnonzero(episode.distances[trains["goal"], trains["start"]] == UNREACHABLE)
+    unmodelled = ", ".join(unmodelled_features(env))
+    return {
+        "Map": f"{env.width} wide, {env.height} high, {np.count_nonzero(env.rail.grid):,} cells of track",
+        "Level-free": f"{len(env.resource_map.level_free_positions)} crossings",
+        "Trains": len(trains),
+        "Speeds": ", ".join(f"{count} at {speed}" for speed, count in sorted(speeds.items(), reverse=True)),
+        "Stops": f"{len(episode.stops)}, at most {(trains['end_stop'] - trains['first_stop']).max()} a train",
+        "Step": f"{env._elapsed_steps} of {env._max_episode_steps}",
+        "Malfunctions": "; ".join(disruptions) or "none",
+        "Cannot arrive": ", ".join(f"train {handle}" for handle in stranded) or "none",
+        "Trains on": f"the stock environment, for {unmodelled}" if unmodelled else "the compiled simulator",
+    }

@@ -1,0 +1,42 @@
+from dataclasses import dataclass
+from pathlib import Path
+
+import tyro
+
+from reinforcement_learning.cli.flags import parse
+from reinforcement_learning.cli.policy_flags import PolicyFlags
+from reinforcement_learning.errors import KitError
+from reinforcement_learning.evaluation.recording import record
+from reinforcement_learning.evaluation.replay_clip import replay_clip
+from reinforcement_learning.evaluation.replay_page import replay_page
+from reinforcement_learning.policies.player import Player
+from reinforcement_learning.policies.resolve import resolve
+from reinforcement_learning.railway.selection import EvaluationChoice
+from reinforcement_learning.storage import atomic_writer, check_writable
+
+
+@dataclass(kw_only=True)
+class Options(PolicyFlags, EvaluationChoice):
+    """Play one episode in the stock environment, and write it as a page or a clip."""
+
+    policy: tyro.conf.Positional[str]
+    out: Path
+    """A file that ends in .html or .gif."""
+    episode: str | None = None
+    """Its name in an evaluation, such as Test_3/Level_2. By default the first of those chosen."""
+
+
+def main(arguments: list[str]) -> None:
+    options = parse(Options, "replay", arguments)
+    kind = options.out.suffix.lower()
+    if kind not in (".html", ".gif"):
+        raise KitError(f"Cannot tell what to write to {options.out}. End its name with .html or .gif.")
+    check_writable(options.out)
+    source, ticket = options.case_named(options.episode) if options.episode else options.cases()[0]
+    player = Player(*resolve(options.choice(options.policy)))
+    recording = record(player, source.open_env(ticket, options.reward_name), source.label(ticket))
+    content = replay_clip(recording) if kind == ".gif" else replay_page(recording, options.policy).encode()
+    with atomic_writer(options.out) as file:
+        file.write(content)
+    result = recording.result
+    print(f"Wrote {options.out}: {result.episode}, score {result.score:.3f}, arrived {result.arrived:.0%}.")

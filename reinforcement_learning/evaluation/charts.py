@@ -1,0 +1,48 @@
+"""The report's charts."""
+
+import base64
+import io
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import matplotlib
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+PALETTE = ("#2563c9", "#d9772b", "#12966f", "#8b4fd6", "#dc3a3a", "#0e9bb5", "#b8a016", "#647082")
+_STYLE = {
+    "text.parse_math": False,  # Names may hold dollar signs.
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.edgecolor": "#a3adba",
+    "axes.grid": True,
+    "axes.grid.axis": "y",
+    "grid.color": "#e2e6ec",
+    "font.size": 9,
+    "legend.frameon": False,
+    "svg.hashsalt": "flatland-kit",
+}
+
+
+@contextmanager
+def chart(x_label: str, y_label: str = "score") -> Iterator[Axes]:
+    with matplotlib.rc_context(_STYLE):  # type: ignore[arg-type]
+        axes = Figure(figsize=(10, 3.4), layout="constrained", facecolor="white").add_subplot()
+        axes.set(xlabel=x_label, ylabel=y_label)
+        yield axes
+
+
+def svg_of(axes: Axes) -> bytes:
+    axes.legend(loc="upper left", bbox_to_anchor=(1, 1))
+    figure, file = axes.get_figure(root=True), io.BytesIO()
+    assert figure is not None
+    figure.savefig(file, format="svg", metadata={"Date": None})
+    return file.getvalue()
+
+
+def data_url(axes: Axes) -> str:
+    return "data:image/svg+xml;base64," + base64.b64encode(svg_of(axes)).decode()
+
+
+def short(name: str) -> str:
+    return name if len(name) <= 32 else f"…{name[-31:]}"

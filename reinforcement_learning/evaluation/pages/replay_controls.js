@@ -1,0 +1,112 @@
+// Mouse, keys, and the passing of time.
+const SPEEDS = [2, 5, 15, 50, 150];
+let shown = null, lastFrame = null, frameIsDue = false;
+
+function draw(now) {
+  frameIsDue = false;
+  if (view.playing) {
+    view.time = Math.min(view.time + (now - (lastFrame ?? now)) / 1000 * byId("speed").value, data.lastStep);
+    view.playing = view.time < data.lastStep;
+    redraw();
+  }
+  lastFrame = view.playing ? now : null;
+  const step = Math.floor(view.time);
+  drawMap();
+  if (view.selected !== null) drawDiagram();
+  byId("play").textContent = view.playing ? "Pause" : "Play";
+  if (shown === `${step} ${view.selected}`) return;
+  shown = `${step} ${view.selected}`;
+  byId("scrub").value = step;
+  byId("clock").textContent = `step ${step} of ${data.lastStep}`;
+  showCounts(step);
+  showTrain(step);
+}
+
+function redraw() {
+  if (!frameIsDue) requestAnimationFrame(draw);
+  frameIsDue = true;
+}
+
+function seek(time) {
+  view.time = Math.min(Math.max(time, data.firstStep), data.lastStep);
+}
+
+function select(handle) {
+  view.selected = handle;
+  byId("pick").value = handle ?? "";
+  byId("diagram-box").hidden = handle === null;
+  if (handle !== null) prepareDiagram(data.trains[handle]);
+}
+
+function findSelected() {
+  if (view.selected === null) return;
+  const train = data.trains[view.selected], start = nodes[train.start];
+  [view.x, view.y] = poseOf(train, view.time) ?? [start.column + 0.5, start.row + 0.5];
+}
+
+function togglePlay() {
+  if (view.time >= data.lastStep) seek(0);
+  view.playing = !view.playing;
+  view.time = Math.floor(view.time);
+}
+
+function zoom(factor, [x, y] = [view.x, view.y]) {
+  const scale = Math.min(Math.max(view.scale * factor, 0.5), 120), kept = view.scale / scale;
+  [view.x, view.y, view.scale] = [x + (view.x - x) * kept, y + (view.y - y) * kept, scale];
+}
+
+function pan(right, down) {
+  [view.x, view.y] = [view.x + right / view.scale, view.y + down / view.scale];
+}
+
+const changeSpeed = (by) => byId("speed").selectedIndex = Math.min(Math.max(byId("speed").selectedIndex + by, 0), SPEEDS.length - 1);
+const cycle = (by) => select(((view.selected ?? (by > 0 ? -1 : 0)) + by + data.trains.length) % data.trains.length);
+const KEYS = {
+  " ": togglePlay,
+  arrowright: (event) => seek(Math.floor(view.time) + (event.shiftKey ? 10 : 1)),
+  arrowleft: (event) => seek(Math.floor(view.time) - (event.shiftKey ? 10 : 1)),
+  arrowup: () => changeSpeed(1), arrowdown: () => changeSpeed(-1),
+  home: () => seek(0), end: () => seek(Infinity),
+  "+": () => zoom(1.3), "=": () => zoom(1.3), "-": () => zoom(1 / 1.3), 0: fitMap,
+  w: () => pan(0, -60), a: () => pan(-60, 0), s: () => pan(0, 60), d: () => pan(60, 0),
+  n: () => cycle(1), p: () => cycle(-1), f: findSelected, escape: () => select(null),
+};
+
+function on(target, name, handler) {
+  target.addEventListener(name, (event) => { handler(event); redraw(); }, { passive: false });
+}
+
+on(window, "keydown", (event) => {
+  const action = KEYS[event.key.toLowerCase()];
+  if (!action || event.target === byId("pick") || event.ctrlKey || event.metaKey || event.altKey) return;
+  event.preventDefault();
+  action(event);
+});
+let dragged = 0;
+on(byId("map"), "pointerdown", (event) => { dragged = 0; event.target.setPointerCapture(event.pointerId); });
+on(byId("map"), "pointermove", (event) => {
+  if (!event.buttons) return;
+  dragged += Math.hypot(event.movementX, event.movementY);
+  pan(-event.movementX, -event.movementY);
+});
+on(byId("map"), "click", (event) => dragged < 4 && select(trainNear(mapPoint(event))));
+on(byId("map"), "wheel", (event) => { event.preventDefault(); zoom(Math.exp(-event.deltaY / 500), mapPoint(event)); });
+for (const name of ["pointerdown", "pointermove"]) on(byId("diagram"), name, (event) => event.buttons && seek(diagramTime(event)));
+on(byId("play"), "click", togglePlay);
+on(byId("fit"), "click", fitMap);
+on(byId("scrub"), "input", (event) => seek(+event.target.value));
+on(byId("pick"), "input", (event) => data.trains[event.target.value] && select(+event.target.value));
+new ResizeObserver(redraw).observe(byId("map"));
+
+byId("speed").append(...SPEEDS.map((speed) => new Option(`${speed} steps/s`, speed, false, speed === 15)));
+Object.assign(byId("scrub"), { min: data.firstStep, max: data.lastStep });
+listEvents((event) => {
+  view.playing = false;
+  seek(event.step);
+  select(event.handle);
+  findSelected();
+  view.scale = Math.max(view.scale, 14);
+  redraw();
+});
+fitMap();
+redraw();

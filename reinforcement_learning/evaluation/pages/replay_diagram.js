@@ -1,0 +1,78 @@
+// The time–distance diagram: the selected train's route upwards, time to the right.
+const MARGIN = { left: 58, right: 18, top: 30, bottom: 24 };
+let diagram = null;
+
+// Each stretch that another train runs along the route, as [step, index on the route] points.
+function meetings(train, from, until) {
+  const indexOf = new Map(train.route.map((node, index) => [nodes[node].resource, index])), runs = [];
+  data.trains.forEach((other, handle) => {
+    let run = null;
+    for (const visit of other === train ? [] : other.visits) {
+      const index = indexOf.get(nodes[visit.node].resource);
+      if (index === undefined || visit.leave < from || visit.enter > until) { run = null; continue; }
+      if (!run || Math.abs(index - run.points.at(-1)[1]) > 1) runs.push(run = { handle, points: [] });
+      run.points.push([visit.enter, index], [visit.leave - 1, index]);
+    }
+  });
+  return runs.filter((run) => run.points.length > 2 || run.points[1][0] > run.points[0][0] + 4);
+}
+
+function prepareDiagram(train) {
+  const start = Math.min(train.departs, train.visits[0]?.enter ?? Infinity);
+  const end = Math.min(Math.max(train.arrival ?? Infinity, train.due ?? 0), data.lastStep);
+  const from = Math.max(Math.min(start, end) - 10, data.firstStep), until = end + 10;
+  diagram = { from, until, runs: meetings(train, from, until) };
+}
+
+function diagramTime(event) {
+  const box = byId("diagram").getBoundingClientRect();
+  const share = (event.clientX - box.left - MARGIN.left) / (box.width - MARGIN.left - MARGIN.right);
+  return Math.round(diagram.from + share * (diagram.until - diagram.from));
+}
+
+function drawDiagram() {
+  const train = data.trains[view.selected], { from, until, runs } = diagram, top = Math.max(train.route.length - 1, 1);
+  const { context, width, height } = freshContext(byId("diagram"));
+  const x = (step) => MARGIN.left + (step - from) / (until - from) * (width - MARGIN.left - MARGIN.right);
+  const y = (index) => height - MARGIN.bottom - index / top * (height - MARGIN.top - MARGIN.bottom);
+  const line = (points, colour, thickness) => {
+    context.beginPath();
+    for (const [step, index] of points) context.lineTo(x(step), y(index));
+    Object.assign(context, { strokeStyle: colour, lineWidth: thickness });
+    context.stroke();
+  };
+  const label = (text, left, baseline, colour, textAlign) => {
+    Object.assign(context, { fillStyle: colour, textAlign });
+    context.fillText(text, left, baseline);
+    return context.measureText(text).width;
+  };
+
+  const spacing = [5, 10, 20, 50, 100, 200, 500, 1000].find((steps) => x(from + steps) - x(from) > 60) ?? 5000;
+  for (let step = Math.ceil(from / spacing) * spacing; step <= until; step += spacing) {
+    line([[step, 0], [step, top]], colours.line, 1);
+    label(step, x(step), height - 8, colours.soft, "center");
+  }
+  const stops = train.stops.map((stop, number) =>
+    [`stop ${number + 1}`, train.route.findIndex((node) => stop.nodes.includes(node)), stop.due]);
+  for (const [name, index, due] of [["origin", 0, null], ...stops, ["target", top, train.due]]) {
+    if (index < 0) continue;
+    line([[from, index], [until, index]], colours.line, 1);
+    label(name, MARGIN.left - 8, y(index) + 4, colours.soft, "right");
+    if (due !== null && due <= until) label("▼", x(due), y(index) - 1, colours.ink, "center");
+  }
+  let left = MARGIN.left;
+  const legend = [[`— train ${view.selected}`, colours.accent], ["— same way", colours.soft], ["— oncoming", "#d9772b"], ["▼ due", colours.ink]];
+  for (const [text, colour] of legend) left += 16 + label(text, left, 14, colour, "left");
+
+  context.beginPath();
+  context.rect(MARGIN.left, MARGIN.top - 4, width - MARGIN.left - MARGIN.right, height - MARGIN.top - MARGIN.bottom + 8);
+  context.clip();
+  for (const { handle, points } of runs) {
+    const colour = points.at(-1)[1] < points[0][1] ? "#d9772b" : colours.soft;
+    line(points, `${colour}aa`, 1.2);
+    if (runs.length <= 30) label(handle, Math.max(x(points[0][0]) - 3, MARGIN.left + 18), y(points[0][1]) + 4, colour, "right");
+  }
+  const own = train.visits.flatMap((visit, index) => [[visit.enter, index], [visit.leave - 1, index]]);
+  line(train.arrival === undefined ? own : [...own, [train.arrival, top]], colours.accent, 2.5);
+  line([[view.time, 0], [view.time, top]], colours.ink, 1);
+}

@@ -1,0 +1,112 @@
+"""Results as one HTML page."""
+
+from collections.abc import Callable
+from typing import Any
+
+import flatland
+import numpy as np
+
+from reinforcement_learning.evaluation.charts import PALETTE, chart, data_url, short
+from reinforcement_learning.evaluation.scoring import PolicyResult
+from reinforcement_learning.evaluation.summary import by_test, margin, summarise
+from reinforcement_learning.evaluation.templating import render
+from reinforcement_learning.railway.episode import PENALTY_NAMES
+
+WORST_SHOWN = 3
+
+
+def report_page(results: list[PolicyResult], rewards: str, replay_command: Callable[[str, str], str]) -> str:
+    """`replay_command` takes a policy's name and an episode's."""
+    policies = [_describe(result, replay_command) for result in results]
+    # Of a run's checkpoints, only the one that training chose goes into the comparisons.
+    compared = [policy for policy in policies if not policy["result"].is_snapshot]
+    for policy in policies:
+        policy["colour"] = PALETTE[compared.index(policy) % len(PALETTE)] if policy in compared else "#c9d0d9"
+    best = max(compared, key=lambda policy: policy["summary"]["score"])
+    return render(
+        "report.html",
+        episode_count=len(results[0].episodes),
+        flatland_version=flatland.__version__,
+        rewards=rewards,
+        policies=policies,
+        compared=compared,
+        best=best["name"],
+        differences=[paired_difference(p["result"], best["result"]) for p in compared if p is not best],
+        kinds={
+            kind: PALETTE[i] for i, kind in enumerate(PENALTY_NAMES) if any(p["lost"][kind] for p in compared)
+        },
+        most_lost=max(sum(policy["lost"].values()) for policy in compared) or 1,
+        test_chart=_test_chart(compared),
+        training_chart=_training_chart(policies),
+    )
+
+
+def _describe(result: PolicyResult, replay_command: Callable[[str, str], str]) -> dict[str, Any]:
+    worst = sorted(result.episodes, key=lambda episode: episode.score)[:WORST_SHOWN]
+    return {
+        "name": result.name,
+        "result": result,
+        "summary": summarise(result.episodes),
+        "tests": {test: summarise(episodes) for test, episodes in by_test(result.episodes).items()},
+        "lost": {kind: np.mean([e.penalties[kind] for e in result.episodes]) for kind in PENALTY_NAMES},
+        "worst": [(episode, replay_command(result.name, episode.episode)) for episode in worst],
+    }
+
+
+def paired_difference(result: PolicyResult, reference: PolicyResult) -> dict[str, Any]:
+    gains = [one.score - other.score for one, other in zip(result.episodes, reference.episodes, strict=True)]
+    mean, half_width = float(np.mean(gains)), margin(gains, [episode.test for episode in result.episodes])
+    return {
+        "name": result.name,
+        "mean": mean,
+        "margin": half_width,
+        "clear": half_width is not None and abs(mean) > half_width,
+        "better": sum(gain > 0 for gain in gains),
+        "equal": gains.count(0),
+        "worse": sum(gain < 0 for gain in gains),
+    }
+
+
+def _test_chart(policies: list[dict[str, Any]]) -> str:
+    with chart("") as axes:
+        for index, policy in enumerate(policies):
+            tests = policy["tests"].values()
+            places = np.arange(len(tests)) + 0.5 * ((index + 0.5) / len(policies) - 0.5)
+            scores, margins = [test["score"] for test in tests], [test["score_margin"] or 0 for test in tests]
+            axes.errorbar(
+                places,
+                scores,
+                margins,
+                fmt="o",
+                ms=5,
+                lw=1,
+                color=policy["colour"],
+                label=short(policy["name"]),
+            )
+        names = [short(name) for name in policies[0]["tests"]]
+        axes.set_xticks(range(len(names)), names, rotation=35 * (len(names) > 10))
+        axes.set(
+            xlim=(-0.5, len(names) - 0.5),
+            ylim=(max(axes.get_ylim()[0], -0.02), min(axes.get_ylim()[1], 1.02)),
+        )
+        return data_url(axes)
+
+
+def _training_chart(policies: list[dict[str, Any]]) -> str | None:
+    chosen = [policy for policy in policies if policy["result"].run and not policy["result"].is_snapshot]
+    if not chosen:
+        return None
+    with chart("minutes of training") as axes:
+        for best in chosen:
+            points = sorted(
+                (p["result"].training_seconds / 60, p["summary"]["score"], p["summary"]["score_margin"] or 0)
+                for p in policies
+                if p["result"].run == best["result"].run
+            )
+            minutes, scores, margins = np.array(points).T
+            axes.plot(minutes, scores, "o-", ms=4, color=best["colour"], label=short(best["result"].run))
+            axes.fill_between(
+                minutes, scores - margins, scores + margins, color=best["colour"], alpha=0.12, lw=0
+            )
+        axes.set_xlim(left=0)
+        return data_url(axes)

@@ -1,0 +1,45 @@
+import os
+
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+for display in ("DISPLAY", "WAYLAND_DISPLAY"):  # Everything must work without a screen.
+    os.environ.pop(display, None)
+
+import pytest  # noqa: E402
+
+from reinforcement_learning.cli.main import main  # noqa: E402
+from tests.helpers import SMALL_RUN  # noqa: E402
+
+
+@pytest.fixture
+def kit(capsys):
+    """Runs a command in this process, and returns what it printed."""
+
+    def run(*arguments):
+        capsys.readouterr()
+        main([str(argument) for argument in arguments])
+        printed = capsys.readouterr()
+        return printed.out + printed.err
+
+    return run
+
+
+@pytest.fixture
+def refusal():
+    """Runs a command that must fail, and returns its one line."""
+
+    def run(*arguments):
+        with pytest.raises(SystemExit) as stop:
+            main([str(argument) for argument in arguments])
+        assert isinstance(stop.value.code, str), "exits non-zero, with a message"
+        assert "\n" not in stop.value.code
+        return stop.value.code
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def trained_run(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("trained") / "run"
+    options = ("--decisions", 30_000, "--rollout-size", 1024, "--checkpoint-seconds", 0.3, "--evaluations", 2)
+    main([str(word) for word in ("train", *SMALL_RUN, *options, "--out", folder)])
+    return folder

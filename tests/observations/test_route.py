@@ -1,0 +1,186 @@
+import numpy as np
+import pytest
+
+from reinforcement_learning import KitError, RouteObservation, TreeObservation
+from reinforcement_learning.observations import route_features as features
+from reinforcement_learning.observations.route_memory import BEST, HOLD, OTHER
+from reinforcement_learning.policies.sampling import sample
+from reinforcement_learning.railway.bridge import Mirror
+from reinforcement_learning.railway.compiled import CompiledList
+from reinforcement_learning.railway.deadlocks import mark_deadlocks
+from reinforcement_learning.railway.episode import COLLISION, DONE, copy_episode
+from reinforcement_learning.railway.simulator import apply_actions
+from tests.helpers import (
+    EAST,
+    LINE,
+    LOOP,
+    WEST,
+    crowded_loop,
+    drawn_env,
+    generate_env,
+    grid_of,
+    train,
+    varied_env,
+)
+
+SIDING = grid_of([(0, 0), (0, 15)], [(0, 3), (0, 4), (1, 4), (1, 8), (0, 8), (0, 9)], shape=(2, 16))
+
+
+def drive(env, choose):
+    """Yields each decision as (handle, cell, observation, mask), through flatland-rl's own interface."""
+    builder = env.obs_builder = RouteObservation()
+    builder.reset(env)
+    observations = builder.get_many(env.get_agent_handles())
+    while not env.dones["__all__"]:
+        choices = {}
+        for handle in builder.deciding:
+            place = env.agents[handle].current_configuration
+            yield handle, place and place[0], observations[handle], builder.masks[handle]
+            choices[handle] = choose(observations[handle], builder.masks[handle])
+        observations = env.step(builder.env_actions(choices))[0]
+
+
+def first_legal(_, mask):
+    return int(mask.argmax())
+
+
+@pytest.mark.parametrize("builder_class", [RouteObservation, TreeObservation])
+@pytest.mark.parametrize("seed", range(8))
+def test_both_engines_give_the_same_values(builder_class, seed):
+    env, random = varied_env(seed), np.random.default_rng(seed)
+    on_stock, on_twin, episodes = builder_class(), builder_class(), CompiledList()
+    twin = copy_episode(Mirror(env).episode)
+    episodes.put(0, twin)
+    on_twin.open(episodes, 1, len(env.agents))
+    on_twin.start(0, seed=0)
+    asked = 0
+    while not env.dones["__all__"]:
+        on_stock.follow(env)
+        expected, found = on_stock.observe(), on_twin.observe()
+        for ours, theirs in zip(found[:3], expected[:3], strict=True):
+            np.testing.assert_array_equal(ours, theirs)
+        assert (np.abs(found.observation) <= 1).all()
+        choices = sample(found.mask * [4, *[1] * (on_twin.action_count - 1)], random)
+        asked += len(choices)
+        on_stock.command(expected.slot, choices)
+        on_twin.command(found.slot, choices)
+        env.step(on_stock.commanded_actions())
+        for record, agent in zip(twin.trains, env.agents, strict=True):
+            if agent.state_machine.st_signals.in_malfunction:
+                record.malfunction = agent.malfunction_handler.malfunction_down_counter + 1
+        apply_actions(twin)
+        mark_deadlocks(twin)
+    assert asked > 0
+
+
+@pytest.mark.parametrize("builder_class", [RouteObservation, TreeObservation])
+def test_values_are_finite_and_of_one_shape_off_the_map_and_after_arrival(builder_class):
+    builder = builder_class()
+    env = drawn_env(
+        LINE,
+        [train((0, 1), EAST, (0, 3)), train((0, 5), EAST, (0, 9), departs=9)],
+        obs_builder_object=builder,
+    )
+    while not env.dones["__all__"]:
+        for vector in env.step({0: 2, 1: 2})[0].values():
+            assert vector.shape == (builder.size,)
+            assert np.isfinite(vector).all()
+
+
+def test_a_train_is_asked_only_at_departure_and_around_switches():
+    env = drawn_env(SIDING, [train((0, 1), EAST, (0, 14), speed=0.5)])
+    decisions = list(drive(env, first_legal))
+    assert [cell for _, cell, _, _ in decisions] == [None, (0, 3), (0, 4), (0, 7)]
+    assert [bool(mask[OTHER]) for *_, mask in decisions] == [False, False, True, False]
+    assert env.agents[0].state == DONE
+
+
+def test_a_hold_lasts_eight_steps_off_the_map_and_four_on_it():
+    env = drawn_env(SIDING, [train((0, 3), EAST, (0, 14))], step_limit=20)
+    answers = iter([HOLD, BEST, HOLD, HOLD, HOLD])
+    assert [env._elapsed_steps for _ in drive(env, lambda *_: next(answers))] == [1, 9, 10, 14, 18]
+
+
+def test_a_certain_head_on_is_masked_and_the_siding_taken():
+    env = drawn_env(SIDING, [train((0, 3), EAST, (0, 14)), train((0, 7), WEST, (0, 1), speed=0.25)])
+    at_switch = next(
+        mask for handle, cell, _, mask in drive(env, first_legal) if (handle, cell) == (0, (0, 4))
+    )
+    assert at_switch[:HOLD].sum() == 1
+    list(drive(env, first_legal))
+    assert [agent.state for agent in env.agents] == [DONE, DONE]
+
+
+def test_two_trains_do_not_enter_one_track_from_both_ends_in_the_same_step():
+    env = drawn_env(LINE, [train((0, 1), EAST, (0, 9)), train((0, 10), WEST, (0, 2))])
+    list(drive(env, first_legal))
+    assert [agent.state for agent in env.agents] == [DONE, DONE]
+
+
+def test_trains_that_share_a_start_cell_depart_exactly_when_they_are_asked():
+    env = drawn_env(LINE, [train((0, 1), EAST, (0, 9), speed=0.25), train((0, 1), EAST, (0, 9))])
+    env.agents[0].malfunction_handler.malfunction_down_counter = 3
+    asked = [(env._elapsed_steps, handle) for handle, *_ in drive(env, first_legal)]
+    assert asked == [(1, 1), (3, 0)]
+    assert [agent.arrival_time for agent in env.agents] == [4 + 8 * 4, 2 + 8]
+
+
+def test_it_routes_by_way_of_a_stop_and_lets_the_policy_decide_there():
+    def halt_while_due(observation, mask):
+        return (
+            HOLD
+            if observation[features.STOP_UNSERVED] or observation[features.STOP_WAIT]
+            else first_legal(0, mask)
+        )
+
+    env = drawn_env(
+        SIDING, [train((0, 1), EAST, (0, 14), stops=[([((1, 6), EAST)], 10, 17)])], rewards="ecml2026"
+    )
+    assert (1, 6) in [cell for _, cell, _, _ in drive(env, halt_while_due)]
+    assert env.rewards.departures[0][(1, 6), EAST] == [17]
+    assert not any(env.rewards_dict[0].values())
+
+
+def test_it_brakes_by_itself_where_a_collision_is_charged():
+    for seed in range(30):
+        env = crowded_loop(seed, rewards="ecml2026", breakdowns=(0.03, 1, 9))
+        mirror, builder = Mirror(env), RouteObservation()
+        while not env.dones["__all__"]:
+            builder.follow(env)
+            decisions = builder.observe()
+            builder.command(decisions.slot, decisions.mask.argmax(axis=1))
+            mirror.step(builder.commanded_actions())
+        assert not mirror.episode.penalties[:, COLLISION].any(), f"seed {seed}"
+
+
+def test_it_sees_that_taking_the_last_free_track_shuts_the_oncoming_train_in():
+    trains = [
+        train((1, 3), EAST, (1, 12)),
+        train((0, 6), EAST, (1, 12), 0.1),
+        train((1, 12), WEST, (1, 1), 0.1),
+    ]
+    env = drawn_env(LOOP, trains)
+    at_switch = next(
+        seen for handle, cell, seen, _ in drive(env, first_legal) if (handle, cell) == (0, (1, 4))
+    )
+    assert sorted(at_switch[features.TRAIN_SIZE + features.WE_SHUT_THEM_IN :: features.BRANCH_SIZE]) == [0, 1]
+
+
+def test_one_builder_gives_a_second_map_what_a_fresh_one_would():
+    used = RouteObservation()
+    first = generate_env(seed=1, obs_builder_object=used)
+    for _ in range(60):
+        first.step(used.env_actions(dict.fromkeys(used.deciding, BEST)))
+    histories = []
+    for builder in (used, RouteObservation()):
+        env = generate_env(seed=2, obs_builder_object=builder)
+        steps = [env.step(builder.env_actions(dict.fromkeys(builder.deciding, BEST)))[0] for _ in range(60)]
+        histories.append([list(observations.values()) for observations in steps])
+    np.testing.assert_array_equal(*histories)
+
+
+def test_an_action_outside_the_layout_is_an_error():
+    builder = RouteObservation()
+    drawn_env(LINE, [train((0, 1), EAST, (0, 9))], obs_builder_object=builder)
+    with pytest.raises(KitError, match="action 7"):
+        builder.env_actions({0: 7})

@@ -1,0 +1,123 @@
+import importlib.util
+import json
+import os
+import re
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+from reinforcement_learning.policies.onnx_policy import OnnxPolicy
+from reinforcement_learning.policies.resolve import PolicyChoice, resolve
+from tests.helpers import SMALL_RUN, data_path, generate_env, require, run_kit, save_env
+from tests.policies.variants import flags_of
+
+PLAY = """
+import sys
+import submission, reinforcement_learning
+from flatland.envs.persistence import RailEnvPersister
+assert reinforcement_learning.__file__.startswith(str(submission.HERE))
+policy = submission.SubmissionPolicy()
+env, _ = RailEnvPersister.load_new(sys.argv[1], obs_builder=submission.SubmissionObservation())
+while not env.dones["__all__"]:
+    env.step(policy.act_many(env.get_agent_handles(), observations=[env]))
+print(sum(agent.state == 6 for agent in env.agents) / len(env.agents), "torch" in sys.modules)
+"""
+
+
+def play_bundle(bundle, env_file):
+    """The share that arrived, and whether torch was imported. Uncompiled, as a copy has no cached kernels."""
+    variables = {**os.environ, "PYTHONPATH": "", "NUMBA_DISABLE_JIT": "1"}
+    done = subprocess.run(
+        [sys.executable, "-c", PLAY, env_file], cwd=bundle, env=variables, capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stderr
+    arrived, torch_was_imported = done.stdout.split()
+    return float(arrived), torch_was_imported == "True"
+
+
+@pytest.fixture
+def env_file(tmp_path):
+    return save_env(generate_env(seed=3), tmp_path / "env.pkl")
+
+
+def arrived_in_evaluate(kit, policy, env_file):
+    kit("evaluate", policy, "--envs", env_file, "--json", env_file.with_suffix(".json"))
+    return json.loads(env_file.with_suffix(".json").read_text())["policies"][0]["arrived"]
+
+
+def test_a_planner_bundle_needs_no_torch(kit, refusal, tmp_path, env_file):
+    kit("bundle", "planner", "--plan-rounds", 5, "--repair-rounds", 1, "--out", tmp_path / "bundle")
+    assert play_bundle(tmp_path / "bundle", env_file) == (1.0, False)
+    dockerfile, requirements = (
+        (tmp_path / "bundle" / name).read_text() for name in ("Dockerfile", "requirements.txt")
+    )
+    assert "torch" not in dockerfile + requirements
+    assert all(re.fullmatch(r"[\w-]+==[\d.]+", line) for line in requirements.split())
+    assert "ENV POLICY=submission.SubmissionPolicy" in dockerfile
+    assert "not empty" in refusal("bundle", "planner", "--out", tmp_path / "bundle")
+
+
+def test_a_checkpoint_bundle_plays_as_the_checkpoint_does(kit, tmp_path, env_file):
+    kit("bundle", "ppo", "--out", tmp_path / "bundle")
+    assert play_bundle(tmp_path / "bundle", env_file) == (arrived_in_evaluate(kit, "ppo", env_file), True)
+    assert "whl/cpu torch==" in (tmp_path / "bundle" / "Dockerfile").read_text()
+
+
+def test_a_users_class_is_bundled_with_the_modules_and_packages_that_it_imports(tmp_path, env_file):
+    home = tmp_path / "home"
+    (home / "team").mkdir(parents=True)
+    (home / "team" / "__init__.py").write_text("")
+    (home / "utils.py").write_text("import rich\nGO = 0\n")
+    (home / "team" / "driver.py").write_text(
+        "import utils\nfrom reinforcement_learning import Policy\n\n"
+        "class Eager(Policy):\n    def act(self, handle, state, eps=0.0):\n        return utils.GO\n"
+    )
+    assert run_kit("bundle", "team.driver:Eager", "--out", tmp_path / "bundle", cwd=home).returncode == 0
+    assert play_bundle(tmp_path / "bundle", env_file)[0] > 0
+    assert "rich==" in (tmp_path / "bundle" / "requirements.txt").read_text()
+
+
+@pytest.fixture
+def needs_onnx():
+    require(all(map(importlib.util.find_spec, ("onnxscript", "onnxruntime"))), "needs the extra: onnx")
+
+
+@pytest.mark.parametrize("variant", ["ppo", "ppg-detach-ewma-recurrent", "dmc", "dddqn"])
+def test_onnx_outputs_match_torchs_at_any_batch_size(kit, tmp_path, needs_onnx, variant):
+    kit("train", *SMALL_RUN, *flags_of(variant), "--decisions", 5000, "--evaluations", 0, "--out", tmp_path)
+    kit("export", tmp_path / "last.pt", "--onnx", tmp_path / "policy.onnx")
+    (learner, builder), exported = (
+        resolve(PolicyChoice(str(tmp_path / "last.pt"))),
+        OnnxPolicy(tmp_path / "policy.onnx"),
+    )
+    random, recurrent_size = np.random.default_rng(0), exported.description["recurrent_size"]
+    for rows in (1, 2, 37):
+        observation, hidden = (
+            random.uniform(-0.5, 0.5, (rows, size)).astype(np.float32)
+            for size in (builder.size, recurrent_size)
+        )
+        expected = learner._outputs(observation, *[hidden][:recurrent_size])
+        for ours, theirs in zip(exported.outputs(observation, hidden), expected, strict=True):
+            np.testing.assert_allclose(ours, theirs, atol=1e-5, rtol=0)
+
+
+def test_an_onnx_bundle_plays_as_the_checkpoint_does_without_torch(
+    kit, refusal, tmp_path, env_file, needs_onnx
+):
+    kit("export", "ppo", "--onnx", tmp_path / "ppo.onnx")
+    kit("bundle", tmp_path / "ppo.onnx", "--out", tmp_path / "bundle")
+    assert play_bundle(tmp_path / "bundle", env_file) == (arrived_in_evaluate(kit, "ppo", env_file), False)
+    assert "torch" not in (tmp_path / "bundle" / "requirements.txt").read_text()
+    assert "cannot be exported" in refusal("export", "random", "--onnx", tmp_path / "random.onnx")
+
+
+@pytest.mark.installs
+def test_a_planner_bundle_passes_its_check_on_flatland_4_2_6(kit, tmp_path):
+    file = data_path("ecml2026/level_0_scenario_1.pkl")
+    options = ("--flatland", "4.2.6", "--check", "--rewards", "ecml2026", "--envs", file)
+    printed = kit("bundle", "planner", "--out", tmp_path / "bundle", *options)
+    assert "flatland-rl==4.2.6" in (tmp_path / "bundle" / "requirements.txt").read_text()
+    # Its 16 stops cost 50 each to skip, and 250 each to serve.
+    assert 0.6 < float(re.search(r"score (\S+), arrived", printed)[1]) < 0.75

@@ -1,0 +1,23 @@
+"""Run under torchrun: trains some variants, and has every rank write down where it ended."""
+
+import sys
+from pathlib import Path
+
+import torch
+
+from reinforcement_learning.cli.train import read_settings
+from reinforcement_learning.policies import ranks
+from reinforcement_learning.training import torchrun
+from reinforcement_learning.training.trainer import Trainer
+from tests.helpers import SMALL_RUN
+from tests.policies.variants import flags_of
+
+folder, variants = Path(sys.argv[1]), sys.argv[2:]
+common = [*SMALL_RUN, "--decisions", 12_000, "--evaluations", 1]
+settings = {v: read_settings([*map(str, common + flags_of(v)), "--out", str(folder / v)]) for v in variants}
+with torchrun.joined():
+    for variant in variants:
+        trainer = Trainer(*settings[variant])
+        trainer.run()
+        ending = {"weights": trainer.policy.weights(), "loss": trainer.policy.loss}
+        torch.save(ending, folder / f"{variant}-{ranks.own()}.pt")

@@ -1,0 +1,151 @@
+import importlib.util
+import os
+import signal
+import subprocess
+import sys
+from contextlib import contextmanager
+
+import psutil
+import pytest
+import torch
+
+from reinforcement_learning.policies.checkpoint import Checkpoint
+from tests.helpers import (
+    ROOT,
+    SMALL_RUN,
+    child_environment,
+    free_port,
+    generate_env,
+    kit_command,
+    metrics_of,
+    require,
+    save_env,
+    wait_until,
+)
+from tests.policies.variants import flags_of
+
+
+@contextmanager
+def endless_training(folder, *options):
+    command = kit_command("train", *SMALL_RUN, "--minutes", 30, "--evaluations", 0, "--out", folder, *options)
+    process = psutil.Popen(command, env=child_environment())
+    try:
+        wait_until(lambda: metrics_of(folder) or process.poll() is not None)
+        assert process.poll() is None
+        yield process
+    finally:
+        for member in [*process.children(recursive=True), process] if process.poll() is None else ():
+            member.kill()
+
+
+def workers_of(process, sign):
+    return [
+        child
+        for child in process.children(recursive=True)
+        if is_alive(child) and sign in " ".join(child.cmdline())
+    ]
+
+
+def is_alive(process):
+    try:
+        return process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
+
+
+def total(folder, tag):
+    return sum(line[tag] for line in metrics_of(folder))
+
+
+@pytest.mark.parametrize("variant", ["ppg-detach-ewma-recurrent", "dmc", "dddqn-n-step"])
+def test_every_kind_of_learner_trains_and_resumes_with_workers(kit, tmp_path, variant):
+    kit(
+        "train",
+        *SMALL_RUN,
+        *flags_of(variant),
+        "--workers",
+        1,
+        "--decisions",
+        12_000,
+        "--evaluations",
+        1,
+        "--out",
+        tmp_path,
+    )
+    before = Checkpoint.read(tmp_path / "last.pt")
+    kit("train", "--resume", tmp_path, "--decisions", 20_000)
+    after = Checkpoint.read(tmp_path / "last.pt")
+    assert after.totals["decisions"] >= 20_000 > before.totals["decisions"]
+    assert any(not torch.equal(after.weights[name], tensor) for name, tensor in before.weights.items())
+
+
+@pytest.mark.parametrize(
+    ("options", "sign"), [((), "spawn_main"), (("--ray", "local"), "_RemoteWorker")], ids=["local", "ray"]
+)
+def test_a_killed_worker_is_replaced_and_a_killed_learner_leaves_nobody(tmp_path, options, sign):
+    require(not options or importlib.util.find_spec("ray"), "needs the extra: ray")
+    with endless_training(tmp_path, *flags_of("ppo"), "--workers", 2, *options) as learner:
+        listening = [
+            c.laddr.ip
+            for p in learner.children(recursive=True)
+            for c in p.net_connections()
+            if c.status == "LISTEN"
+        ]
+        assert all(address.endswith(("127.0.0.1", "::1")) for address in listening)
+        assert not workers_of(learner, "dashboard/dashboard.py"), "it would ask cloud metadata addresses"
+        workers_of(learner, sign)[0].kill()
+        wait_until(lambda: total(tmp_path, "workers/restarts") == 1)
+        lines = len(metrics_of(tmp_path))
+        wait_until(lambda: len(metrics_of(tmp_path)) > lines)
+        assert len(workers_of(learner, sign)) == 2
+        family = learner.children(recursive=True)
+        learner.kill()
+        learner.wait()
+        wait_until(lambda: not any(map(is_alive, family)), seconds=90)
+
+
+def test_learning_goes_on_without_a_straggler_whose_stale_data_is_dropped(tmp_path):
+    with endless_training(tmp_path, *flags_of("ppo"), "--workers", 2, "--stragglers", 1) as learner:
+        straggler, lines = workers_of(learner, "spawn_main")[0], len(metrics_of(tmp_path))
+        straggler.send_signal(signal.SIGSTOP)
+        wait_until(lambda: len(metrics_of(tmp_path)) > lines + 2)
+        assert metrics_of(tmp_path)[-1]["workers/dropped_transitions"] == 0
+        dropped = total(tmp_path, "workers/dropped_transitions")
+        straggler.send_signal(signal.SIGCONT)
+        wait_until(lambda: total(tmp_path, "workers/dropped_transitions") > dropped)
+
+
+def test_a_source_takes_its_file_along_to_a_worker(tmp_path):
+    import pickle
+
+    from reinforcement_learning.railway.selection import EpisodeChoice
+    from reinforcement_learning.railway.sources import Purpose, Ticket
+
+    file = save_env(generate_env(seed=1), tmp_path / "env.pkl")
+    sent = pickle.dumps(EpisodeChoice(envs=file).sources())
+    file.unlink()
+    assert len(pickle.loads(sent)[0].draw_episode(Ticket(Purpose.TRAINING, 0), "default").trains) == 7
+
+
+def test_two_ranks_end_with_equal_weights_and_one_writes(tmp_path):
+    variants = ["ppg-detach-ewma-recurrent", "ppo-critic-free", "dmc", "dddqn-prioritised"]
+    launch = [
+        sys.executable,
+        "-m",
+        "torch.distributed.run",
+        "--nproc-per-node",
+        "2",
+        "--master-addr",
+        "127.0.0.1",
+    ]
+    launch += ["--master-port", str(free_port()), str(ROOT / "tests" / "training" / "rank_script.py")]
+    loopback = "lo0" if sys.platform == "darwin" else "lo"
+    subprocess.run(
+        [*launch, tmp_path, *variants], env=child_environment(GLOO_SOCKET_IFNAME=loopback), check=True
+    )
+    for variant in variants:
+        first, second = (torch.load(tmp_path / f"{variant}-{rank}.pt") for rank in range(2))
+        torch.testing.assert_close(first["weights"], second["weights"], rtol=0, atol=0)
+        torch.testing.assert_close(first["weights"], Checkpoint.read(tmp_path / variant / "last.pt").weights)
+        assert first["loss"] != second["loss"], "they learned, and from different episodes"
+        assert len([name for name in os.listdir(tmp_path / variant) if name.startswith("events")]) == 1

@@ -1,0 +1,295 @@
+import json
+import runpy
+import shutil
+import signal
+import subprocess
+import time
+
+import numpy as np
+import pytest
+import torch
+from flatland.envs.malfunction_effects_generators import ConditionalMalfunctionEffectsGenerator
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+from reinforcement_learning.policies.checkpoint import Checkpoint
+from reinforcement_learning.training.collector import Collector
+from tests.helpers import (
+    EXAMPLES,
+    SMALL_RUN,
+    child_environment,
+    generate_env,
+    kit_command,
+    metrics_of,
+    save_env,
+    wait_until,
+)
+from tests.policies.variants import VARIANTS, flags_of
+
+USER = "tests.training.user_classes"
+
+
+def weights_in(folder):
+    return Checkpoint.read(folder / "last.pt").weights
+
+
+def assert_same_weights(one, other):
+    torch.testing.assert_close(weights_in(one), weights_in(other), rtol=0, atol=0)
+
+
+def test_a_run_folder_holds_what_the_docs_promise(trained_run):
+    assert list((trained_run / "checkpoints").glob("*.pt"))
+    assert torch.load(trained_run / "last.pt", weights_only=True)["format_version"] == 1
+    assert Checkpoint.read(trained_run / "best.pt").training is None
+    last = metrics_of(trained_run)[-1]
+    assert last["train_steps"] > last["decisions"] >= 30_000 > last["episodes"] > 0
+    tags = set(EventAccumulator(str(trained_run)).Reload().Tags()["scalars"])
+    training = "score completion nb_steps epsilon loss deadlocked raw_reward shaped_reward kl clip_fraction explained_variance"
+    assert {f"training/{name}" for name in training.split()} <= tags
+    assert {"evaluation/scores_std", "evaluation/completions_max", "penalties/late", "actions/hold"} <= tags
+    assert {"timer/learn", "timer/step", "throughput/train_steps"} <= tags
+
+
+def test_training_improves_the_score_and_ends_with_a_table(kit, tmp_path):
+    options = ("--decisions", 120_000, "--rollout-size", 2048, "--batch-size", 256, "--evaluations", 1)
+    printed = kit("train", *SMALL_RUN, *options, "--final-levels", 2, "--out", tmp_path)
+    scores = {name: float(line.split("±")[0].split()[-1]) for line in printed.splitlines() if "±" in line
+              for name in ("All", "shortest-path", "random") if name in line}  # fmt: skip
+    assert len(scores) == 3
+    assert scores["All"] > scores["random"] + 0.2
+
+
+class Crash(Exception):
+    pass
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        *map(flags_of, VARIANTS),
+        [*flags_of("dddqn"), "--observation", "tree", "--max-depth", 1, "--curriculum", 0.8],
+    ],
+    ids=[*VARIANTS, "tree"],
+)
+def test_a_crashed_run_resumes_bit_for_bit(kit, tmp_path, monkeypatch, options):
+    command = (
+        "train",
+        *SMALL_RUN,
+        *options,
+        "--decisions",
+        7000,
+        "--evaluations",
+        2,
+        "--keep-checkpoints",
+        False,
+    )
+    kit(*command, "--out", tmp_path / "whole")
+    collect, crashes, done = Collector.collect, [5200, 2500], [0]
+
+    def collect_until_crash(self, totals, *arguments):
+        if crashes and done[0] > crashes[-1]:
+            crashes.pop()
+            raise Crash
+        collect(self, totals, *arguments)
+        done[0] += totals.decisions
+
+    monkeypatch.setattr(Collector, "collect", collect_until_crash)
+    with pytest.raises(Crash):
+        kit(*command, "--checkpoint-seconds", 0.05, "--out", tmp_path / "broken")
+    assert 0 < Checkpoint.read(tmp_path / "broken" / "last.pt").totals["decisions"] < 7000
+    with pytest.raises(Crash):
+        kit("train", "--resume", tmp_path / "broken")
+    kit("train", "--resume", tmp_path / "broken")
+    assert_same_weights(tmp_path / "whole", tmp_path / "broken")
+    scores = [[(line["decisions"], line["evaluation/scores_mean"]) for line in metrics_of(tmp_path / name, "evaluation")]
+              for name in ("whole", "broken")]  # fmt: skip
+    assert scores[0] == scores[1]
+
+
+@pytest.mark.parametrize("variant", ["ppo", "dddqn"])
+def test_a_run_killed_at_any_moment_resumes_bit_for_bit(kit, tmp_path, variant):
+    command = ("train", *SMALL_RUN, *flags_of(variant), "--decisions", 40_000, "--evaluations", 3)
+    kit(*command, "--out", tmp_path / "whole")
+    folder, random = tmp_path / "killed", np.random.default_rng(0)
+    arguments = [*command, "--checkpoint-seconds", 0.05, "--out", folder]
+    for attempt in range(3):
+        started = time.time()
+        process = subprocess.Popen(kit_command(*arguments), env=child_environment())
+        watched = folder / ("last.pt" if attempt else "config.toml")  # The first kill comes before any save.
+        wait_until(lambda: watched.exists() and watched.stat().st_mtime > started)  # noqa: B023
+        time.sleep(attempt * random.uniform(0, 0.2))
+        process.kill()
+        assert process.wait() == -signal.SIGKILL
+        arguments = ["train", "--resume", folder]
+    kit(*arguments)
+    assert_same_weights(tmp_path / "whole", folder)
+    counts = [line["decisions"] for line in metrics_of(folder)]
+    assert counts == sorted(set(counts))
+
+
+def test_another_seed_gives_other_weights(kit, tmp_path):
+    for seed in (0, 1):
+        kit(
+            "train",
+            *SMALL_RUN,
+            *flags_of("ppo"),
+            "--decisions",
+            2000,
+            "--seed",
+            seed,
+            "--out",
+            tmp_path / str(seed),
+        )
+    with pytest.raises(AssertionError):
+        assert_same_weights(tmp_path / "0", tmp_path / "1")
+
+
+def test_ctrl_c_saves_and_exits_cleanly_and_a_second_process_is_kept_out(tmp_path, refusal):
+    command = kit_command("train", *SMALL_RUN, "--minutes", 30, "--checkpoint-seconds", 0, "--out", tmp_path)
+    process = subprocess.Popen(
+        command, env=child_environment(), stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
+    )
+    try:
+        wait_until(lambda: metrics_of(tmp_path))
+        assert not (tmp_path / "last.pt").exists()
+        assert "Another process" in refusal("train", "--resume", tmp_path)
+    finally:
+        process.send_signal(signal.SIGINT)
+        printed = process.communicate()[0]
+    assert process.returncode == 0
+    assert "--resume" in printed
+    assert "Traceback" not in printed
+    assert Checkpoint.read(tmp_path / "last.pt").totals["decisions"] == metrics_of(tmp_path)[-1]["decisions"]
+
+
+def test_a_finished_run_goes_on_with_a_larger_budget_but_no_other_change(kit, refusal, trained_run, tmp_path):
+    folder = shutil.copytree(trained_run, tmp_path / "run")
+    assert "--learning-rate cannot change" in refusal("train", "--resume", folder, "--learning-rate", 0.1)
+    assert "already holds a run" in refusal("train", "--out", folder)
+    kit("train", "--resume", folder, "--decisions", 33_000)
+    assert metrics_of(folder)[:-1][: len(metrics_of(trained_run))] == metrics_of(trained_run)
+    assert 33_000 <= metrics_of(folder)[-1]["decisions"] < 34_000
+
+
+def test_the_config_file_of_a_run_trains_it_again(kit, trained_run, tmp_path):
+    kit("train", "--config", trained_run / "config.toml", "--out", tmp_path)
+    assert_same_weights(trained_run, tmp_path)
+
+
+def test_load_policy_starts_from_the_weights(kit, refusal, trained_run, tmp_path):
+    start = (
+        "train",
+        *SMALL_RUN,
+        "--load-policy",
+        trained_run / "last.pt",
+        "--decisions",
+        10,
+        "--evaluations",
+        0,
+    )
+    kit(*start, "--out", tmp_path / "same")
+    assert_same_weights(trained_run, tmp_path / "same")
+    assert "do not fit" in refusal(*start, "--policy", "dddqn", "--out", tmp_path / "other")
+    assert not (tmp_path / "other").exists()
+
+
+def test_the_documented_policy_trains_resumes_and_evaluates(kit, tmp_path, monkeypatch):
+    monkeypatch.chdir(EXAMPLES)
+    command = ("train", *SMALL_RUN, "--policy", "my_policy:LinearQ", "--eps-decay", 0.9, "--evaluations", 0)
+    kit(*command, "--n-episodes", 6, "--out", tmp_path / "whole")
+    kit(*command, "--n-episodes", 3, "--out", tmp_path / "halves")
+    kit("train", "--resume", tmp_path / "halves", "--n-episodes", 6)
+    whole, halves = (weights_in(tmp_path / name)["policy.npy"] for name in ("whole", "halves"))
+    assert whole[200:].any()
+    np.testing.assert_array_equal(whole, halves)
+    assert "All" in kit("evaluate", tmp_path / "whole", "--suite", "quick", "--levels", 1, "--processes", 1)
+
+
+def test_the_documented_builder_trains_on_the_stock_environment_and_resumes(kit, tmp_path, monkeypatch):
+    monkeypatch.chdir(EXAMPLES)
+    command = (
+        "train",
+        *SMALL_RUN,
+        "--observation",
+        "my_observation:Compass",
+        *flags_of("ppo"),
+        "--evaluations",
+        0,
+    )
+    command += ("--learning-rate-schedule", "constant")
+    assert "much slower, for the observation builder" in kit(
+        *command, "--decisions", 1500, "--out", tmp_path / "whole"
+    )
+    kit(*command, "--decisions", 700, "--out", tmp_path / "halves")
+    kit("train", "--resume", tmp_path / "halves", "--decisions", 1500)
+    assert_same_weights(tmp_path / "whole", tmp_path / "halves")
+    assert "All" in kit("evaluate", tmp_path / "whole", "--suite", "quick", "--levels", 1, "--processes", 1)
+
+
+def test_the_documented_loop_saves_a_policy_that_evaluates(kit, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert len(runpy.run_path(EXAMPLES / "own_loop.py")["policy"].memory) > 0
+    assert "By its size it is route" in kit(
+        "evaluate", "own.pt", "--suite", "quick", "--levels", 1, "--processes", 1
+    )
+
+
+def test_what_the_twin_does_not_model_is_named_and_sent_to_the_stock_environment(kit, tmp_path):
+    env = generate_env(seed=1, effects_generator=ConditionalMalfunctionEffectsGenerator(0.1, 1, 2))
+    options = (
+        "--envs",
+        save_env(env, tmp_path / "env.pkl"),
+        "--rewards",
+        f"{USER}:Doubled",
+        "--n-episodes",
+        2,
+    )
+    printed = kit("train", *options, "--evaluations", 0, "--final-levels", 0, "--out", tmp_path / "run")
+    assert "ConditionalMalfunctionEffectsGenerator" in printed
+    assert "Doubled" in printed
+    assert metrics_of(tmp_path / "run")[-1]["penalties/other"] > 0
+
+
+def test_a_map_with_a_train_that_can_never_depart_trains_and_evaluates(kit, tmp_path):
+    file = save_env(
+        generate_env(n_agents=80, x_dim=60, y_dim=60, n_cities=17, seed=5068), tmp_path / "env.pkl"
+    )
+    kit(
+        "train",
+        "--envs",
+        file,
+        "--n-episodes",
+        2,
+        "--n-evaluation-episodes",
+        1,
+        "--final-levels",
+        0,
+        "--out",
+        tmp_path / "run",
+    )
+    options = (
+        "--plan-rounds",
+        200,
+        "--repair-rounds",
+        20,
+        "--processes",
+        1,
+        "--json",
+        tmp_path / "scores.json",
+    )
+    kit("evaluate", tmp_path / "run", "planner", "--envs", file, *options)
+    learned, planned = json.loads((tmp_path / "scores.json").read_text())["policies"]
+    assert 0 < learned["score"] < planned["score"]
+    assert planned["arrived"] <= 79 / 80
+
+
+def test_a_full_disk_is_one_line_and_the_last_checkpoint_survives(
+    refusal, trained_run, tmp_path, monkeypatch
+):
+    def full(_):
+        raise OSError(28, "No space left on device")
+
+    folder = shutil.copytree(trained_run, tmp_path / "run")
+    monkeypatch.setattr(Collector, "state", lambda self: monkeypatch.setattr("os.fsync", full) or {})
+    assert "No space left" in refusal("train", "--resume", folder, "--decisions", 32_000)
+    assert_same_weights(trained_run, folder)
+    assert not list(folder.glob("**/*.partial"))
