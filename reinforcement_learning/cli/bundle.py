@@ -41,5 +41,6 @@ def main(arguments: list[str]) -> None:
         result = check_bundle(options.out, options.rewards, options.envs)
         print(
             f"Check passed: score {result.score:.4f}, arrived {result.arrived:.0%}, "
-            f"first step {result.first_step_seconds:.2f} s, slowest step after it {result.slowest_step_seconds:.3f} s."
+            f"first step {result.first_step_seconds:.2f} s, "
+            f"slowest step after it {result.slowest_step_seconds:.3f} s."
         )

@@ -42,7 +42,7 @@ def parse(
 
 def _settings_in(schema: type, default: Any) -> dict[str, Any]:
     """Every flag's name and type, those of nested settings included."""
-    found = {}
+    found: dict[str, Any] = {}
     for field in dataclasses.fields(schema):
         inner = getattr(default, field.name, None)
         found |= _settings_in(type(inner), inner) if isinstance(inner, Settings) else {field.name: field.type}

@@ -64,11 +64,12 @@ def _facts(name: str, trusted: bool) -> Facts:
 def _checkpoint_facts(path: Path) -> Facts:
     checkpoint = read_checkpoint(path)
     layout, totals = checkpoint.observation, checkpoint.totals
+    numbers = sum(np.prod(np.shape(array), dtype=int) for array in checkpoint.weights.values())
     unnamed = f"not recorded; {layout['size']} values, {layout['actions']} actions"
     return {
         "Algorithm": checkpoint.algorithm,
         "Observation": describe_layout(layout) if "name" in layout else unnamed,
-        "Weights": f"{sum(np.prod(np.shape(array), dtype=int) for array in checkpoint.weights.values()):,} numbers",
+        "Weights": f"{numbers:,} numbers",
         "Trained for": _training(totals) if totals else "not recorded",
         "Can resume": "yes" if checkpoint.training else "no, but --load-policy starts from it",
         "Settings": "",
@@ -77,7 +78,8 @@ def _checkpoint_facts(path: Path) -> Facts:
 
 
 def _training(totals: Facts) -> str:
-    return f"{totals['seconds'] / 60:.1f} minutes, {totals['decisions']:,} decisions, {totals['episodes']:,} episodes"
+    minutes = totals["seconds"] / 60
+    return f"{minutes:.1f} minutes, {totals['decisions']:,} decisions, {totals['episodes']:,} episodes"
 
 
 def _run_facts(path: Path) -> Facts:

@@ -33,9 +33,8 @@ def main(arguments: list[str] | None = None) -> None:
         elif command in COMMANDS:
             import_module(f"reinforcement_learning.cli.{command}").main(options)
         else:
-            raise KitError(
-                f"Unknown command {command!r}.{suggestion(command, COMMANDS)} Choose from {', '.join(COMMANDS)}."
-            )
+            hint = suggestion(command, COMMANDS)
+            raise KitError(f"Unknown command {command!r}.{hint} Choose from {', '.join(COMMANDS)}.")
     except KitError as error:
         sys.exit(f"error: {error}")
     except KeyboardInterrupt:

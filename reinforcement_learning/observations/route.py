@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from reinforcement_learning.observations.builder import Builder
-from reinforcement_learning.observations.route_features import OFF_MAP, SIZE, describe
+from reinforcement_learning.observations.route_features import OFF_MAP, SIZE, describe, forbid_standoffs
 from reinforcement_learning.observations.route_memory import HOLD, KEPT_FIELDS, RouteMemory, new_route_memory
 from reinforcement_learning.observations.route_signals import (
     command_trains,
@@ -53,6 +53,8 @@ def _observe_one(
         asked = set_signal(episode, memory, handle)
         if asked or everyone:
             describe(episode, memory, handle, rows.observation[count])
+            asked = asked and forbid_standoffs(episode, memory, handle, rows.observation[count])
+        if asked or everyone:
             for action in range(3):
                 rows.mask[count, action] = memory.drivers[handle].legal[action] if asked else action == HOLD
             rows.slot[count] = first_slot + handle if asked else -1

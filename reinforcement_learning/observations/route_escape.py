@@ -36,7 +36,8 @@ def escape_share(episode: Episode, memory: RouteMemory, start: int, goal: int) -
         marks, section = memory.sections[index], episode.sections[index]
         if marks.oncoming > 0 or marks.searched == summary.searches:
             continue
-        marks.searched = summary.searches
+        if here == section.first:  # A loop may lead back to what lies behind the start.
+            marks.searched = summary.searches
         length = section.first + section.length - here
         farthest = max(farthest, cells + length)
         if distances[here] < length or farthest >= ESCAPE_CELLS:

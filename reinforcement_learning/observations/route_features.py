@@ -3,7 +3,7 @@
 import numpy as np
 
 from reinforcement_learning.observations.route_escape import ESCAPE_CELLS, count_as_oncoming, escape_share
-from reinforcement_learning.observations.route_memory import BEST, JAM_STEPS, OTHER, SIGHT, RouteMemory
+from reinforcement_learning.observations.route_memory import BEST, HOLD, JAM_STEPS, OTHER, SIGHT, RouteMemory
 from reinforcement_learning.observations.route_signals import can_enter
 from reinforcement_learning.observations.route_traffic import (
     PLAIN_COST,
@@ -29,6 +29,7 @@ from reinforcement_learning.railway.rewards import has_halted_at
     WE_ARE_SHUT_IN, THEY_ARE_SHUT_IN, WE_SHUT_THEM_IN, STANDOFF, BRANCH_SIZE,
 ) = range(31)  # fmt: skip
 MOST_ONCOMING_CHECKED = 3
+RECHECK_STEPS = 2
 SIZE = TRAIN_SIZE + 2 * BRANCH_SIZE
 
 
@@ -223,7 +224,7 @@ def _describe_escapes(
     checked = 0
     for here in path:
         occupant = episode.resources[episode.nodes[here].resource].occupant
-        if occupant == NOBODY or occupant == handle or checked == MOST_ONCOMING_CHECKED:
+        if occupant in (NOBODY, handle) or checked == MOST_ONCOMING_CHECKED:
             continue
         theirs, goal = episode.trains[occupant].node, memory.drivers[occupant].goal
         if not _can_come_towards(episode.nodes[theirs], episode.nodes[here]):
@@ -244,3 +245,23 @@ def _move_obstacle(episode: Episode, memory: RouteMemory, old: int, new: int) ->
         count_as_oncoming(episode, memory, old, -1)
     if new != NOWHERE:
         count_as_oncoming(episode, memory, new, 1)
+
+
+@inline_kernel
+def forbid_standoffs(episode: Episode, memory: RouteMemory, handle: int, features: np.ndarray) -> bool:
+    """Mask a move that would begin a standoff, and a departure into one. Says whether any is left."""
+    train, driver = episode.trains[handle], memory.drivers[handle]
+    if not driver.legal[HOLD]:
+        return True
+    for branch in (BEST, OTHER):
+        seen = features[TRAIN_SIZE + branch * BRANCH_SIZE :]
+        if train.node == NOWHERE:
+            forbidden = seen[WE_ARE_SHUT_IN] > 0 or seen[THEY_ARE_SHUT_IN] > 0
+        else:
+            forbidden = seen[STANDOFF] > 0 and seen[WE_SHUT_THEM_IN] > 0
+        if forbidden:
+            driver.legal[branch] = seen[LEGAL] = 0
+    driver.asked = driver.legal[BEST] or driver.legal[OTHER]
+    if not driver.asked:
+        driver.hold_until = episode.clock[0].step + RECHECK_STEPS
+    return driver.asked

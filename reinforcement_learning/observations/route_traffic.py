@@ -1,5 +1,7 @@
 """Where trains are heading, and routes that avoid meeting them."""
 
+from typing import Any
+
 import numpy as np
 
 from reinforcement_learning.observations.route_escape import count_as_oncoming
@@ -157,7 +159,7 @@ def _route_to(episode: Episode, memory: RouteMemory, goal: int, next_goal: int) 
             onward = min(episode.distances[next_goal, section.first + offset], 100_000)
             share = memory.section_costs[index] * (offset + 1) // section.length
             costs_to_go[index] = share + PLAIN_COST * onward
-            size = push(heap, size, (np.int64(costs_to_go[index]) << 32) + index)
+            size = push(heap, size, _entry(costs_to_go[index], index))
     while size > 0:
         item, size = pop(heap, size)
         cost, section = item >> 32, episode.sections[item & 0xFFFFFFFF]
@@ -166,4 +168,10 @@ def _route_to(episode: Episode, memory: RouteMemory, goal: int, next_goal: int) 
             # A section costs the same whichever way it is left, so the first offer is the best.
             if costs_to_go[feeder] == UNREACHABLE:
                 costs_to_go[feeder] = min(cost + memory.section_costs[feeder], UNREACHABLE - 1)
-                size = push(heap, size, (np.int64(costs_to_go[feeder]) << 32) + feeder)
+                size = push(heap, size, _entry(costs_to_go[feeder], feeder))
+
+
+@inline_kernel
+def _entry(cost: Any, section: int) -> Any:
+    """For the heap: one number that sorts by cost."""
+    return (np.int64(cost) << 32) + section

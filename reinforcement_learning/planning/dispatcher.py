@@ -14,18 +14,7 @@ from reinforcement_learning.planning.plan import empty_plan
 from reinforcement_learning.planning.retiming import retime
 from reinforcement_learning.railway.episode import DONE, NOWHERE, Episode
 
-TUNE = dict(
-    delivery=10,
-    haste=0.01,
-    margin=40,
-    margin_weight=0.1,
-    end_weight=0.1,
-    late_waits=0.5,
-    keep_times=0,
-    group=8,
-    temp=3.0,
-    rtemp=0.0,
-)
+TEMPERATURE = 12.0  # At the start of the first plan's improvement. Repairs accept nothing worse.
 ROUNDS_PER_TRAIN = 500
 REPAIR_ROUNDS = 500
 # Rounds take longer on large maps, so the default budgets also count the labels that searches expand.
@@ -74,9 +63,9 @@ class Dispatcher:
             deadline = began + (seconds if budget.plan_seconds is None else budget.plan_seconds)
             if budget.plan_rounds is None:
                 expansions = REPAIR_EXPANSIONS if step > 0 else PLAN_EXPANSIONS
-                self._improve(ROUNDS_PER_TRAIN * len(self._actions), expansions, deadline, TUNE["temp"])
+                self._improve(ROUNDS_PER_TRAIN * len(self._actions), expansions, deadline, TEMPERATURE)
             else:
-                self._improve(budget.plan_rounds, np.inf, deadline, TUNE["temp"])
+                self._improve(budget.plan_rounds, np.inf, deadline, TEMPERATURE)
         elif news == DELAYED:
             self._repair(began + min(REPAIR_SECONDS, self._seconds_left))
         choose_actions(self.episode, self.plan, self._actions)
@@ -87,11 +76,6 @@ class Dispatcher:
     def _plan_afresh(self) -> None:
         episode, trains = self.episode, self.episode.trains
         self.plan = empty_plan(episode)
-        for k, v in TUNE.items():
-            if k in self.plan.control.dtype.names:
-                self.plan.control[k] = v
-        if episode.tariff[0].braking_charged and episode.tariff[0].collision > 0:
-            self.plan.control["keep_times"] = 2
         self._group = new_group(self.plan)
         plan_trains_on_map(episode, self.plan)
         for handle in np.argsort(trains["earliest_departure"], kind="stable").tolist():
@@ -106,9 +90,9 @@ class Dispatcher:
         appraise(self.episode, self.plan)
         if self._budget.repair_rounds is None:
             share = np.clip((self.plan.journeys["cost"].sum() - cost_before) / SERIOUS_DELAY, 0.02, 1)
-            self._improve(share * REPAIR_ROUNDS, share * REPAIR_EXPANSIONS, deadline, TUNE["rtemp"])
+            self._improve(share * REPAIR_ROUNDS, share * REPAIR_EXPANSIONS, deadline, 0.0)
         else:
-            self._improve(self._budget.repair_rounds, np.inf, deadline, TUNE["rtemp"])
+            self._improve(self._budget.repair_rounds, np.inf, deadline, 0.0)
 
     def _improve(self, rounds: float, expansions: float, deadline: float, temperature: float) -> None:
         """The temperature falls to 0 as the budget is used. The clock only cuts, so that results repeat."""

@@ -25,7 +25,7 @@ from reinforcement_learning.railway.episode import NOBODY, NOWHERE, UNREACHABLE,
 from reinforcement_learning.railway.motion import goal_of, nearest_exit
 from reinforcement_learning.railway.rewards import has_halted_at
 
-LARGEST_GROUP = 16
+LARGEST_GROUP = 10
 
 
 class Group(NamedTuple):
@@ -95,7 +95,7 @@ def _choose_members(episode: Episode, plan: Plan, group: Group) -> int:
     for handle in range(len(weights)):
         weights[handle] = 0.0
     _weigh_obstacles(episode, plan, group.members[0], weights)
-    size, wanted_size = 1, 1 + below(control, control.group)
+    size, wanted_size = 1, 1 + below(control, LARGEST_GROUP)
     while size < wanted_size:
         for member in group.members[:size]:
             weights[member] = 0.0

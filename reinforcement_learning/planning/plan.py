@@ -64,15 +64,6 @@ CONTROL = record_type(
     labels="i4",
     queued="i4",
     bound="f8",
-    # What the objective adds to Flatland's penalties.
-    delivery="f8",  # for a train that does not arrive
-    haste="f8",  # for each step until a train arrives
-    margin="i4",
-    margin_weight="f8",  # for each step of arriving less than `margin` ahead of a deadline
-    end_weight="f8",
-    late_waits="f8",
-    keep_times="i4",
-    group="i4",
 )
 
 

@@ -78,11 +78,12 @@ def next_move(episode: Episode, plan: Plan, handle: int) -> int:
 @kernel
 def _retime_moves(episode: Episode, plan: Plan, moves: np.ndarray) -> None:
     """Moves of one old step. Nose to tail they depend on each other, so repeat until all fit."""
-    keep_times = plan.control[0].keep_times
+    # Running ahead of the plan only to wait later would cost a halt, where those are charged.
+    keep_times = episode.tariff[0].braking_charged and episode.tariff[0].collision > 0
     for move in moves:
         handle, index = move >> _INDEX_BITS, move & ((1 << _INDEX_BITS) - 1)
         visit = plan.visits[handle, index]
-        if visit.tied or keep_times == 0 or (keep_times == 1 and index > 0):
+        if visit.tied or not keep_times:
             visit.enter = 0
     changed = True
     while changed:

@@ -1,24 +1,25 @@
 """Deep Monte-Carlo, as in DouZero (Zha et al. 2021, arXiv 2106.06135): regress on whole journeys' returns."""
 
+import math
 import time
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 from torch import Tensor, nn
 
 from reinforcement_learning.policies import ranks
 from reinforcement_learning.policies.hyperparameters import Hyperparameters
 from reinforcement_learning.policies.learner import Learner, mean_of_reports
-from reinforcement_learning.policies.minibatches import Batch, select, shuffled_rows
+from reinforcement_learning.policies.minibatches import Batch
 from reinforcement_learning.policies.networks import ROLES, RoleScorers
+from reinforcement_learning.policies.replay_buffer import ReplayBuffer
 from reinforcement_learning.policies.rollout import Rollout
 from reinforcement_learning.policy import Transitions
 
 
 @dataclass(kw_only=True)
 class DMCConfig(Hyperparameters):
-    positive = (*Hyperparameters.positive, "rollout_size", "epochs")
+    positive = (*Hyperparameters.positive, "rollout_size", "buffer_size", "reuse")
 
     gamma: float = 1.0
     """Discount for each environment step."""
@@ -26,7 +27,10 @@ class DMCConfig(Hyperparameters):
     eps_end: float = 0.02
     rollout_size: int = 16_384
     """Transitions between updates. An update uses the journeys that have ended since the last."""
-    epochs: int = 1
+    buffer_size: int = 200_000
+    """Transitions that each role keeps."""
+    reuse: float = 2.0
+    """How often a transition is learned from, on average."""
     max_grad_norm: float = 10.0
     """0 switches gradient clipping off."""
 
@@ -58,6 +62,10 @@ class DMCPolicy(Learner):
         self.optimisers = {
             role: self._adam(self.network.scorers[role], self.config.learning_rate) for role in ROLES
         }
+        sizes = self.action_size, self.config.buffer_size, self.config.batch_size
+        self.memories = {
+            role: ReplayBuffer(*sizes, self.device, int(self.random.integers(2**62))) for role in ROLES
+        }
         self.rollout = Rollout()
         self._last_update = time.perf_counter()
 
@@ -70,24 +78,27 @@ class DMCPolicy(Learner):
         if self.rollout.fresh == 0:
             return
         transitions, returns = self.rollout.drain_journeys()
-        columns = {"observation": transitions.observation, "action": transitions.action, "returns": returns}
-        batch = {name: self._tensor(column) for name, column in columns.items()}
-        departing = self.network.is_departure(batch["observation"]).cpu().numpy()
+        departing = self.network.is_departure(self._tensor(transitions.observation)).cpu().numpy()
         seconds, self._last_update = time.perf_counter() - self._last_update, time.perf_counter()
         for role, rows in zip(ROLES, (departing, ~departing), strict=True):
-            self._fit(role, select(batch, np.flatnonzero(rows)))
-            self._metrics[f"{role}_decisions_per_second"] = rows.sum() / seconds
+            observation = transitions.observation[rows]
+            self.memories[role].extend(
+                observation=observation, action=transitions.action[rows], returns=returns[rows]
+            )
+            self.network.scorers[role].observations.update(self._tensor(observation))
+            self._fit(role, len(observation))
+            self._metrics[f"{role}_decisions_per_second"] = len(observation) / seconds
 
-    def _fit(self, role: str, batch: Batch) -> None:
-        config, optimiser = self.config, self.optimisers[role]
+    def _fit(self, role: str, fresh: int) -> None:
+        """An episode's unfinished journeys all end at once, so fresh rows are mixed with older ones."""
+        config, optimiser, memory = self.config, self.optimisers[role], self.memories[role]
         optimiser.param_groups[0]["lr"] = self._decayed(config.learning_rate)
-        self.network.scorers[role].observations.update(batch["observation"])
         reports = []
-        for _ in range(config.epochs):
-            for minibatch in shuffled_rows(batch, config.batch_size, self.random):
-                loss = self.loss_of(role, minibatch)
-                self._descend(loss, optimiser, config.max_grad_norm)
-                reports.append({f"{role}_loss": loss.detach(), f"{role}_return": minibatch["returns"].mean()})
+        for _ in range(ranks.least(math.ceil(config.reuse * fresh / config.batch_size))):
+            batch = memory.rows(memory.draw())
+            loss = self.loss_of(role, batch)
+            self._descend(loss, optimiser, config.max_grad_norm)
+            reports.append({f"{role}_loss": loss.detach(), f"{role}_return": batch["returns"].mean()})
         self._metrics |= mean_of_reports(reports)
 
     def loss_of(self, role: str, batch: Batch) -> Tensor:
@@ -95,8 +106,11 @@ class DMCPolicy(Learner):
         return nn.functional.mse_loss(scores, batch["returns"])
 
     def training_state(self) -> dict[str, Any]:
-        return {**super().training_state(), "rollout": self.rollout.state()}
+        memories = {role: memory.state() for role, memory in self.memories.items()}
+        return {**super().training_state(), "rollout": self.rollout.state(), "memories": memories}
 
     def load_training_state(self, state: dict[str, Any]) -> None:
         super().load_training_state(state)
         self.rollout.restore(state["rollout"])
+        for role, memory in self.memories.items():
+            memory.restore(state["memories"][role])

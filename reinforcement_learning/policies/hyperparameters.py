@@ -1,15 +1,15 @@
 """The settings that every trainable policy has. A policy of your own gets them as `in_parameters`."""
 
 from dataclasses import dataclass
-from typing import Any, Literal, Self
+from typing import Any, ClassVar, Literal, Self
 
 from reinforcement_learning.settings import Settings
 
 
 @dataclass(kw_only=True)
 class Hyperparameters(Settings):
-    positive = ("hidden_size", "batch_size")
-    at_most_one = ("gamma", "eps_start", "eps_end", "eps_decay", "eps_fraction")
+    positive: ClassVar[tuple[str, ...]] = ("hidden_size", "batch_size")
+    at_most_one: ClassVar[tuple[str, ...]] = ("gamma", "eps_start", "eps_end", "eps_decay", "eps_fraction")
 
     gamma: float = 0.999
     """Discount for each environment step."""

@@ -20,7 +20,7 @@ def export_onnx(choice: PolicyChoice, path: Path) -> None:
     # A subclass may act in ways that its network does not show.
     if not isinstance(policy, Learner) or type(policy) is not find_class(policy.algorithm, LEARNERS):
         raise KitError(
-            f"{choice.name} cannot be exported: only {', '.join(LEARNERS)} checkpoints can. Bundle it as it is."
+            f"{choice.name} cannot be exported: only {', '.join(LEARNERS)} checkpoints can. Bundle it."
         )
     if not all(map(importlib.util.find_spec, ("onnx", "onnxscript"))):
         raise KitError("Exporting needs onnx and onnxscript. Install flatland-kit with its extra: [onnx].")

@@ -77,7 +77,8 @@ class PPGAgent(PPOAgent):
         reports = []
         for _ in range(config.auxiliary_epochs):
             for index in self.random.permutation(len(self.stored)):
-                for minibatch in self._minibatches(*self.stored[index], config.auxiliary_batch_size):
+                batch, successor = self.stored[index]
+                for minibatch in self._minibatches(batch, successor, config.auxiliary_batch_size):
                     loss, report = self.auxiliary_loss_of(minibatch, before)
                     self._descend(loss, self.auxiliary_optimiser, config.auxiliary_max_grad_norm)
                     reports.append(report)

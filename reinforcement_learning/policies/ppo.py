@@ -3,7 +3,7 @@
 from collections import defaultdict, deque
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, Literal, Self
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 import torch
@@ -28,8 +28,8 @@ _PLAYED = ("observation", "mask", "action", "note")
 
 @dataclass(kw_only=True)
 class PPOConfig(Hyperparameters):
-    positive = (*Hyperparameters.positive, "rollout_size", "epochs", "buffer_size")
-    at_most_one = (*Hyperparameters.at_most_one, "gae_lambda", "ewma_decay")
+    positive: ClassVar[tuple[str, ...]] = (*Hyperparameters.positive, "rollout_size", "epochs", "buffer_size")
+    at_most_one: ClassVar[tuple[str, ...]] = (*Hyperparameters.at_most_one, "gae_lambda", "ewma_decay")
 
     gamma: float = 1.0
     """Discount for each environment step."""

@@ -107,7 +107,7 @@ def checkpoint_builder(
     layout = checkpoint.observation
     if "name" in layout:
         return builder_for(layout, str(path), observation, max_depth)
-    # It is the starter kit's, or from a user's own loop, where the policy never learns which builder feeds it.
+    # From the starter kit, or from a user's own loop, where a policy is not told its builder.
     if observation or max_depth:
         candidates = [new_builder(observation or "tree", max_depth)]
     else:
@@ -132,7 +132,8 @@ def find_class(name: str, known: dict[str, str]) -> type[Policy]:
         return import_class(name, Policy)
     names, others = (list(known), "") if known is LEARNERS else ([*known, *SHIPPED], "a checkpoint file ")
     raise KitError(
-        f"Unknown policy {name!r}.{suggestion(name, names)} Choose {', '.join(names)}, {others}or module:Class."
+        f"Unknown policy {name!r}.{suggestion(name, names)} "
+        f"Choose {', '.join(names)}, {others}or module:Class."
     )
 
 

@@ -17,6 +17,9 @@ from reinforcement_learning.storage import cache_folder
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Item = TypeVar("Item")
+# numba's type stubs know neither its settings nor all of its options.
+_CONFIG: Any = numba.config
+_NJIT: Any = numba.njit
 
 
 def kernel(function: Function) -> Function:
@@ -38,12 +41,12 @@ def allocating_kernel(function: Function) -> Function:
 
 
 def _compile(function: Function, **options: bool) -> Function:
-    users_folder = numba.config.CACHE_DIR
-    numba.config.CACHE_DIR = str(_kernel_folder(Path(inspect.getfile(function)).parent))
+    users_folder = _CONFIG.CACHE_DIR
+    _CONFIG.CACHE_DIR = str(_kernel_folder(Path(inspect.getfile(function)).parent))
     try:
-        return cast(Function, numba.njit(cache=True, error_model="numpy", **options)(function))
+        return cast(Function, _NJIT(cache=True, error_model="numpy", **options)(function))
     finally:
-        numba.config.CACHE_DIR = users_folder
+        _CONFIG.CACHE_DIR = users_folder
 
 
 @cache
@@ -64,7 +67,7 @@ class _CompileAnnouncer(event.Listener):
         ours = started.data["dispatcher"].py_func.__module__.startswith("reinforcement_learning.")
         if ours and not self.announced:
             self.announced = True
-            notify("Compiling kernels. This takes about a minute, and is cached for later runs.")
+            notify("Compiling kernels. This takes up to a minute or so, and is cached for later runs.")
 
     def on_end(self, ended: event.Event) -> None:
         pass
@@ -104,7 +107,7 @@ def _without_reference_counts(_: Any, tuple_type: Any) -> Any:
     return tuple_type(tuple_type), generate
 
 
-_borrowed: Any = (lambda item: item) if numba.config.DISABLE_JIT else _without_reference_counts
+_borrowed: Any = (lambda item: item) if _CONFIG.DISABLE_JIT else _without_reference_counts
 
 
 # The typed list's own Python methods would be compiled anew in every process; these are cached.

@@ -44,6 +44,11 @@ _ALLOWED = {
     "flatland.utils.ordered_set.OrderedSet",
     "fractions.Fraction",
     "builtins.set",
+    # What the oldest pickle protocols use to build the classes above.
+    *(f"__builtin__.{name}" for name in ("object", "set", "tuple")),
+    "copy_reg._reconstructor",
+    "_codecs.encode",
+    "collections.OrderedDict",
     "numpy.dtype",
     "numpy.ndarray",
     "numpy.core.multiarray.scalar",
@@ -57,6 +62,8 @@ _ALLOWED = {
     f"{_EFFECTS}.ConditionalMalfunctionEffectsGenerator",
     f"{_EFFECTS}.on_map_state_condition",
 }
+# Old files are msgpack, whatever their name. A pickle may begin with 0x80, which is msgpack's empty map.
+_MSGPACK_MAP = re.compile(rb"[\x81-\x8f\xde]")
 _TOO_OLD = "flatland.envs.agent_utils.RailAgentStatus"
 
 
@@ -102,7 +109,7 @@ class EnvFile(NamedTuple):
         if not isinstance(contents, dict) or "grid" not in contents:
             raise NotAnEnvironment(f"{self} holds no Flatland environment. Use RailEnvPersister.save.")
         try:
-            trains = len(contents.get("agents", contents.get("agents_static", ())))
+            trains = len(contents.get("agents") or contents.get("agents_static") or ())
             side = max(len(contents["grid"]), len(contents["grid"][0]))
         except (TypeError, IndexError) as error:
             raise KitError(f"{self} has a damaged map or list of trains. Save it anew.") from error
@@ -131,7 +138,7 @@ class EnvFile(NamedTuple):
             return msgpack_numpy.decode(item)
 
         try:
-            if data[:1] == pickle.PROTO and not str(self).lower().endswith(".mpk"):
+            if not _MSGPACK_MAP.match(data):
                 return Unpickler(io.BytesIO(data)).load()
             return msgpack.fallback.unpackb(data, use_list=False, raw=False, object_hook=decode_array)
         except KitError:

@@ -59,7 +59,7 @@ def load_or_generate(recipe: MapRecipe, seed: int) -> PooledMap:
     path = cache_path(recipe, seed)
     if path.exists():
         try:
-            with path.open("rb") as file, np.load(file) as stored:
+            with path.open("rb") as cached, np.load(cached) as stored:
                 records = {name: stored[name].view(kind) for name, kind in _RECORD_TYPES.items()}
                 return PooledMap(distances=stored["distances"], **records)
         except (OSError, ValueError, EOFError, KeyError, zipfile.BadZipFile, zlib.error):

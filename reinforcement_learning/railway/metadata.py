@@ -24,11 +24,13 @@ _DEFAULTS = {
     "malfunction_interval": "540",
     "speed_ratios": "{1.0: 0.25, 0.5: 0.25, 0.33: 0.25, 0.25: 0.25}",
 }
+_UNUSED = ("test_id", "env_id", "n_envs_run")
 _TRUTH = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 
 
 class _Row:
     def __init__(self, path: Path, line: int, cells: dict[str, str]) -> None:
+        self.header = list(cells)
         self.where, self.cells = f"{path}, line {line}", {**_DEFAULTS, **cells}
 
     def refuse(self, column: str, wanted: str) -> KitError:
@@ -70,13 +72,13 @@ def read_metadata(path: Path, trusted: bool = False) -> list[Source]:
             FileSource(EnvFile(file, trusted=trusted), row.cells["test_id"], label)
             for row, label, file in zip(rows, labels, files, strict=True)
         ]
-    for column in (*_REQUIRED, *_DEFAULTS):
-        others = [name for name in rows[0].cells if name not in (*_REQUIRED, *_DEFAULTS)]
-        if column not in rows[0].cells:
-            raise KitError(f"{path} has no column {column!r}, and no {files[0]}. Add one of the two.")
-        for other in others:
-            if suggestion(other, [column]) and rows[0].cells[column] is _DEFAULTS.get(column):
-                raise KitError(f"{path} has an unknown column {other!r}.{suggestion(other, [column])}")
+    columns = (*_REQUIRED, *_DEFAULTS)
+    missing = [column for column in columns if column not in rows[0].header]
+    for name in set(rows[0].header) - {*columns, *_UNUSED}:
+        if hint := suggestion(name, missing):
+            raise KitError(f"{path} has an unknown column {name!r}.{hint}")
+    if needed := [column for column in _REQUIRED if column in missing]:
+        raise KitError(f"{path} has no column {needed[0]!r}, and there is no {files[0]}. Add one of the two.")
     sources: list[GeneratedSource] = []
     for row in rows:
         source = _source_of(row, number=len(sources))

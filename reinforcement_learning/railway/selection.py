@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass
 from pathlib import Path
+from typing import ClassVar
 
 from reinforcement_learning.errors import KitError, suggestion
 from reinforcement_learning.railway.ecml import ecml_suite
@@ -67,7 +68,7 @@ class EpisodeChoice(Settings):
 
 @dataclass(kw_only=True)
 class EvaluationChoice(EpisodeChoice):
-    positive = ("levels",)
+    positive: ClassVar[tuple[str, ...]] = ("levels",)
 
     levels: int | None = None
     """Episodes of each test. By default the suite's own number."""

@@ -30,7 +30,7 @@ def write_bundle(choice: PolicyChoice, out: Path, flatland_version: str | None =
     flatland_version = flatland_version or flatland.__version__
     if flatland_version not in (*FLATLAND_VERSIONS, flatland.__version__):
         raise KitError(
-            f"The kit is not tested with flatland-rl {flatland_version}. Choose {' or '.join(FLATLAND_VERSIONS)}."
+            f"flatland-rl {flatland_version} is not supported. Choose {' or '.join(FLATLAND_VERSIONS)}."
         )
     with atomic_folder(out) as folder:
         known_modules = set(sys.modules)

@@ -50,14 +50,14 @@ class RunConfig(EpisodeChoice):
 
     penalty_weight: float = 1.0
     """Reward shaping: the weight of Flatland's own reward, divided by the step limit."""
-    arrival_bonus: float = 1.0
+    arrival_bonus: float = 1.5
     deadlock_penalty: float = 1.0
-    track_toll: float = 1.5
+    track_toll: float = 2.0
     """Charged for being on the map for a whole step limit, and in proportion for less."""
 
     evaluations: int = 6
     """Evaluations on separate seeds, spread over the budget. They choose best.pt. 0 switches them off."""
-    n_evaluation_episodes: int = 90
+    n_evaluation_episodes: int = 72
     evaluation_tests: str | None = None
     """The tests to evaluate on, if they are not those trained on."""
     final_levels: int = 3
@@ -128,6 +128,8 @@ def read_config(path: Path) -> dict[str, Any]:
             if plain_key(key) in values:
                 raise KitError(f"{path} sets {plain_key(key)} twice. Remove one.")
             values[plain_key(key)] = value
+    if not values:
+        raise KitError(f"{path} holds no settings. Write lines like minutes = 5, or leave out --config.")
     if (version := values.pop("format_version", CONFIG_VERSION)) != CONFIG_VERSION:
         raise KitError(f"{path} has format version {version}. Upgrade flatland-kit.")
     for name in ("envs", "ecml_folder", "restore_replay_buffer"):

@@ -46,8 +46,20 @@ def play_batch(policy, random, learn, from_memory=False, trains=128):
         states[1, :, 3] = obeyed * (not from_memory)
         reward, discount = np.float32(obeyed * stage), np.full(trains, 1 - stage, np.float32)
         if learn:
-            policy.step_batch(Transitions(slots, states[stage].copy(), mask, actions, reward, discount,
-                                          states[1].copy(), mask, discount == 0, decisions.note))  # fmt: skip
+            policy.step_batch(
+                Transitions(
+                    slots,
+                    states[stage].copy(),
+                    mask,
+                    actions,
+                    reward,
+                    discount,
+                    states[1].copy(),
+                    mask,
+                    discount == 0,
+                    decisions.note,
+                )
+            )
     return obeyed.mean()
 
 
@@ -79,9 +91,9 @@ def test_learns_through_the_per_train_methods(variant):
         eps = 0.2 * (episode < 2800 and not policy.samples_actions)
         policy.reset()
         first = policy.act(0, states[0, 0], eps)
-        states[1, 0, 3] = first == signals[0]
+        states[1, 0, 3] = first == signals[0, 0]
         second = policy.act(0, states[1, 0], eps)
-        results.append(bool(first == signals[0] and second == signals[1]))
+        results.append(bool(first == signals[0, 0] and second == signals[1, 0]))
         policy.step(0, states[0, 0], first, 0.0, states[1, 0], False)
         policy.step(0, states[1, 0], second, float(results[-1]), None, True)
     assert np.mean(results[:50]) < 0.6
@@ -124,8 +136,18 @@ def test_evaluation_mode_changes_neither_weights_nor_normalisers(variant):
 
 
 def test_the_starter_kits_constructors_and_replay_buffer_files(tmp_path):
-    flags = Namespace(hidden_size=16, buffer_size=50, batch_size=8, buffer_min_size=20, update_every=1, tau=0.5,
-                      gamma=0.9, learning_rate=0.01, use_gpu=False, n_episodes=3)  # fmt: skip
+    flags = Namespace(
+        hidden_size=16,
+        buffer_size=50,
+        batch_size=8,
+        buffer_min_size=20,
+        update_every=1,
+        tau=0.5,
+        gamma=0.9,
+        learning_rate=0.01,
+        use_gpu=False,
+        n_episodes=3,
+    )
     policy, state = DDDQNPolicy(STATE_SIZE, ACTIONS, flags), np.ones(STATE_SIZE)
     policy.test()
     for _ in range(19):

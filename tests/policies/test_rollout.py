@@ -13,8 +13,18 @@ def rows(*entries):
     """Each entry is (slot, state, next state, reward, discount). A discount of 0 ends the journey."""
     slot, state, next_state, reward, discount = np.array(entries, np.float32).T.copy()
     mask = np.ones((len(slot), 2), bool)
-    return Transitions(slot.astype(int), state[:, None], mask, np.zeros(len(slot), int), reward, discount,
-                       next_state[:, None], mask, discount == 0, np.zeros((len(slot), 1), np.float32))  # fmt: skip
+    return Transitions(
+        slot.astype(int),
+        state[:, None],
+        mask,
+        np.zeros(len(slot), int),
+        reward,
+        discount,
+        next_state[:, None],
+        mask,
+        discount == 0,
+        np.zeros((len(slot), 1), np.float32),
+    )
 
 
 INTERLEAVED = rows(

@@ -1,6 +1,12 @@
 """Every learner and variant, with settings small enough for tests."""
 
-_PPO = {"rollout_size": 512, "batch_size": 128, "epochs": 2}
+_PPO = {
+    "rollout_size": 512,
+    "batch_size": 128,
+    "epochs": 2,
+    "entropy_coefficient": 0.1,
+    "learning_rate": 1e-3,
+}
 _PPG = {**_PPO, "policy_iterations": 3, "auxiliary_batch_size": 256}
 _DQN = {
     "buffer_size": 3000,
@@ -23,7 +29,7 @@ VARIANTS = {
         "ppg",
         {**_PPG, "architecture": "detach", "ewma_decay": 0.8, "recurrent_size": 8},
     ),
-    "dmc": ("dmc", {"rollout_size": 512, "batch_size": 64, "learning_rate": 3e-3}),
+    "dmc": ("dmc", {"rollout_size": 512, "buffer_size": 2000, "batch_size": 64, "learning_rate": 3e-3}),
     "dddqn": ("dddqn", _DQN),
     "dddqn-single": ("dddqn", {**_DQN, "double": False}),
     "dddqn-n-step": ("dddqn", {**_DQN, "n_step": 3}),

@@ -23,7 +23,7 @@ ENTRY = "reinforcement_learning.submission"
 SERVICE = """
 import json, sys
 from flatland.evaluators.service import FlatlandRemoteEvaluationService
-service = FlatlandRemoteEvaluationService(test_env_folder=sys.argv[1], remote_host="127.0.0.1", remote_port=int(sys.argv[2]))
+service = FlatlandRemoteEvaluationService(sys.argv[1], remote_host="127.0.0.1", remote_port=int(sys.argv[2]))
 assert service.run()["type"] == "FLATLAND_RL.ENV_SUBMIT_RESPONSE"
 json.dump(service.simulation_rewards_normalized, open(sys.argv[3], "w"))
 """
@@ -120,8 +120,11 @@ def submit(tests, port, policy, **limits):
     scores = tests.parent / "scores.json"
     client = subprocess.Popen(
         [sys.executable, ROOT / "run.py", "--host", "127.0.0.1", "--port", str(port), "--tests", tests],
-        env=child_environment(FLATLAND_KIT_POLICY=policy), cwd=tests.parent, stderr=subprocess.PIPE, text=True,
-    )  # fmt: skip
+        env=child_environment(FLATLAND_KIT_POLICY=policy),
+        cwd=tests.parent,
+        stderr=subprocess.PIPE,
+        text=True,
+    )
     try:
         subprocess.run(
             [sys.executable, "-c", SERVICE, tests, str(port), scores],

@@ -43,7 +43,8 @@ def test_a_run_folder_holds_what_the_docs_promise(trained_run):
     last = metrics_of(trained_run)[-1]
     assert last["train_steps"] > last["decisions"] >= 30_000 > last["episodes"] > 0
     tags = set(EventAccumulator(str(trained_run)).Reload().Tags()["scalars"])
-    training = "score completion nb_steps epsilon loss deadlocked raw_reward shaped_reward kl clip_fraction explained_variance"
+    training = "score completion nb_steps epsilon loss deadlocked raw_reward shaped_reward kl"
+    training += " clip_fraction explained_variance"
     assert {f"training/{name}" for name in training.split()} <= tags
     assert {"evaluation/scores_std", "evaluation/completions_max", "penalties/late", "actions/hold"} <= tags
     assert {"timer/learn", "timer/step", "throughput/train_steps"} <= tags
@@ -52,8 +53,13 @@ def test_a_run_folder_holds_what_the_docs_promise(trained_run):
 def test_training_improves_the_score_and_ends_with_a_table(kit, tmp_path):
     options = ("--decisions", 120_000, "--rollout-size", 2048, "--batch-size", 256, "--evaluations", 1)
     printed = kit("train", *SMALL_RUN, *options, "--final-levels", 2, "--out", tmp_path)
-    scores = {name: float(line.split("±")[0].split()[-1]) for line in printed.splitlines() if "±" in line
-              for name in ("All", "shortest-path", "random") if name in line}  # fmt: skip
+    scores = {
+        name: float(line.split("±")[0].split()[-1])
+        for line in printed.splitlines()
+        if "±" in line
+        for name in ("All", "shortest-path", "random")
+        if name in line
+    }
     assert len(scores) == 3
     assert scores["All"] > scores["random"] + 0.2
 
@@ -100,8 +106,13 @@ def test_a_crashed_run_resumes_bit_for_bit(kit, tmp_path, monkeypatch, options):
         kit("train", "--resume", tmp_path / "broken")
     kit("train", "--resume", tmp_path / "broken")
     assert_same_weights(tmp_path / "whole", tmp_path / "broken")
-    scores = [[(line["decisions"], line["evaluation/scores_mean"]) for line in metrics_of(tmp_path / name, "evaluation")]
-              for name in ("whole", "broken")]  # fmt: skip
+    scores = [
+        [
+            (line["decisions"], line["evaluation/scores_mean"])
+            for line in metrics_of(tmp_path / name, "evaluation")
+        ]
+        for name in ("whole", "broken")
+    ]
     assert scores[0] == scores[1]
 
 

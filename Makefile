@@ -1,0 +1,25 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --constraint constraints.txt
+
+.PHONY: train test lint
+
+train: .venv/ready
+	$(BIN)/flatland-kit train $(ARGS)
+
+test: .venv/ready-to-test
+	$(BIN)/pytest -n 2 --dist worksteal $(ARGS)
+
+lint: .venv/ready-to-test
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+.venv/ready: pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(INSTALL) --editable .
+	touch $@
+
+.venv/ready-to-test: .venv/ready
+	$(INSTALL) --editable '.[dev,onnx,ray]'
+	touch $@

@@ -1,0 +1,148 @@
+"""Speed beside flatland-rl, on one core each: stepping, the depth-2 tree, and PPO training.
+
+python utils/benchmark.py
+"""
+
+import os
+
+os.environ["OMP_NUM_THREADS"] = os.environ["MKL_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = "1"
+
+import contextlib
+import resource
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+import numba
+import numpy as np
+import tyro
+from flatland.envs.observations import TreeObsForRailEnv
+from flatland.envs.predictions import ShortestPathPredictorForRailEnv
+from flatland.envs.rail_env import RailEnv
+from flatland.envs.rewards import DefaultRewards
+
+from reinforcement_learning.observations.tree import TreeObservation
+from reinforcement_learning.policies.player import Player
+from reinforcement_learning.policies.ppo import PPOConfig
+from reinforcement_learning.policies.resolve import PolicyChoice, resolve
+from reinforcement_learning.railway.bridge import Mirror
+from reinforcement_learning.railway.compiled import CompiledList
+from reinforcement_learning.railway.episode import Episode, copy_episode
+from reinforcement_learning.railway.simulator import step
+from reinforcement_learning.railway.sources import Purpose, Source, Ticket
+from reinforcement_learning.railway.suites import generated_suite
+from reinforcement_learning.training.config import RunConfig
+from reinforcement_learning.training.run_folder import RunFolder
+from reinforcement_learning.training.trainer import Trainer
+
+TREE_SAMPLES = 40
+
+
+def fresh_env(source: Source) -> RailEnv:
+    env = source.open_env(Ticket(Purpose.EVALUATION, 0), "default")
+    env.rewards = DefaultRewards()
+    return env
+
+
+def record_actions(source: Source) -> np.ndarray:
+    """Both engines replay these, so that both have the same traffic to deal with."""
+    env, player, actions = fresh_env(source), Player(*resolve(PolicyChoice("shortest-path"))), []
+    while not env.dones["__all__"]:
+        chosen = player.actions(env)
+        actions.append(list(chosen.values()))
+        env.step(chosen)
+    return np.array(actions, np.int8)
+
+
+def seconds_for(work: Callable[[], object], at_least: float = 0.0) -> float:
+    began, repeats = time.perf_counter(), 0
+    while repeats == 0 or time.perf_counter() - began < at_least:
+        work()
+        repeats += 1
+    return (time.perf_counter() - began) / repeats
+
+
+@numba.njit
+def replay(episode: Episode, actions: np.ndarray) -> int:
+    steps = 0
+    while steps < len(actions) and not episode.clock[0].over:
+        for handle in range(len(episode.trains)):
+            episode.trains[handle].action = actions[steps, handle]
+        step(episode)
+        steps += 1
+    return steps
+
+
+def compiled_stepping(source: Source, actions: np.ndarray) -> float:
+    start = Mirror(fresh_env(source)).episode
+    steps = replay(copy_episode(start), actions)
+    return steps * len(start.trains) / seconds_for(lambda: replay(copy_episode(start), actions), 1.0)
+
+
+def stock_stepping(source: Source, actions: np.ndarray) -> float:
+    seconds, train_steps = 0.0, 0
+    while seconds < 1:
+        env, commands = fresh_env(source), [dict(enumerate(row)) for row in actions.tolist()]
+        env.distance_map.get()  # Set-up is timed on neither side.
+        began = time.perf_counter()
+        for command in commands:
+            env.step(command)
+        seconds, train_steps = seconds + time.perf_counter() - began, train_steps + actions.size
+    return train_steps / seconds
+
+
+def trees(source: Source, actions: np.ndarray) -> tuple[float, float]:
+    """Observations a second, stock and compiled, of all trains at the same moments of an episode."""
+    env, stock, ours = (
+        fresh_env(source),
+        TreeObsForRailEnv(2, ShortestPathPredictorForRailEnv(30)),
+        TreeObservation(2),
+    )
+    mirror, handles = Mirror(env), env.get_agent_handles()
+    episodes: CompiledList[Episode] = CompiledList()
+    episodes.put(0, mirror.episode)
+    ours.open(episodes, 1, len(handles))
+    ours.start(0, 0)
+    stock.reset(env)
+    builds = (lambda: stock.get_many(handles), lambda: ours._observe(ours._rows, everyone=True))
+    seconds_for(lambda: [build() for build in builds])
+    times = []
+    for index, row in enumerate(actions.tolist()):
+        if index % max(len(actions) // TREE_SAMPLES, 1) == 0:
+            times.append([seconds_for(build, 0.005) for build in builds])
+        mirror.step(dict(enumerate(row)))
+    stock_seconds, our_seconds = np.mean(times, axis=0)
+    return len(handles) / stock_seconds, len(handles) / our_seconds
+
+
+def training(test: int, seconds: float) -> float:
+    with tempfile.TemporaryDirectory() as folder, contextlib.redirect_stdout(None):
+        config = RunConfig(tests=str(test), minutes=seconds / 60, evaluations=0)
+        trainer = Trainer(config, PPOConfig(), RunFolder(Path(folder)))
+        trainer.run()
+    return trainer.totals.train_steps / trainer.totals.seconds
+
+
+def main(tests: tuple[int, ...] = (0, 4, 9), training_seconds: float = 25) -> None:
+    training(tests[0], seconds=1.5)  # Loads every kernel.
+    print("| Test | Per second | flatland-rl | flatland-kit | Ratio |\n|---|---|---|---|---|")
+    for test in tests:
+        source = generated_suite("flatland3")[test]
+        actions = record_actions(source)
+        stepping, (stock_trees, our_trees) = stock_stepping(source, actions), trees(source, actions)
+        rows = {
+            "train-steps": (stepping, compiled_stepping(source, actions)),
+            "depth-2 trees": (stock_trees, our_trees),
+            "train-steps of training": (
+                1 / (1 / stepping + 1 / stock_trees),
+                training(test, training_seconds),
+            ),
+        }
+        for name, (theirs, ours) in rows.items():
+            print(f"| {test} | {name} | {theirs:,.0f} | {ours:,.0f} | {ours / theirs:,.0f} |", flush=True)
+    print(f"\nPeak memory: {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20:.2f} GB")
+
+
+if __name__ == "__main__":
+    tyro.cli(main)

@@ -1,0 +1,40 @@
+"""Policies to measure against, for `flatland-kit evaluate utils.peers:Class`."""
+
+from typing import Any
+
+import numpy as np
+
+from reinforcement_learning import Decisions, Policy
+from reinforcement_learning.observations import route_features as seen
+
+
+class OfficialHeuristic(Policy):
+    """The deadlock-avoidance policy of flatland-baselines (extra: bench), with its competition settings."""
+
+    observation, observation_is_fixed = "state", True
+
+    def reset(self, env: Any = None) -> None:
+        from flatland_baselines.deadlock_avoidance_heuristic.policy import deadlock_avoidance_policy
+
+        self._env, self._heuristic = env, deadlock_avoidance_policy.DeadlockAvoidanceHeuristics(seed=0)
+
+    def act_batch(self, decisions: Decisions, eps: float = 0.0) -> np.ndarray:
+        handles = self._env.get_agent_handles()
+        actions = self._heuristic.act_many(handles, observations=[self._env] * len(handles))
+        return np.array([self._action_number(actions.get(handle, 0)) for handle in handles])
+
+
+class FixedRule(Policy):
+    """The route observation's masks and features without learning.
+
+    Take the best legal branch; but depart only while the map is not crowded and no jam lies ahead.
+    """
+
+    observation_is_fixed = True
+
+    def act_batch(self, decisions: Decisions, eps: float = 0.0) -> np.ndarray:
+        features = decisions.observation
+        unwise = (features[:, seen.MAP_LOAD] > 0.55) | (features[:, seen.TRAIN_SIZE + seen.JAM_NEAR] > 0)
+        at_stop = (features[:, seen.STOP_UNSERVED] > 0) | (features[:, seen.STOP_WAIT] > 0)
+        holds = ((features[:, seen.OFF_MAP] > 0) & unwise | at_stop) & decisions.mask[:, 2]
+        return np.where(holds, 2, decisions.mask.argmax(axis=1))
