@@ -6,8 +6,6 @@ from pathlib import Path
 
 from reinforcement_learning.errors import KitError, first_line, suggestion
 
-imported_user_modules: set[str] = set()  # A bundle takes these along.
-
 
 def import_class(name: str, base: type) -> type:
     module_name, _, class_name = name.partition(":")
@@ -21,8 +19,6 @@ def import_class(name: str, base: type) -> type:
             f"Cannot import {name} ({first_line(error)}). Write module:Class, without .py, "
             "and run from the module's folder or put that on PYTHONPATH."
         ) from error
-    if not module_name.startswith(("reinforcement_learning.", "flatland.")):
-        imported_user_modules.add(module_name)
     found = getattr(module, class_name, None)
     if found is None:
         raise KitError(f"{module_name} has no class {class_name!r}.{suggestion(class_name, dir(module))}")

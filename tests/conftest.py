@@ -1,6 +1,7 @@
 import os
 
 os.environ.setdefault("OMP_NUM_THREADS", "1")
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 for display in ("DISPLAY", "WAYLAND_DISPLAY"):  # Everything must work without a screen.
     os.environ.pop(display, None)
 

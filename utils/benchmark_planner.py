@@ -2,7 +2,7 @@
 
     python -m utils.benchmark_planner DATA_FOLDER [--parts flatland3 files ...]
 
-DATA_FOLDER holds ecml2026/ and scenarios/, as docs/development.md describes.
+DATA_FOLDER holds ecml2026/ and scenarios/, as docs/architecture.md describes.
 """
 
 import resource

@@ -186,12 +186,30 @@ def is_trap(episode: Episode, memory: RouteMemory, train: Record, entry: int) ->
                 continue
         if booked != NOWHERE and is_facing(episode, booked, node):
             continue
-        if (node.joined and here != entry) or episode.distances[train.goal, here] == 0:
+        if node.joined and here != entry:
+            return False
+        if episode.distances[train.goal, here] == 0:
+            if _is_met_from_beyond(episode, memory, here):
+                continue
             return False
         for index in range(node.exit_count):
             if episode.distances[train.goal, node.exits[index]] < UNREACHABLE:
                 stack[size] = node.exits[index]
                 size += 1
+    return False
+
+
+@inline_kernel
+def _is_met_from_beyond(episode: Episode, memory: RouteMemory, target: int) -> bool:
+    """A train on the plain track past our target has no signal left to stop at, and may get there first."""
+    section = episode.sections[episode.nodes[target].section]
+    for node in episode.nodes[target + 1 : section.first + section.length]:
+        occupant, booked = episode.resources[node.resource].occupant, memory.booked[node.resource]
+        theirs = booked if occupant == NOBODY else episode.trains[occupant].node
+        if theirs != NOWHERE and is_facing(episode, theirs, node):
+            return True
+        if node.junction:
+            break
     return False
 
 

@@ -27,20 +27,19 @@ class DDDQNConfig(Hyperparameters):
     positive = (*Hyperparameters.positive, "buffer_size", "update_every", "n_step")
     at_most_one = (*Hyperparameters.at_most_one, "tau", "priority_correction")
 
-    learning_rate: float = 5e-4
-    eps_start: float = 0.5
+    eps_start: float = 0.2
     buffer_size: int = 200_000
     buffer_min_size: int = 5_000
     """Transitions to collect before learning begins."""
-    update_every: int = 128
+    update_every: int = 256
     """Transitions between gradient steps."""
-    tau: float = 0.01
+    tau: float = 0.02
     """How far the target network moves towards the online one after each gradient step."""
     double: bool = True
     """Pick the next action with the online network, and value it with the target network."""
     max_grad_norm: float = 10.0
     """0 switches gradient clipping off."""
-    n_step: int = 1
+    n_step: int = 4
     """Decisions over which rewards are summed before the target network takes over."""
     prioritised: bool = False
     """Replay transitions in proportion to their last TD error."""

@@ -47,7 +47,7 @@ class PPOConfig(Hyperparameters):
     clip: float = 0.2
     value_clip: float = 0.5
     value_coefficient: float = 0.5
-    entropy_coefficient: float = 0.005
+    entropy_coefficient: float = 0.003
     max_grad_norm: float = 0.5
     """0 switches gradient clipping off."""
     learning_rate_schedule: Schedule = "linear"

@@ -1,8 +1,12 @@
 """Reading the AIcrowd starter kit's DDDQN files, without running any code from them."""
 
+import collections
+import pickle
 import re
 import warnings
+import zipfile
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import torch
@@ -11,10 +15,35 @@ from reinforcement_learning.errors import KitError, first_line
 from reinforcement_learning.policies.checkpoint import Checkpoint
 
 SUFFIXES = (".pth", ".local", ".target")
-_PICKLED_CLASSES = (
-    "reinforcement_learning.model.DuelingQNetwork",
-    "model.DuelingQNetwork",
-    "torch.nn.modules.linear.Linear",
+# All that it takes to rebuild tensors. torch resolves the names of storage types by itself.
+_REAL = {
+    ("collections", "OrderedDict"): collections.OrderedDict,
+    ("torch._utils", "_rebuild_tensor_v2"): torch._utils._rebuild_tensor_v2,
+    ("torch._utils", "_rebuild_parameter"): torch._utils._rebuild_parameter,
+}
+
+
+class _StandIn:
+    """Takes the place of every other class or function that a file names. It only keeps attributes."""
+
+    dump_patches = False
+
+    def __init__(self, *_: Any) -> None:
+        pass
+
+    def __setstate__(self, state: Any) -> None:
+        self.state = state
+
+
+class _Unpickler(pickle.Unpickler):
+    def find_class(self, module: str, name: str) -> Any:
+        return _REAL.get((module, name), _StandIn)
+
+
+_INERT_PICKLE = SimpleNamespace(
+    __name__="inert_pickle",
+    Unpickler=_Unpickler,
+    load=lambda file, **options: _Unpickler(file, **options).load(),
 )
 
 
@@ -45,27 +74,34 @@ def read_starter_checkpoint(path: Path) -> Checkpoint:
 
 
 def _load(path: Path) -> Any:
-    # Empty classes stand in for the pickled modules, and torch's restricted loader fills in their attributes.
-    stand_ins: list[Any] = [(type("StandIn", (), {}), name) for name in _PICKLED_CLASSES]
+    """torch's own restricted loader cannot read whole modules in the legacy container."""
     try:
-        with torch.serialization.safe_globals(stand_ins), warnings.catch_warnings():
+        if zipfile.is_zipfile(path):
+            with zipfile.ZipFile(path) as container:
+                if any(name.endswith("constants.pkl") for name in container.namelist()):
+                    raise ValueError("it is a TorchScript program")
+        elif not path.read_bytes().startswith(pickle.PROTO):
+            raise ValueError("it is in neither of torch's containers")
+        with warnings.catch_warnings():
             warnings.simplefilter(
                 "ignore"
             )  # The legacy container stores source code, and finds ours differs.
-            return torch.load(path, map_location="cpu", weights_only=True)
+            return torch.load(path, map_location="cpu", weights_only=False, pickle_module=_INERT_PICKLE)
     except Exception as error:
-        refused = re.search(r"GLOBAL (\S+)", str(error))
-        cause = f"it wants to run {refused[1]}" if refused else first_line(error)
         raise KitError(
-            f"{path} is missing, damaged or no starter-kit DDDQN file ({cause}). Use another."
+            f"{path} is missing, damaged or no DDDQN file ({first_line(error)}). Use another."
         ) from error
 
 
 def _tensors_of(stored: Any) -> dict[str, torch.Tensor]:
+    def part(module: Any, name: str) -> dict[str, Any]:
+        state = getattr(module, "state", None)
+        return state.get(name, {}) if isinstance(state, dict) else {}
+
     if not isinstance(stored, dict):
         stored = {
-            f"{layer}.{part}": tensor
-            for layer, module in getattr(stored, "_modules", {}).items()
-            for part, tensor in getattr(module, "_parameters", {}).items()
+            f"{layer}.{name}": tensor
+            for layer, module in part(stored, "_modules").items()
+            for name, tensor in part(module, "_parameters").items()
         }
     return {str(name): value.detach() for name, value in stored.items() if isinstance(value, torch.Tensor)}

@@ -44,9 +44,7 @@ _ALLOWED = {
     "flatland.utils.ordered_set.OrderedSet",
     "fractions.Fraction",
     "builtins.set",
-    # What the oldest pickle protocols use to build the classes above.
-    *(f"__builtin__.{name}" for name in ("object", "set", "tuple")),
-    "copy_reg._reconstructor",
+    "__builtin__.set",  # Pickle protocol 2 spells it so, and encodes bytes as text.
     "_codecs.encode",
     "collections.OrderedDict",
     "numpy.dtype",
@@ -102,6 +100,14 @@ class EnvFile(NamedTuple):
                 _reset_old_file(env)
         except Exception as error:
             raise KitError(f"flatland-rl cannot load {self} ({first_line(error)}). Save it anew.") from error
+        for agent in env.agents:
+            cell = agent.initial_configuration[0]
+            if not (
+                env.rail.check_bounds(cell) and env.rail.grid[cell] and agent.speed_counter.max_speed > 0
+            ):
+                raise KitError(
+                    f"{self}: train {agent.handle} starts off the track, or has no speed. Mend the file."
+                )
         return env
 
     def read_environment(self) -> dict:

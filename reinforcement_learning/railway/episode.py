@@ -47,7 +47,7 @@ NODE = record_type(
     transitions="u2",  # The cell's 16 bits in Flatland's grid.
 )
 
-# A run of nodes, numbered consecutively, with no fork or join inside it.
+# A run of nodes, numbered consecutively, with no fork, join or dead end inside it.
 SECTION = record_type(first="i4", length="i4", feeder_count="i4", feeders="4i4")
 
 TRAIN = record_type(

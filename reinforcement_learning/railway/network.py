@@ -81,7 +81,9 @@ class Network:
     def _split_into_runs(self) -> list[list[Place]]:
         def continues_a_run(place: Place) -> bool:
             entries = self._entries[place]
-            return len(entries) == 1 and len(self._exits[entries[0]]) == 1
+            if len(entries) != 1 or len(self._exits[entries[0]]) != 1:
+                return False
+            return (entries[0][1] + 2) % 4 != place[1]  # The way back from a dead end is a run of its own.
 
         runs, seen = [], set()
         # What is left after the true beginnings are closed loops, which may begin anywhere.

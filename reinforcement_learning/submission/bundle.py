@@ -15,7 +15,6 @@ from reinforcement_learning.policies.onnx_policy import OnnxPolicy
 from reinforcement_learning.policies.player import Player
 from reinforcement_learning.policies.resolve import PolicyChoice, checkpoint_path, read_checkpoint, resolve
 from reinforcement_learning.storage import atomic_folder
-from reinforcement_learning.user_code import imported_user_modules
 
 FLATLAND_VERSIONS = ("4.2.6", "4.3.0")
 _PACKAGE = Path(__file__).parent.parent
@@ -36,7 +35,13 @@ def write_bundle(choice: PolicyChoice, out: Path, flatland_version: str | None =
         known_modules = set(sys.modules)
         player = Player(*resolve(choice))
         player.warm_up()  # Shows that it plays, and makes it import all that it needs.
-        _fill(folder, choice, player, _user_files(known_modules), flatland_version)
+        _fill(
+            folder,
+            choice,
+            player,
+            _user_files((set(sys.modules) - known_modules) | _class_modules(player)),
+            flatland_version,
+        )
 
 
 def _fill(
@@ -47,7 +52,7 @@ def _fill(
         if not any(Path(part).match(pattern) for part in inner.parts for pattern in _NOT_FOR_PLAYING):
             _copy(source, folder / _PACKAGE.name / inner)
 
-    packages = {"numba", "llvmlite", "numpy"} | _packages_imported_by(list(user_files.values()))
+    packages = {"numba", "llvmlite", "numpy"} | _packages_needed(user_files, _class_modules(player))
     policy_name = choice.name
     if path := checkpoint_path(choice.name):
         exported = isinstance(player.policy, OnnxPolicy)
@@ -94,11 +99,11 @@ def _copy(source: Path, destination: Path) -> None:
     shutil.copyfile(source, destination)  # Not its permissions: the kit may be installed read-only.
 
 
-def _user_files(known_modules: set[str]) -> dict[Path, Path]:
+def _user_files(modules: set[str]) -> dict[Path, Path]:
     """The user's modules that the policy imported, by their paths within the bundle."""
     libraries = [_PACKAGE, *(Path(sysconfig.get_path(kind)) for kind in ("stdlib", "purelib", "platlib"))]
     files = {}
-    for name in (set(sys.modules) - known_modules) | imported_user_modules:
+    for name in modules:
         file = vars(sys.modules[name]).get("__file__") if hasattr(sys.modules.get(name), "__dict__") else None
         if not file or not file.endswith(".py") or not Path(file).is_file():
             continue
@@ -106,7 +111,7 @@ def _user_files(known_modules: set[str]) -> dict[Path, Path]:
         is_library = "site-packages" in source.parts or any(
             source.is_relative_to(p.resolve()) for p in libraries
         )
-        if not is_library or name in imported_user_modules:
+        if not is_library:
             inner = Path(*name.split("."))
             files[inner / "__init__.py" if source.name == "__init__.py" else inner.with_suffix(".py")] = (
                 source
@@ -114,14 +119,19 @@ def _user_files(known_modules: set[str]) -> dict[Path, Path]:
     return files
 
 
-def _packages_imported_by(sources: list[Path]) -> set[str]:
-    imported = set()
+def _class_modules(player: Player) -> set[str]:
+    builder_module = [player.builder.name.partition(":")[0]] if ":" in player.builder.name else []
+    return {type(player.policy).__module__, *builder_module}
+
+
+def _packages_needed(user_files: dict[Path, Path], class_modules: set[str]) -> set[str]:
+    """The installed packages that the user's modules import, or that their classes come from."""
+    imported, sources = {name.partition(".")[0] for name in class_modules}, user_files.values()
     for node in (node for source in sources for node in ast.walk(ast.parse(source.read_bytes()))):
         if isinstance(node, ast.Import):
             imported |= {alias.name.partition(".")[0] for alias in node.names}
         elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
             imported.add(node.module.partition(".")[0])
+    imported -= {_PACKAGE.name, "flatland", *(inner.parts[0].removesuffix(".py") for inner in user_files)}
     distributions = importlib.metadata.packages_distributions() if imported else {}
-    return {
-        package for name in imported - {_PACKAGE.name, "flatland"} for package in distributions.get(name, ())
-    }
+    return {package for name in imported for package in distributions.get(name, ())}

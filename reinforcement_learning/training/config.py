@@ -41,7 +41,7 @@ class RunConfig(EpisodeChoice):
     n_episodes: int | None = None
     """Budget in episodes."""
 
-    maps: int = 24
+    maps: int = 40
     """Maps in each test's pool. Every episode draws a fresh timetable on one."""
     concurrent_trains: int = 4096
     """About how many trains are simulated side by side."""
@@ -52,8 +52,8 @@ class RunConfig(EpisodeChoice):
     """Reward shaping: the weight of Flatland's own reward, divided by the step limit."""
     arrival_bonus: float = 1.5
     deadlock_penalty: float = 1.0
-    track_toll: float = 2.0
-    """Charged for being on the map for a whole step limit, and in proportion for less."""
+    track_toll: float = 4.0
+    """Charged for a whole step limit on a crowded map, and less for less time or fewer trains."""
 
     evaluations: int = 6
     """Evaluations on separate seeds, spread over the budget. They choose best.pt. 0 switches them off."""

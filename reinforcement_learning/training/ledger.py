@@ -8,6 +8,8 @@ from reinforcement_learning.policy import Decisions, Transitions
 from reinforcement_learning.railway.compiled import allocating_kernel, inline_kernel, kernel
 from reinforcement_learning.railway.episode import DONE, NOWHERE, Record, record_type
 
+HALF_TOLL_TRAINS = 15  # The toll stands for delay to others, so it grows with the trains on the map.
+
 ACCOUNT = record_type(
     open="?", action="i8", reward="f8", discount="f8", deadlocked="?", finished="?", journey_reward="f8"
 )
@@ -99,11 +101,15 @@ def _book_step(
     count = 0
     for lane in range(len(episodes)):
         trains, clock = episodes[lane].trains, episodes[lane].clock[0]
+        on_map = 0
+        for train in trains:
+            on_map += train.node != NOWHERE
+        toll = shaping.track_toll * on_map / (on_map + HALF_TOLL_TRAINS)
         for handle in range(len(trains)):
             train, account = trains[handle], accounts[lane * stride + handle]
             if account.finished:
                 continue
-            reward = _shaped_reward(shaping, train, account, clock.step_limit)
+            reward = _shaped_reward(shaping, train, account, toll, clock.step_limit)
             account.journey_reward += reward
             account.reward += account.discount * reward
             account.discount *= shaping.gamma
@@ -117,10 +123,8 @@ def _book_step(
 
 
 @inline_kernel
-def _shaped_reward(shaping: Shaping, train: Record, account: Record, step_limit: int) -> float:
-    reward = (
-        shaping.penalty_weight * train.reward - shaping.track_toll * (train.node != NOWHERE)
-    ) / step_limit
+def _shaped_reward(shaping: Shaping, train: Record, account: Record, toll: float, step_limit: int) -> float:
+    reward = (shaping.penalty_weight * train.reward - toll * (train.node != NOWHERE)) / step_limit
     if train.state == DONE:
         reward += shaping.arrival_bonus
     if train.deadlocked and not account.deadlocked:

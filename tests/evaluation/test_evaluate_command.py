@@ -49,9 +49,9 @@ def test_one_player_treats_a_second_map_as_a_fresh_one_would(name):
 
 
 def test_intervals_by_hand():
-    assert margin([1, 2, 3], "aaa") == pytest.approx(4.303 / 3**0.5, rel=1e-3)
-    assert margin([1, 3, 101, 103], "aabb") == pytest.approx(4.303 * 0.5**0.5, rel=1e-3)
-    assert margin([1], "a") is None
+    assert margin([1, 2, 3], ["a"] * 3) == pytest.approx(4.303 / 3**0.5, rel=1e-3)
+    assert margin([1, 3, 101, 103], list("aabb")) == pytest.approx(4.303 * 0.5**0.5, rel=1e-3)
+    assert margin([1], ["a"]) is None
 
 
 def test_a_generated_folder_gives_the_suites_results_from_files_and_from_its_metadata(kit, tmp_path):
@@ -68,7 +68,8 @@ def test_a_generated_folder_gives_the_suites_results_from_files_and_from_its_met
 
 def test_a_run_folder_is_scored_over_its_training_time(kit, tmp_path, trained_run):
     seconds = [
-        policy["training_seconds"] for policy in scores(kit, tmp_path, trained_run, *QUICK, "--processes", 1)
+        policy["training_seconds"]
+        for policy in scores(kit, tmp_path, trained_run, *QUICK, "--tests", 0, "--processes", 1)
     ]
     assert len(set(seconds)) == len(seconds) > 2
 

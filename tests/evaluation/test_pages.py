@@ -129,7 +129,7 @@ def test_the_report_compares_policies_and_its_commands_replay_the_worst_episodes
     assert page.locator("#odd").count() == 0
     assert ODD_NAME in page.inner_text("#tests")
     assert "Against planner" in page.inner_text("#differences")
-    assert "cancelled" in page.inner_text("#losses")
+    assert "not arrived" in page.inner_text("#losses")
     assert page.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True, True]
     row = page.locator("#worst tr", has_text="replay random").first
     score = row.locator("td").nth(1).inner_text()

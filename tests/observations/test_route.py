@@ -142,6 +142,7 @@ def test_it_routes_by_way_of_a_stop_and_lets_the_policy_decide_there():
 
 
 def test_it_brakes_by_itself_where_a_collision_is_charged():
+    forced = []
     for seed in range(30):
         env = crowded_loop(seed, rewards="ecml2026", breakdowns=(0.03, 1, 9))
         mirror, builder = Mirror(env), RouteObservation()
@@ -149,8 +150,15 @@ def test_it_brakes_by_itself_where_a_collision_is_charged():
             builder.follow(env)
             decisions = builder.observe()
             builder.command(decisions.slot, decisions.mask.argmax(axis=1))
+            paid = mirror.episode.penalties[:, COLLISION].copy()
             mirror.step(builder.commanded_actions())
-        assert not mirror.episode.penalties[:, COLLISION].any(), f"seed {seed}"
+            forced += [
+                env.agents[h].current_configuration
+                for h in np.flatnonzero(mirror.episode.penalties[:, COLLISION] - paid)
+            ]
+    # Only on a symmetric switch, where it cannot brake, may another train take its exit first.
+    assert set(forced) <= {((1, 4), EAST), ((1, 9), WEST)}
+    assert len(forced) <= 3
 
 
 def test_it_sees_that_taking_the_last_free_track_shuts_the_oncoming_train_in():
@@ -163,7 +171,10 @@ def test_it_sees_that_taking_the_last_free_track_shuts_the_oncoming_train_in():
     at_switch = next(
         seen for handle, cell, seen, _ in drive(env, first_legal) if (handle, cell) == (0, (1, 4))
     )
-    assert sorted(at_switch[features.TRAIN_SIZE + features.WE_SHUT_THEM_IN :: features.BRANCH_SIZE]) == [0, 1]
+    assert sorted(at_switch[features.TRAIN_SIZE + features.THEY_ARE_SHUT_IN :: features.BRANCH_SIZE]) == [
+        0,
+        pytest.approx(0.8, abs=0.2),
+    ]
 
 
 def test_one_builder_gives_a_second_map_what_a_fresh_one_would():

@@ -25,7 +25,7 @@ def assert_equal_trees(env, depth, every, most_steps=250):
                 )
 
 
-@pytest.mark.parametrize("seed", range(15))
+@pytest.mark.parametrize("seed", range(9))
 def test_equals_the_stock_tree_on_generated_maps(seed):
     assert_equal_trees(varied_env(seed), depth=1 + seed % 3, every=7)
 

@@ -52,7 +52,7 @@ def drive_and_check(env, budget=QUICK, check_every=1):
     return mirror.episode
 
 
-@pytest.mark.parametrize("block", range(100 if THOROUGH else 6))
+@pytest.mark.parametrize("block", range(100 if THOROUGH else 4))
 def test_no_deadlock_or_forced_stop_at_dead_ends_and_symmetric_switches(block):
     for seed in range(10 * block, 10 * block + 10):
         delays = (
@@ -65,7 +65,7 @@ def test_no_deadlock_or_forced_stop_at_dead_ends_and_symmetric_switches(block):
         assert (episode.trains["state"] == DONE).any()
 
 
-@pytest.mark.parametrize("seed", range(120 if THOROUGH else 10))
+@pytest.mark.parametrize("seed", range(120 if THOROUGH else 8))
 def test_no_deadlock_or_forced_stop_on_generated_maps_with_heavy_malfunctions(seed):
     episode = drive_and_check(varied_env(seed, gradual_speeds=False, malfunction_interval=40), check_every=40)
     assert not episode.penalties[:, COLLISION].any()

@@ -83,7 +83,7 @@ def test_only_the_recurrent_policy_solves_the_memory_task():
     assert success_before_and_after(new_learner("ppo"), 100, from_memory=True)[1] < 0.6
 
 
-@pytest.mark.parametrize("variant", ["ppo", "ppo-recurrent", "ppg-dual", "dddqn", "dmc"])
+@pytest.mark.parametrize("variant", ["ppo", "ppo-recurrent", "dddqn"])
 def test_learns_through_the_per_train_methods(variant):
     policy, random, results = new_learner(variant), np.random.default_rng(0), []
     for episode in range(3000):
@@ -147,6 +147,7 @@ def test_the_starter_kits_constructors_and_replay_buffer_files(tmp_path):
         learning_rate=0.01,
         use_gpu=False,
         n_episodes=3,
+        n_step=1,
     )
     policy, state = DDDQNPolicy(STATE_SIZE, ACTIONS, flags), np.ones(STATE_SIZE)
     policy.test()

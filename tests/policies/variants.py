@@ -4,11 +4,12 @@ _PPO = {
     "rollout_size": 512,
     "batch_size": 128,
     "epochs": 2,
-    "entropy_coefficient": 0.1,
+    "entropy_coefficient": 0.05,
     "learning_rate": 1e-3,
 }
 _PPG = {**_PPO, "policy_iterations": 3, "auxiliary_batch_size": 256}
 _DQN = {
+    "n_step": 1,
     "buffer_size": 3000,
     "buffer_min_size": 200,
     "batch_size": 64,

@@ -43,7 +43,7 @@ def test_public_files_play_as_when_flatland_loads_them(name):
     assert history(EnvFile(data_path(name)).open()) == history(RailEnvPersister.load_new(data_path(name))[0])
 
 
-@pytest.mark.parametrize("protocol", range(pickle.HIGHEST_PROTOCOL + 1))
+@pytest.mark.parametrize("protocol", range(2, pickle.HIGHEST_PROTOCOL + 1))
 def test_every_pickle_protocol_loads(env_file, protocol):
     expected = history(EnvFile(env_file).open())
     env_file.write_bytes(pickle.dumps(pickle.loads(env_file.read_bytes()), protocol))

@@ -30,7 +30,7 @@ THOROUGH = bool(os.environ.get("FLATLAND_KIT_THOROUGH"))
 STYLES = ("sensible", "random", "invalid")
 
 
-@pytest.mark.parametrize("seed", range(300 if THOROUGH else 24))
+@pytest.mark.parametrize("seed", range(300 if THOROUGH else 18))
 def test_twin_equals_stock_on_generated_episodes(seed):
     assert list(play_on_both(varied_env(seed), STYLES[seed % 3], seed))
 

@@ -67,7 +67,7 @@ def test_a_reward_belongs_to_the_action_before_it_and_is_discounted_by_step():
 def test_deadlock_penalty_and_toll():
     policy = Records(lambda: 2)
     source = Drawn(train((0, 1), EAST, (0, 9)), train((0, 4), WEST, (0, 0)))
-    one_episode(policy, source, TreeObservation(1), deadlock_penalty=3, track_toll=50)
+    one_episode(policy, source, TreeObservation(1), deadlock_penalty=3, track_toll=50 * 17 / 2)
     assert sum(reward for handle, _, _, reward, _, _ in policy.transitions if handle == 0) == pytest.approx(
         -3 - 49
     )

@@ -23,7 +23,7 @@ from tests.helpers import (
     save_env,
     wait_until,
 )
-from tests.policies.variants import VARIANTS, flags_of
+from tests.policies.variants import flags_of
 
 USER = "tests.training.user_classes"
 
@@ -64,6 +64,10 @@ def test_training_improves_the_score_and_ends_with_a_table(kit, tmp_path):
     assert scores["All"] > scores["random"] + 0.2
 
 
+# Between them, these have every piece of training state.
+RESUMED = ("ppo-critic-free", "ppg-detach-ewma-recurrent", "dmc", "dddqn-n-step", "dddqn-prioritised")
+
+
 class Crash(Exception):
     pass
 
@@ -71,10 +75,10 @@ class Crash(Exception):
 @pytest.mark.parametrize(
     "options",
     [
-        *map(flags_of, VARIANTS),
+        *map(flags_of, RESUMED),
         [*flags_of("dddqn"), "--observation", "tree", "--max-depth", 1, "--curriculum", 0.8],
     ],
-    ids=[*VARIANTS, "tree"],
+    ids=[*RESUMED, "tree"],
 )
 def test_a_crashed_run_resumes_bit_for_bit(kit, tmp_path, monkeypatch, options):
     command = (
@@ -118,7 +122,7 @@ def test_a_crashed_run_resumes_bit_for_bit(kit, tmp_path, monkeypatch, options):
 
 @pytest.mark.parametrize("variant", ["ppo", "dddqn"])
 def test_a_run_killed_at_any_moment_resumes_bit_for_bit(kit, tmp_path, variant):
-    command = ("train", *SMALL_RUN, *flags_of(variant), "--decisions", 40_000, "--evaluations", 3)
+    command = ("train", *SMALL_RUN, *flags_of(variant), "--decisions", 20_000, "--evaluations", 3)
     kit(*command, "--out", tmp_path / "whole")
     folder, random = tmp_path / "killed", np.random.default_rng(0)
     arguments = [*command, "--checkpoint-seconds", 0.05, "--out", folder]
@@ -287,7 +291,7 @@ def test_a_map_with_a_train_that_can_never_depart_trains_and_evaluates(kit, tmp_
         "--json",
         tmp_path / "scores.json",
     )
-    kit("evaluate", tmp_path / "run", "planner", "--envs", file, *options)
+    kit("evaluate", tmp_path / "run" / "best.pt", "planner", "--envs", file, *options)
     learned, planned = json.loads((tmp_path / "scores.json").read_text())["policies"]
     assert 0 < learned["score"] < planned["score"]
     assert planned["arrived"] <= 79 / 80

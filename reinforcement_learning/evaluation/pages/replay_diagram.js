@@ -2,6 +2,11 @@
 const MARGIN = { left: 58, right: 18, top: 30, bottom: 24 };
 let diagram = null;
 
+// A level piece of line for as long as the train stood, and not for the time that it needs to cross a cell.
+function pointsOf(train, visit, index) {
+  return [[visit.enter, index], [Math.max(visit.enter, visit.leave - Math.ceil(1 / train.speed - 1e-6)), index]];
+}
+
 // Each stretch that another train runs along the route, as [step, index on the route] points.
 function meetings(train, from, until) {
   const indexOf = new Map(train.route.map((node, index) => [nodes[node].resource, index])), runs = [];
@@ -11,7 +16,7 @@ function meetings(train, from, until) {
       const index = indexOf.get(nodes[visit.node].resource);
       if (index === undefined || visit.leave < from || visit.enter > until) { run = null; continue; }
       if (!run || Math.abs(index - run.points.at(-1)[1]) > 1) runs.push(run = { handle, points: [] });
-      run.points.push([visit.enter, index], [visit.leave - 1, index]);
+      run.points.push(...pointsOf(other, visit, index));
     }
   });
   return runs.filter((run) => run.points.length > 2 || run.points[1][0] > run.points[0][0] + 4);
@@ -70,9 +75,9 @@ function drawDiagram() {
   for (const { handle, points } of runs) {
     const colour = points.at(-1)[1] < points[0][1] ? "#d9772b" : colours.soft;
     line(points, `${colour}aa`, 1.2);
-    if (runs.length <= 30) label(handle, Math.max(x(points[0][0]) - 3, MARGIN.left + 18), y(points[0][1]) + 4, colour, "right");
+    if (runs.length <= 40 && x(points[0][0]) > MARGIN.left + 18) label(handle, x(points[0][0]) - 3, y(points[0][1]) + 2, colour, "right");
   }
-  const own = train.visits.flatMap((visit, index) => [[visit.enter, index], [visit.leave - 1, index]]);
+  const own = train.visits.flatMap((visit, index) => pointsOf(train, visit, index));
   line(train.arrival === undefined ? own : [...own, [train.arrival, top]], colours.accent, 2.5);
   line([[view.time, 0], [view.time, top]], colours.ink, 1);
 }

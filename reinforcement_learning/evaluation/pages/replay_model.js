@@ -9,7 +9,7 @@ const colours = Object.fromEntries(
   [...data.looks, "accent", "ink", "soft", "line"].map((name) => [name, pageStyle.getPropertyValue(`--${name}`)]),
 );
 const nodes = data.nodes.map(([row, column, heading, resource]) => ({ row, column, heading, resource }));
-const cellName = (node) => `${nodes[node].row}, ${nodes[node].column}`;
+const cellName = (node) => `(${nodes[node].row}, ${nodes[node].column})`;
 
 // The index of the last of `count` rising steps that is not after `time`, or -1.
 function latest(count, stepAt, time) {
