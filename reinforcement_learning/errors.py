@@ -10,7 +10,7 @@ class KitError(Exception):
 
 
 def notify(message: str) -> None:
-    print(message, file=sys.stderr, flush=True)
+    print(printable(message), file=sys.stderr, flush=True)
 
 
 def suggestion(word: str, choices: Iterable[str]) -> str:
@@ -23,3 +23,8 @@ def first_line(error: BaseException) -> str:
     """Another library's error, short enough to quote in one of ours."""
     lines = str(error).strip().splitlines()
     return f"{type(error).__name__}: {lines[0][:160]}" if lines else type(error).__name__
+
+
+def printable(text: str) -> str:
+    """Text from a user's file, with anything that could steer a terminal spelled out."""
+    return "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in text)

@@ -54,10 +54,10 @@ class Settings:
         return {name: str(v) if isinstance(v, Path) else v for name, v in values.items() if v is not None}
 
 
-def refuse_unknown(values: dict[str, Any], known: list[str], origin: str) -> None:
+def refuse_unknown(values: dict[str, Any], known: list[str], origin: str, policy: str) -> None:
     for name in values:
         if name not in known:
-            hint = suggestion(name, known) or " Remove it."
+            hint = suggestion(name, known) or f" Remove it: {policy} has no use for it."
             raise KitError(f"{origin} has an unknown setting {name!r}.{hint}")
 
 

@@ -21,9 +21,13 @@ PEER = "utils.peers:OfficialHeuristic"
 
 
 def report(
-    name: str, cases: list[tuple[Source, Ticket]], rewards: str, peer: bool, processes: int | None
+    name: str,
+    cases: list[tuple[Source, Ticket]],
+    rewards: str,
+    policies: tuple[str, ...],
+    processes: int | None,
 ) -> None:
-    choices = [PolicyChoice(policy) for policy in ("planner", PEER)[: 1 + peer]]
+    choices = [PolicyChoice(policy) for policy in policies]
     for result in evaluate(choices, cases, rewards, processes):
         summary, episodes = summarise(result.episodes), result.episodes
         cells = [
@@ -42,9 +46,10 @@ def report(
 
 def main(
     data: tyro.conf.Positional[Path],
-    parts: tuple[str, ...] = ("flatland3", "disrupted", "curriculum", "files", "ecml2026", "huge"),
+    parts: tuple[str, ...] = ("flatland3", "disrupted", "curriculum", "files", "ecml2026", "large", "huge"),
     levels: int = 3,
-    peer: bool = True,
+    tests: str = "0-14",
+    policies: tuple[str, ...] = ("planner", PEER),
     processes: int | None = None,
 ) -> None:
     def files(name: str) -> EvaluationChoice:
@@ -52,14 +57,14 @@ def main(
 
     scenarios = ("example_1_scenario", "example_2_scenario", "olten")
     choices = {
-        "flatland3": {"flatland3": EvaluationChoice(levels=levels)},
+        "flatland3": {f"flatland3, Tests {tests}": EvaluationChoice(tests=tests, levels=levels)},
         "disrupted": {
             "disrupted": EvaluationChoice(suite="flatland3-disrupted", tests="0,2,3,4,6,8", levels=levels)
         },
         "curriculum": {"curriculum": files("ecml2026/example_curriculum.zip")},
         "files": {name: files(f"scenarios/{name}.pkl") for name in scenarios},
         "ecml2026": {
-            f"ecml2026 level {test}": EvaluationChoice(
+            f"ecml2026, Test {test}": EvaluationChoice(
                 suite="ecml2026", ecml_folder=data / "ecml2026", tests=str(test), levels=levels
             )
             for test in range(7)
@@ -74,9 +79,14 @@ def main(
             source = GeneratedSource(
                 "2,000 trains", 99, 2000, MapRecipe(100, 100, 29), malfunction_interval=36_000
             )
-            report(source.name, evaluation_cases([source], levels=1), "default", peer=False, processes=1)
-        for name, choice in choices[part].items() if part != "huge" else ():
-            report(name, choice.cases(), choice.reward_name, peer, processes)
+            report(source.name, evaluation_cases([source], levels=1), "default", ("planner",), processes=1)
+        elif part == "large":  # The fifth scenario of a test has the most trains.
+            hardest = EvaluationChoice(suite="ecml2026", ecml_folder=data / "ecml2026", tests="5")
+            report(
+                "ecml2026, 532 trains", [hardest.case_named("Test_5/Level_4")], "ecml2026", ("planner",), 1
+            )
+        for name, choice in choices.get(part, {}).items():
+            report(name, choice.cases(), choice.reward_name, policies, processes)
     peak = max(resource.getrusage(who).ru_maxrss for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))
     print(f"\nPeak memory of a process, the stock environment included: {peak / 2**20:.2f} GB")
 

@@ -7,7 +7,7 @@ import numpy as np
 import tyro
 
 from reinforcement_learning.cli.flags import parse
-from reinforcement_learning.errors import KitError
+from reinforcement_learning.errors import KitError, printable
 from reinforcement_learning.observations.registry import describe_layout
 from reinforcement_learning.policies.onnx_policy import OnnxPolicy
 from reinforcement_learning.policies.resolve import SHIPPED, checkpoint_path, read_checkpoint
@@ -32,8 +32,7 @@ class Options:
 def main(arguments: list[str]) -> None:
     options = parse(Options, "inspect", arguments)
     for name, value in _facts(options.path, options.trust_files).items():
-        line = f"{name:<18}{value}"
-        print("".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in line))
+        print(printable(f"{name:<18}{value}"))
 
 
 def _facts(name: str, trusted: bool) -> Facts:

@@ -3,7 +3,7 @@
 import sys
 from importlib import import_module
 
-from reinforcement_learning.errors import KitError, suggestion
+from reinforcement_learning.errors import KitError, printable, suggestion
 
 COMMANDS = {
     "train": "Train a policy.",
@@ -36,7 +36,7 @@ def main(arguments: list[str] | None = None) -> None:
             hint = suggestion(command, COMMANDS)
             raise KitError(f"Unknown command {command!r}.{hint} Choose from {', '.join(COMMANDS)}.")
     except KitError as error:
-        sys.exit(f"error: {error}")
+        sys.exit(printable(f"error: {error}"))
     except KeyboardInterrupt:
         print("Interrupted.", file=sys.stderr)
         sys.exit(130)

@@ -72,7 +72,7 @@ def read_settings(arguments: list[str]) -> tuple[RunConfig, Hyperparameters, Run
     arguments = translate(arguments)
     values, origin = _values_from_files(arguments)
     learner_type = resolve.config_type(resolve.find_class(str(values.get("policy", "ppo")), resolve.LEARNERS))
-    refuse_unknown(values, [*RunConfig.names(), *learner_type.names()], origin)
+    refuse_unknown(values, [*RunConfig.names(), *learner_type.names()], origin, values.get("policy", "ppo"))
     stored = {
         "run": RunConfig.from_values(values, origin),
         "learner": learner_type.from_values(values, origin),
@@ -100,6 +100,8 @@ def _values_from_files(arguments: list[str]) -> tuple[dict[str, Any], str]:
         if not Path(path).exists():
             raise KitError(f"{resume} holds no run. Start one with --out.")
     values = read_config(Path(path)) if path else {}
+    if str(values.get("policy")).lower() in resolve.LEARNERS:
+        values["policy"] = values["policy"].lower()
     for name in ("policy", "load_policy"):
         if given := value_of(name, arguments):
             values[name] = given

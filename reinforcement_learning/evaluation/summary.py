@@ -14,6 +14,7 @@ from rich.table import Table
 from rich.text import Text
 from scipy import stats
 
+from reinforcement_learning.errors import printable
 from reinforcement_learning.evaluation.scoring import EpisodeResult, PolicyResult
 
 
@@ -114,7 +115,9 @@ def results_table(results: list[PolicyResult], each_test: bool = True) -> Table:
     tests = list(by_test(results[0].episodes))
     for test in tests if each_test and len(tests) > 1 else ():
         for index, result in enumerate(results):
-            table.add_row(Text("" if index else test), *_cells(result.name, by_test(result.episodes)[test]))
+            table.add_row(
+                Text("" if index else printable(test)), *_cells(result.name, by_test(result.episodes)[test])
+            )
     table.add_section()
     for index, result in enumerate(results):
         table.add_row("" if index else "All", *_cells(result.name, result.episodes), style="bold")
@@ -130,7 +133,7 @@ def _cells(name: str, episodes: list[EpisodeResult]) -> list[Text | str]:
 
     milliseconds = 1000 * (summary["seconds_per_step"] or 0)
     return [
-        Text(name),
+        Text(printable(name)),
         with_margin("score", ".3f"),
         with_margin("arrived", ".1%"),
         f"{summary['deadlocked']:.1%}",

@@ -20,6 +20,7 @@ REPAIR_ROUNDS = 500
 # Rounds take longer on large maps, so the default budgets also count the labels that searches expand.
 PLAN_EXPANSIONS = 40_000_000
 REPAIR_EXPANSIONS = 1_000_000
+EPISODE_REPAIR_EXPANSIONS = 100_000_000  # Shared among the breakdowns that the episode's rate lets us expect.
 SERIOUS_DELAY = (
     40.0  # A delay that costs this much gets the whole repair budget, and a smaller one its share.
 )
@@ -27,7 +28,6 @@ SERIOUS_DELAY = (
 PLAN_SECONDS = 300.0
 REPAIR_SECONDS = 1.0
 EPISODE_SECONDS = 1000.0
-ROUNDS_PER_CHECK = 5
 
 
 @dataclass(frozen=True)
@@ -48,6 +48,9 @@ class Dispatcher:
         self.episode, self._budget = episode, budget
         self._actions = np.zeros(len(episode.trains), np.int64)
         self._step = -1
+        rate = episode.disruptions["probability"][~episode.disruptions["at_stops_only"]].sum()
+        breakdowns = rate * len(episode.trains) * clock.step_limit
+        self._repair_expansions = min(REPAIR_EXPANSIONS, EPISODE_REPAIR_EXPANSIONS / (1 + breakdowns))
         self._seconds_left = EPISODE_SECONDS
 
     def actions(self) -> np.ndarray:
@@ -90,17 +93,18 @@ class Dispatcher:
         appraise(self.episode, self.plan)
         if self._budget.repair_rounds is None:
             share = np.clip((self.plan.journeys["cost"].sum() - cost_before) / SERIOUS_DELAY, 0.02, 1)
-            self._improve(share * REPAIR_ROUNDS, share * REPAIR_EXPANSIONS, deadline, 0.0)
+            self._improve(share * REPAIR_ROUNDS, share * self._repair_expansions, deadline, 0.0)
         else:
             self._improve(self._budget.repair_rounds, np.inf, deadline, 0.0)
 
     def _improve(self, rounds: float, expansions: float, deadline: float, temperature: float) -> None:
         """The temperature falls to 0 as the budget is used. The clock only cuts, so that results repeat."""
         control = self.plan.control[0]
+        rounds_per_check = 5 if len(self._actions) < 100 else 1  # With many trains, one round can take long.
         done, expansions_before = 0, control.expansions
         while done < rounds and time.perf_counter() < deadline:
             used = max(done / rounds, (control.expansions - expansions_before) / expansions)
-            batch = min(ROUNDS_PER_CHECK, math.ceil(rounds - done))
+            batch = min(rounds_per_check, math.ceil(rounds - done))
             if used >= 1 or not improve(
                 self.episode, self.plan, self._group, batch, temperature * (1 - used)
             ):

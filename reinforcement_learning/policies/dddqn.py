@@ -4,7 +4,7 @@ import copy
 import re
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
@@ -26,6 +26,12 @@ from reinforcement_learning.policy import Transitions
 class DDDQNConfig(Hyperparameters):
     positive = (*Hyperparameters.positive, "buffer_size", "update_every", "n_step")
     at_most_one = (*Hyperparameters.at_most_one, "tau", "priority_correction")
+    own_loop_defaults: ClassVar[dict[str, Any]] = {
+        "n_step": 1,
+        "batch_size": 128,
+        "update_every": 8,
+        "buffer_min_size": 0,
+    }
 
     eps_start: float = 0.2
     buffer_size: int = 200_000

@@ -10,6 +10,8 @@ from reinforcement_learning.settings import Settings
 class Hyperparameters(Settings):
     positive: ClassVar[tuple[str, ...]] = ("hidden_size", "batch_size")
     at_most_one: ClassVar[tuple[str, ...]] = ("gamma", "eps_start", "eps_end", "eps_decay", "eps_fraction")
+    # A user's own loop runs one stock environment, and so has far less data than the trainer.
+    own_loop_defaults: ClassVar[dict[str, Any]] = {}
 
     gamma: float = 0.999
     """Discount for each environment step."""
@@ -34,7 +36,9 @@ class Hyperparameters(Settings):
         """From any object with attributes named like these, such as the starter kit's parsed flags."""
         if isinstance(parameters, cls):
             return parameters
-        values = {name: getattr(parameters, name) for name in cls.names() if hasattr(parameters, name)}
+        values = cls.own_loop_defaults | {
+            name: getattr(parameters, name) for name in cls.names() if hasattr(parameters, name)
+        }
         if getattr(parameters, "use_gpu", False):
             values.setdefault("device", "cuda")
         return cls(**values)

@@ -30,6 +30,13 @@ _PLAYED = ("observation", "mask", "action", "note")
 class PPOConfig(Hyperparameters):
     positive: ClassVar[tuple[str, ...]] = (*Hyperparameters.positive, "rollout_size", "epochs", "buffer_size")
     at_most_one: ClassVar[tuple[str, ...]] = (*Hyperparameters.at_most_one, "gae_lambda", "ewma_decay")
+    own_loop_defaults: ClassVar[dict[str, Any]] = {
+        "rollout_size": 512,
+        "batch_size": 128,
+        "epochs": 4,
+        "learning_rate": 1e-3,
+        "entropy_coefficient": 0.02,
+    }
 
     gamma: float = 1.0
     """Discount for each environment step."""

@@ -83,9 +83,7 @@ def _load(path: Path) -> Any:
         elif not path.read_bytes().startswith(pickle.PROTO):
             raise ValueError("it is in neither of torch's containers")
         with warnings.catch_warnings():
-            warnings.simplefilter(
-                "ignore"
-            )  # The legacy container stores source code, and finds ours differs.
+            warnings.simplefilter("ignore")  # The legacy container checks source code against ours.
             return torch.load(path, map_location="cpu", weights_only=False, pickle_module=_INERT_PICKLE)
     except Exception as error:
         raise KitError(

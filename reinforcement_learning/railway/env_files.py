@@ -102,9 +102,8 @@ class EnvFile(NamedTuple):
             raise KitError(f"flatland-rl cannot load {self} ({first_line(error)}). Save it anew.") from error
         for agent in env.agents:
             cell = agent.initial_configuration[0]
-            if not (
-                env.rail.check_bounds(cell) and env.rail.grid[cell] and agent.speed_counter.max_speed > 0
-            ):
+            on_track = env.rail.check_bounds(cell) and env.rail.grid[cell]
+            if not on_track or agent.speed_counter.max_speed == 0:
                 raise KitError(
                     f"{self}: train {agent.handle} starts off the track, or has no speed. Mend the file."
                 )

@@ -5,6 +5,7 @@ import io
 import math
 import re
 from dataclasses import replace
+from decimal import Decimal
 from pathlib import Path
 
 from reinforcement_learning.errors import KitError, suggestion
@@ -37,11 +38,14 @@ class _Row:
         return KitError(f"{self.where}: {column} is {self.cells.get(column, '')!r}. Write {wanted}.")
 
     def whole(self, column: str, least: int = 0, most: int = 2**63) -> int:
-        match = re.fullmatch(r"\+?(\d+)([.,]0{1,2})?", self.cells.get(column, ""))
-        if not match or not least <= int(match[1]) <= most:
+        text = self.cells.get(column, "")
+        # Not 1.000 or 1,000, which mean different numbers in different countries.
+        plain = re.fullmatch(r"\+?\d+([.,]0{1,2})?|\d([.,]\d+)?[eE]\+?\d{1,2}", text)
+        number = Decimal(text.replace(",", ".")) if plain else Decimal(-1)
+        if not least <= number <= most or number != int(number):
             span = f"from {least} to {most}" if most < 2**63 else f"of at least {least}"
             raise self.refuse(column, f"a whole number {span}, without separators")
-        return int(match[1])
+        return int(number)
 
     def truth(self, column: str) -> bool:
         if self.cells[column].lower() not in _TRUTH:

@@ -14,6 +14,7 @@ def connect(address: str) -> Any:
     os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
     if address == "local":
         os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"  # On every system, this means "use loopback".
+        os.environ.setdefault("RAY_worker_niceness", "0")  # Or any other busy program starves the workers.
     try:
         import ray
     except ImportError as error:

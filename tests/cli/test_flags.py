@@ -67,10 +67,10 @@ def test_bad_input_gets_one_line_and_leaves_nothing_behind(refusal, tmp_path, mo
 
 
 def test_the_starter_kits_flags_work_in_its_spelling():
-    line = """-n 7 -t 1 -e 2 --n_evaluation_episodes 25 --checkpoint_interval 100 --eps_start 1.0 --eps_end 0.01
-        --eps_decay 0.99 --buffer_size 100000 --buffer_min_size 0 --save_replay_buffer False
-        --batch_size 128 --gamma 0.99 --tau 1e-3 --learning_rate=5e-5 --hidden_size 128 --update_every 8 --use_gpu False
-        --num_threads 1 --max_depth 2"""
+    line = """-n 7 -t 1 -e 2 --n_evaluation_episodes 25 --checkpoint_interval 100 --eps_start 1.0
+        --eps_end 0.01 --eps_decay 0.99 --buffer_size 100000 --buffer_min_size 0 --save_replay_buffer False
+        --batch_size 128 --gamma 0.99 --tau 1e-3 --learning_rate=5e-5 --hidden_size 128 --update_every 8
+        --use_gpu False --num_threads 1 --max_depth 2"""
     run, learner, _ = read_settings([*line.split(), "--restore_replay_buffer", ""])
     assert (run.policy, run.n_episodes, run.max_depth, run.save_replay_buffer) == ("dddqn", 7, 2, False)
     assert [source.train_count for source in (*run.sources(), *run.evaluation_sources())] == [10, 20]

@@ -147,7 +147,6 @@ def test_the_starter_kits_constructors_and_replay_buffer_files(tmp_path):
         learning_rate=0.01,
         use_gpu=False,
         n_episodes=3,
-        n_step=1,
     )
     policy, state = DDDQNPolicy(STATE_SIZE, ACTIONS, flags), np.ones(STATE_SIZE)
     policy.test()

@@ -175,7 +175,7 @@ def with_index_column(text):
             .replace("False", "FALSE")
             .encode()
         ),
-        lambda text: with_index_column(text.replace(",30,", ",30.0,")).encode(),
+        lambda text: with_index_column(text.replace(",30,", ",30.0,").replace(",25,", ",2.5E+01,")).encode(),
     ],
 )
 def test_metadata_is_read_as_people_save_it(tmp_path, save):
