@@ -122,7 +122,8 @@ class Policy:
 
     def for_evaluation(self) -> Self:
         """The policy that plays the evaluation episodes during training. It is never asked to learn."""
-        return self
+        # In batches, training episodes are under way, and the policy may hold state for their slots.
+        return self.clone() if self.works_in_batches else self
 
     def weights(self) -> dict[str, Any]:
         """What a checkpoint needs for playing, as arrays and plain data. By default, what `save` writes."""

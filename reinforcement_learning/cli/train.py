@@ -8,7 +8,7 @@ from rich.console import Console
 
 from reinforcement_learning.cli.flags import parse, value_of
 from reinforcement_learning.cli.starter_flags import translate
-from reinforcement_learning.errors import KitError
+from reinforcement_learning.errors import KitError, notify
 from reinforcement_learning.evaluation.scoring import evaluate
 from reinforcement_learning.evaluation.summary import results_table
 from reinforcement_learning.policies import ranks, resolve
@@ -18,6 +18,7 @@ from reinforcement_learning.settings import flag, refuse_unknown
 from reinforcement_learning.training import torchrun
 from reinforcement_learning.training.config import BUDGETS, RunConfig, read_config
 from reinforcement_learning.training.run_folder import RunFolder
+from reinforcement_learning.training.schedules import Totals, progress
 from reinforcement_learning.training.trainer import Trainer, starting_checkpoint
 
 MAY_CHANGE_ON_RESUME = (
@@ -50,6 +51,8 @@ def main(arguments: list[str]) -> None:
     config, learner_config, folder = read_settings(arguments)
     with torchrun.joined():
         trainer = Trainer(config, learner_config, folder)
+        if progress(config, trainer.totals) == 1:
+            _refuse_spent_budget(config, trainer.totals, folder)
         if ranks.own() > 0:
             trainer.run()
             return
@@ -90,6 +93,8 @@ def read_settings(arguments: list[str]) -> tuple[RunConfig, Hyperparameters, Run
     folder = RunFolder(options.resume or options.out or Path("runs") / new_name)
     if folder.holds_a_run() and not options.resume:
         raise KitError(f"{folder.path} already holds a run. Go on with --resume, or choose another --out.")
+    if options.resume and not folder.last.exists():
+        _check_restart(folder)
     return options.run, options.learner, folder
 
 
@@ -103,7 +108,7 @@ def _values_from_files(arguments: list[str]) -> tuple[dict[str, Any], str]:
     if str(values.get("policy")).lower() in resolve.LEARNERS:
         values["policy"] = values["policy"].lower()
     for name in ("policy", "load_policy"):
-        if given := value_of(name, arguments):
+        if not resume and (given := value_of(name, arguments)):
             values[name] = given
     if any(value_of(name, arguments) for name in BUDGETS):
         values = {name: value for name, value in values.items() if name not in BUDGETS}
@@ -113,6 +118,8 @@ def _values_from_files(arguments: list[str]) -> tuple[dict[str, Any], str]:
             for name, value in values.items()
             if name not in ("suite", "envs", "tests", "evaluation_tests")
         }
+    if not resume and value_of("suite", arguments) == "ecml2026":
+        values.pop("rewards", None)
     if not resume and (start := starting_checkpoint(values.get("load_policy"))):
         checkpoint = resolve.read_checkpoint(start)
         names = resolve.config_type(resolve.find_class(checkpoint.algorithm, resolve.LEARNERS)).names()
@@ -122,6 +129,21 @@ def _values_from_files(arguments: list[str]) -> tuple[dict[str, Any], str]:
         if values.setdefault("policy", checkpoint.algorithm) == checkpoint.algorithm:
             values = {**inherited, **values}
     return values, path or "The command"
+
+
+def _refuse_spent_budget(config: RunConfig, used: Totals, folder: RunFolder) -> None:
+    recorded = read_config(folder.config)
+    if any(recorded.get(name) != getattr(config, name) for name in BUDGETS):
+        raise KitError(
+            f"A budget is the run's total, and it has used {used.seconds / 60:.1f} minutes, "
+            f"{used.decisions} decisions and {used.episodes} episodes. Give a larger one."
+        )
+
+
+def _check_restart(folder: RunFolder) -> None:
+    if folder.saved_mark.exists():
+        raise KitError(f"{folder.last} is gone. Start a new run with --load-policy {folder.best}.")
+    notify(f"{folder.path} has no last.pt yet, so the run starts from its beginning.")
 
 
 def _refuse_changes(options: Any, stored: dict[str, Any]) -> None:

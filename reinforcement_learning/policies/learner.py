@@ -70,8 +70,14 @@ class Learner(Policy):
         return self._choose(decisions, eps)
 
     def step_batch(self, transitions: Transitions) -> None:
-        if not self.evaluation_mode:
-            self._learn(transitions)
+        if self.evaluation_mode:
+            return
+        if not self.works_in_batches:  # A subclass acts train by train, and so has written no notes.
+            for row, action in enumerate(transitions.action.tolist()):
+                decision = self._decision(transitions.slot[row], transitions.observation[row], None)
+                transitions.mask[row] = True  # Nor was it told the masks.
+                transitions.note[row] = self._note_for(decision, action)
+        self._learn(transitions)
 
     def act(self, handle: int, state: Any, eps: float = 0.0, mask: Any = None) -> int:
         return int(self._choose(self._decision(handle, state, mask), eps)[0])
@@ -132,6 +138,10 @@ class Learner(Policy):
             raise KitError("The loss is NaN or infinite. Lower --learning-rate, or check the rewards.")
         optimiser.step()
         self.loss = loss.item()
+
+    @property
+    def has_learned(self) -> bool:
+        return any(optimiser.state for optimiser in self._optimisers)
 
     def reseed(self, seed: int) -> None:
         self.random = np.random.default_rng(seed)

@@ -83,6 +83,11 @@ def checkpoint_path(name: str) -> Path | None:
     if name in BUILT_IN:
         return None
     if name in SHIPPED:
+        if (path / "config.toml").exists():
+            shipped = shipped_folder() / f"{name}.pt"
+            raise KitError(
+                f"{name} is both a run folder here and a shipped checkpoint. Write ./{name} or {shipped}."
+            )
         return shipped_folder() / f"{name}.pt"
     if path.is_dir() and (path / "config.toml").exists():
         return path / "best.pt"

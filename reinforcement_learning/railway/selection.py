@@ -44,7 +44,15 @@ class EpisodeChoice(Settings):
         if self.tests is None:
             return sources
         names = list(dict.fromkeys(source.name for source in sources))
-        chosen = {names[number] for number in parse_tests(self.tests, len(names))}
+        # Test_4 is number 4 wherever it stands. Other names count from 0.
+        matches = [re.fullmatch(r"(?:.*/)?Test_(\d+)", name) for name in names]
+        numbers = [int(match[1]) for match in matches if match] if all(matches) else list(range(len(names)))
+        wanted = parse_tests(self.tests, max(numbers) + 1)
+        if absent := sorted(set(wanted) - set(numbers)):
+            raise KitError(
+                f"There is no test {absent[0]}. Choose from {', '.join(map(str, sorted(numbers)))}."
+            )
+        chosen = {name for name, number in zip(names, numbers, strict=True) if number in wanted}
         return [source for source in sources if source.name in chosen]
 
     def _from_suite(self, name: str) -> list[Source]:
@@ -94,10 +102,15 @@ class EvaluationChoice(EpisodeChoice):
 
 
 def evaluation_cases(sources: list[Source], levels: int | None, seed: int = 0) -> list[tuple[Source, Ticket]]:
-    cases = []
+    cases: list[tuple[Source, Ticket]] = []
     for source in sources:
         if source.fixed_levels:
-            numbers = range(min(levels or source.fixed_levels, source.fixed_levels))
+            room = (
+                levels - sum(taken.name == source.name for taken, _ in cases)
+                if levels
+                else source.fixed_levels
+            )
+            numbers = range(min(room, source.fixed_levels))
         else:
             numbers = range(
                 seed * LEVELS_PER_SEED, seed * LEVELS_PER_SEED + (levels or source.default_levels)

@@ -68,7 +68,7 @@ def check_bundle(bundle: Path, rewards: str = "default", env_file: Path | None =
 
         run("Making a fresh virtual environment", sys.executable, "-m", "venv", folder / "venv")
         run(
-            "Installing the requirements",
+            "Installing the requirements, which takes minutes if torch is one",
             programs / "python",
             "-m",
             "pip",

@@ -46,10 +46,11 @@ class Collector:
         policy: Policy,
         builder: Builder,
         seed: Any,
+        lanes: int | None = None,
     ) -> None:
         self.sources, self.policy, self.builder = sources, policy, builder
         self.engine = new_engine(config, sources, builder)
-        self.lanes = self._lane_count(config)
+        self.lanes = lanes or self._lane_count(config)
         self.tally = Tally(np.zeros(builder.action_count, np.int64))
 
         stride = max(source.train_count for source in sources)

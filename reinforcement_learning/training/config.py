@@ -9,6 +9,7 @@ import tomli_w
 
 from reinforcement_learning.errors import KitError
 from reinforcement_learning.policies.hyperparameters import Hyperparameters
+from reinforcement_learning.policies.resolve import SHIPPED
 from reinforcement_learning.railway.selection import EpisodeChoice
 from reinforcement_learning.railway.sources import Source
 from reinforcement_learning.settings import flag
@@ -103,6 +104,8 @@ class RunConfig(EpisodeChoice):
             self.minutes = DEFAULT_MINUTES
         self.rewards = self.reward_name
         self.restore_replay_buffer = self.restore_replay_buffer and self.restore_replay_buffer.resolve()
+        if self.load_policy and self.load_policy not in SHIPPED:
+            self.load_policy = str(Path(self.load_policy).resolve())
         self.ecml_folder = self.ecml_folder and self.ecml_folder.resolve()
         if self.envs:
             self.envs = self.envs.resolve()
@@ -135,4 +138,6 @@ def read_config(path: Path) -> dict[str, Any]:
     for name in ("envs", "ecml_folder", "restore_replay_buffer"):
         if isinstance(values.get(name), str):
             values[name] = path.parent / values[name]
+    if isinstance(start := values.get("load_policy"), str) and start not in SHIPPED:
+        values["load_policy"] = str(path.parent / start)
     return values

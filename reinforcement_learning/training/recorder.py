@@ -11,6 +11,7 @@ import torch
 from reinforcement_learning.observations.registry import builder_for
 from reinforcement_learning.policies.checkpoint import Checkpoint
 from reinforcement_learning.railway.engines import CompiledEngine
+from reinforcement_learning.storage import write_text
 from reinforcement_learning.training import schedules
 from reinforcement_learning.training.collector import new_engine
 from reinforcement_learning.training.display import Display
@@ -113,6 +114,8 @@ class Recorder:
             "generators": _global_generators(),
         }
         checkpoint.write(self._folder.last)
+        if not self._folder.saved_mark.exists():
+            write_text(self._folder.saved_mark, "")
         if self._config.save_replay_buffer:
             self._trainer.policy.save_replay_buffer(self._folder.path / "replay_buffer.pt")  # type: ignore[attr-defined]
 

@@ -20,6 +20,7 @@ class RunFolder:
         self.path = path
         self.config, self.metrics = path / "config.toml", path / "metrics.jsonl"
         self.last, self.best = path / "last.pt", path / "best.pt"
+        self.saved_mark = path / ".saved"  # Tells a deleted last.pt from one that was never written.
         self._board: SummaryWriter | None = None
         self._lock = FileLock(path / ".lock")
 

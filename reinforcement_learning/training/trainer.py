@@ -14,6 +14,7 @@ from reinforcement_learning.policies import ranks, resolve
 from reinforcement_learning.policies.hyperparameters import Hyperparameters
 from reinforcement_learning.policies.learner import Learner
 from reinforcement_learning.policies.player import seed_global_generators
+from reinforcement_learning.policy import Policy
 from reinforcement_learning.railway.map_pool import fill_cache
 from reinforcement_learning.railway.sources import Purpose, Ticket
 from reinforcement_learning.storage import write_text
@@ -56,10 +57,8 @@ class Trainer:
         else:
             self.builder = resolve.default_builder(policy_class, config.observation, config.max_depth)
         seed_global_generators(config.seed % 2**32)
-        most_trains = max(source.train_count for source in self.sources)
-        self.policy = resolve.construct(
-            policy_class, self.builder, self.learner_config, False, num_agents=most_trains
-        )
+        self.policy = resolve.construct(policy_class, self.builder, self.learner_config, False)
+        self._warn_of_a_policy_that_forgets()
         if start and origin:
             start.load_into(self.policy, origin)
         if (config.save_replay_buffer or config.restore_replay_buffer) and not hasattr(
@@ -73,6 +72,15 @@ class Trainer:
                 raise KitError(f"{origin} holds only weights. Start from them with --load-policy.")
             self._resumed_state, self.totals = start.training, Totals(**start.totals)
             self.policy.load_training_state(start.training.pop("policy"))
+
+    def _warn_of_a_policy_that_forgets(self) -> None:
+        def defines(*names: str) -> bool:
+            return any(getattr(type(self.policy), name) is not getattr(Policy, name) for name in names)
+
+        if defines("step", "step_batch") and not (
+            defines("save", "weights") and defines("load", "load_weights")
+        ):
+            notify(f"{self.config.policy} lacks save or load, so its checkpoints will play it untrained.")
 
     def _create_collector(self) -> None:
         config = self.config
@@ -89,8 +97,10 @@ class Trainer:
             assignment = Assignment(config, self.learner_config, self.sources, self.builder.layout(), seed)
             self.collector = Distributor(assignment, self.policy)
         else:
+            # A new budget must not change the number of episodes under way.
+            lanes = len(self._resumed_state["collector"].get("lanes", ())) if self._resumed_state else None
             self.collector = Collector(
-                config, self.learner_config.gamma, self.sources, self.policy, self.builder, seed
+                config, self.learner_config.gamma, self.sources, self.policy, self.builder, seed, lanes
             )
 
     def run(self) -> bool:
@@ -138,6 +148,8 @@ class Trainer:
             fraction = schedules.progress(config, totals)
             if recorder:
                 recorder.after_collection(conditions.eps, stopping=fraction == 1 or interrupted)
+        if recorder and fraction == 1 and isinstance(self.policy, Learner) and not self.policy.has_learned:
+            notify("The budget ended before the first update. Raise it, or lower --rollout-size.")
         return fraction == 1
 
     @contextmanager

@@ -192,3 +192,13 @@ def test_a_nan_loss_is_refused_before_it_reaches_the_weights():
 def test_learns_on_cuda(variant, monkeypatch):
     monkeypatch.setitem(VARIANTS[variant][1], "device", "cuda")
     assert success_before_and_after(new_learner(variant), 50)[1] > 0.9
+
+
+def test_a_ppo_subclass_that_overrides_only_act_learns_from_true_probabilities():
+    class Own(PPOAgent):
+        def act(self, handle, state, eps=0.0):
+            return super().act(handle, state, eps) % 2
+
+    policy = Own(STATE_SIZE, ACTIONS)
+    play_batch(policy, np.random.default_rng(0), learn=True, trains=4)
+    np.testing.assert_allclose(np.exp(policy.rollout.drain().note), 1 / ACTIONS, atol=0.02)

@@ -211,3 +211,13 @@ def test_wrong_metadata_names_its_cause(tmp_path, refusal, old, new, cause):
 def test_the_associations_metadata_reads_as_fifteen_tests():
     sources = read_metadata(data_path("scenarios/metadata.csv"))
     assert [source.fixed_levels for source in sources] == [10] * 15
+
+
+def test_tests_and_levels_of_a_folder_go_by_their_names(tmp_path, env_file):
+    for name in ("Test_4/Level_0", "Test_4/Level_1", "Test_8/Level_0"):
+        (tmp_path / "set" / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / "set" / f"{name}.pkl").write_bytes(env_file.read_bytes())
+    cases = EvaluationChoice(envs=tmp_path / "set", tests="4", levels=1).cases()
+    assert [source.label(ticket) for source, ticket in cases] == ["Test_4/Level_0"]
+    with pytest.raises(KitError, match="Choose from 4, 8"):
+        EvaluationChoice(envs=tmp_path / "set", tests="5").cases()

@@ -308,3 +308,28 @@ def test_a_full_disk_is_one_line_and_the_last_checkpoint_survives(
     assert "No space left" in refusal("train", "--resume", folder, "--decisions", 32_000)
     assert_same_weights(trained_run, folder)
     assert not list(folder.glob("**/*.partial"))
+
+
+def test_a_new_episode_budget_keeps_the_episodes_under_way(kit, tmp_path):
+    printed = kit("train", *SMALL_RUN, "--n-episodes", 40, "--evaluations", 0, "--out", tmp_path)
+    assert "before the first update" in printed
+    kit("train", "--resume", tmp_path, "--n-episodes", 100)
+    assert metrics_of(tmp_path)[-1]["episodes"] >= 100
+
+
+def test_a_resume_that_would_lose_or_misrecord_the_run_is_refused(
+    refusal, trained_run, tmp_path, monkeypatch
+):
+    folder = shutil.copytree(trained_run, tmp_path / "ppo")
+    assert "total" in refusal("train", "--resume", folder, "--decisions", 5)
+    assert "--load-policy cannot change" in refusal("train", "--resume", folder, "--load-policy", "ppg")
+    (folder / "last.pt").unlink()
+    assert "is gone" in refusal("train", "--resume", folder)
+    assert metrics_of(folder) == metrics_of(trained_run)
+    monkeypatch.chdir(tmp_path)
+    assert "./ppo" in refusal("evaluate", "ppo")
+
+
+def test_a_learner_that_cannot_be_saved_is_warned_of(kit, tmp_path):
+    options = ("--policy", f"{USER}:Records", "--n-episodes", 1, "--evaluations", 0)
+    assert "untrained" in kit("train", *SMALL_RUN, *options, "--out", tmp_path)
