@@ -15,6 +15,7 @@ import msgpack_numpy
 from flatland.core.grid.grid4_utils import get_new_position
 from flatland.envs.persistence import RailEnvPersister
 from flatland.envs.rail_env import RailEnv
+from flatland.envs.rail_grid_transition_map import RailGridTransitionMap
 
 from reinforcement_learning.errors import KitError, first_line, notify
 
@@ -173,8 +174,12 @@ class EnvFile(NamedTuple):
 
 
 def forget_other_maps() -> None:
-    """In flatland-rl 4.2, numpy integers that an earlier map left in this cache crash level-free maps."""
+    """Empty flatland-rl's caches. They keep every map alive, and in 4.2 they crash later level-free maps."""
     get_new_position.cache_clear()
+    for kind in RailGridTransitionMap.__mro__:
+        for method in vars(kind).values():
+            if hasattr(method, "cache_clear"):
+                method.cache_clear()
 
 
 def find_env_files(path: Path, trusted: bool = False) -> list[EnvFile]:

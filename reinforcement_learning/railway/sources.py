@@ -17,7 +17,7 @@ from flatland.envs.step_utils.speed_counter import SpeedCounter
 
 from reinforcement_learning.errors import KitError, first_line
 from reinforcement_learning.railway.bridge import Mirror
-from reinforcement_learning.railway.env_files import EnvFile
+from reinforcement_learning.railway.env_files import EnvFile, forget_other_maps
 from reinforcement_learning.railway.episode import (
     PENALTY_NAMES,
     PLATFORM,
@@ -107,6 +107,7 @@ class GeneratedSource(Source):
         self.fixed_levels = len(self.listed) or None
 
     def open_env(self, ticket: Ticket, rewards: str) -> RailEnv:
+        forget_other_maps()
         listed = self.listed and ticket.purpose == Purpose.EVALUATION
         try:
             with warnings.catch_warnings():
