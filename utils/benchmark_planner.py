@@ -77,7 +77,7 @@ def main(
     for part in parts:
         if part == "huge":
             source = GeneratedSource(
-                "2,000 trains", 99, 2000, MapRecipe(100, 100, 29), malfunction_interval=36_000
+                "2,000 trains", 99, 2000, MapRecipe(60, 60, 17), malfunction_interval=36_000
             )
             report(source.name, evaluation_cases([source], levels=1), "default", ("planner",), processes=1)
         elif part == "large":  # The fifth scenario of a test has the most trains.

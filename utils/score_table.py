@@ -35,12 +35,11 @@ def episodes_of(
 
 
 def mean_over_tests(tests: list[list[EpisodeResult]], field: str) -> tuple[float, float]:
-    """With half its 95% interval. A test with one episode is given the others' largest variance."""
+    """With half its 95% interval. A test with one episode is given the others' mean variance."""
     values = [np.array([getattr(episode, field) for episode in test]) for test in tests]
-    largest = max(test.var(ddof=1) for test in values if len(test) > 1)
+    pooled = np.mean([test.var(ddof=1) for test in values if len(test) > 1])
     variance = (
-        sum((test.var(ddof=1) if len(test) > 1 else largest) / len(test) for test in values)
-        / len(values) ** 2
+        sum((test.var(ddof=1) if len(test) > 1 else pooled) / len(test) for test in values) / len(values) ** 2
     )
     freedom = sum(len(test) - 1 for test in values)
     return float(np.mean([test.mean() for test in values])), float(

@@ -11,8 +11,8 @@ from reinforcement_learning.errors import KitError
 from reinforcement_learning.railway.episode import TARIFF
 from reinforcement_learning.user_code import import_class
 
-_ITEMISED = {"default": stock.BaseDefaultRewards, "ecml2026": stock.BaseECML2026Rewards}
-_MODELLED = (*_ITEMISED.values(), stock.DefaultRewards, stock.ECML2026Rewards)
+_NAMED = {"default": stock.DefaultRewards, "ecml2026": stock.ECML2026Rewards}
+_MODELLED = ("DefaultRewards", "BaseDefaultRewards", "ECML2026Rewards", "BaseECML2026Rewards")
 _STOCK_NAMES = {
     "collision": "collision_factor",
     "cancellation": "cancellation_factor",
@@ -27,15 +27,15 @@ BRAKING_IS_CHARGED = flatland.__version__.startswith("4.2.")
 
 def new_rewards(name: str) -> Any:
     """A fresh reward object. The built-in ones pay a dict by kind of penalty, with the usual sum."""
-    if name in _ITEMISED:
-        return _ITEMISED[name]()
+    if name in _NAMED:
+        return _NAMED[name]()._proxy  # The object whose penalties the class only sums.
     if ":" not in name:
         raise KitError(f"Unknown rewards {name!r}. Choose default, ecml2026 or module:Class.")
     return import_class(name, stock.Rewards)()
 
 
 def is_modelled(rewards: Any) -> bool:
-    return type(rewards) in _MODELLED
+    return type(rewards).__module__ == stock.__name__ and type(rewards).__name__ in _MODELLED
 
 
 def tariff_of(rewards: Any) -> np.ndarray:

@@ -47,7 +47,8 @@ def test_equals_the_stock_tree_with_a_train_that_can_never_depart():
     assert_equal_trees(env, depth=2, every=50, most_steps=101)
 
 
-@pytest.mark.parametrize("name", ["ecml2026/level_0_scenario_1.pkl", "scenarios/olten.pkl"])
+# Not Olten: its tracks run off the map, and the stock tree crashes there.
+@pytest.mark.parametrize("name", ["ecml2026/level_0_scenario_1.pkl", "scenarios/Test_2_Level_0.pkl"])
 def test_equals_the_stock_tree_on_public_files(name):
     assert_equal_trees(EnvFile(data_path(name)).open(new_rewards("default")), depth=2, every=20)
 

@@ -39,7 +39,9 @@ def play_batch(policy, random, learn, from_memory=False, trains=128):
     policy.release_slots(slice(0, trains))
     for stage in range(2):
         states[stage, :, 3] = obeyed * (not from_memory)
-        decisions = Decisions(slots, states[stage], mask, np.zeros((trains, policy.note_size), np.float32))
+        decisions = Decisions(
+            slots, states[stage].copy(), mask, np.zeros((trains, policy.note_size), np.float32)
+        )
         actions = policy.act_batch(decisions, 0.2 * (learn and not policy.samples_actions))
         assert (actions < 2).all(), "an illegal action"
         obeyed &= actions == signals[stage]
@@ -49,7 +51,7 @@ def play_batch(policy, random, learn, from_memory=False, trains=128):
             policy.step_batch(
                 Transitions(
                     slots,
-                    states[stage].copy(),
+                    decisions.observation,
                     mask,
                     actions,
                     reward,

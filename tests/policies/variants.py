@@ -4,8 +4,8 @@ _PPO = {
     "rollout_size": 512,
     "batch_size": 128,
     "epochs": 2,
-    "entropy_coefficient": 0.05,
-    "learning_rate": 1e-3,
+    "entropy_coefficient": 0.02,
+    "learning_rate": 2e-3,
 }
 _PPG = {**_PPO, "policy_iterations": 3, "auxiliary_batch_size": 256}
 _DQN = {
