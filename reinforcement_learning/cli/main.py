@@ -1,5 +1,6 @@
 """Picks the subcommand. It imports nothing heavy before that, so that `--help` answers at once."""
 
+import os
 import sys
 from importlib import import_module
 
@@ -24,6 +25,8 @@ def usage() -> str:
 
 
 def main(arguments: list[str] | None = None) -> None:
+    # The networks are small: more threads only fight over the cores. --num-threads still overrides this.
+    os.environ.setdefault("OMP_NUM_THREADS", "1")
     command, *options = (sys.argv[1:] if arguments is None else arguments) or ["--help"]
     try:
         if command in ("-h", "--help"):

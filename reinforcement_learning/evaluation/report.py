@@ -60,7 +60,7 @@ def paired_difference(result: PolicyResult, reference: PolicyResult) -> dict[str
         "name": result.name,
         "mean": mean,
         "margin": half_width,
-        "clear": half_width is not None and abs(mean) > half_width,
+        "is_clear": half_width is not None and abs(mean) > half_width,
         "better": sum(gain > 0 for gain in gains),
         "equal": gains.count(0),
         "worse": sum(gain < 0 for gain in gains),
@@ -109,4 +109,5 @@ def _training_chart(policies: list[dict[str, Any]]) -> str | None:
                 minutes, scores - margins, scores + margins, color=best["colour"], alpha=0.12, lw=0
             )
         axes.set_xlim(left=0)
+        axes.set_ylim(max(axes.get_ylim()[0], 0), min(axes.get_ylim()[1], 1))
         return data_url(axes)

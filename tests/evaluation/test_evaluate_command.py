@@ -116,3 +116,21 @@ def test_a_mismatched_checkpoint_is_never_played(refusal, tmp_path, trained_run,
     message = refusal("evaluate", tmp_path / "odd.pt", *QUICK)
     assert "odd.pt" in message
     assert cause in message
+
+
+def test_the_report_calls_a_difference_clear_only_if_its_interval_leaves_out_zero(kit, tmp_path):
+    options = (
+        "--suite",
+        "quick",
+        "--tests",
+        1,
+        "--levels",
+        4,
+        "--processes",
+        1,
+        "--report",
+        tmp_path / "report.html",
+    )
+    kit("evaluate", "shortest-path", "shortest-path", "tests.training.user_classes:Holds", *options)
+    page = (tmp_path / "report.html").read_text()
+    assert (page.count(">not clear<"), page.count(">clearly worse<")) == (1, 1)
