@@ -23,9 +23,10 @@ from flatland.envs.rail_env import RailEnv
 from flatland.envs.rewards import DefaultRewards
 
 from reinforcement_learning.observations.tree import TreeObservation
+from reinforcement_learning.policies.choice import PolicyChoice
 from reinforcement_learning.policies.player import Player
 from reinforcement_learning.policies.ppo import PPOConfig
-from reinforcement_learning.policies.resolve import PolicyChoice, resolve
+from reinforcement_learning.policies.resolve import resolve
 from reinforcement_learning.railway.bridge import Mirror
 from reinforcement_learning.railway.compiled import CompiledList
 from reinforcement_learning.railway.episode import Episode, copy_episode

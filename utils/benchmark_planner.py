@@ -12,7 +12,7 @@ import tyro
 
 from reinforcement_learning.evaluation.scoring import evaluate
 from reinforcement_learning.evaluation.summary import summarise
-from reinforcement_learning.policies.resolve import PolicyChoice
+from reinforcement_learning.policies.choice import PolicyChoice
 from reinforcement_learning.railway.map_pool import MapRecipe
 from reinforcement_learning.railway.selection import EvaluationChoice, evaluation_cases
 from reinforcement_learning.railway.sources import GeneratedSource, Source, Ticket

@@ -9,7 +9,10 @@ from reinforcement_learning.observations import route_features as seen
 
 
 class OfficialHeuristic(Policy):
-    """The deadlock-avoidance policy of flatland-baselines (extra: bench), with its competition settings."""
+    """The deadlock-avoidance policy of flatland-baselines (extra: bench), with its competition settings.
+
+    Only its limit on the length of a path is lifted, because it crashes on the largest maps.
+    """
 
     observation, observation_is_fixed = "state", True
 
@@ -17,6 +20,7 @@ class OfficialHeuristic(Policy):
         from flatland_baselines.deadlock_avoidance_heuristic.policy import deadlock_avoidance_policy
 
         self._env, self._heuristic = env, deadlock_avoidance_policy.DeadlockAvoidanceHeuristics(seed=0)
+        self._heuristic.k_shortest_path_cutoff = None
 
     def act_batch(self, decisions: Decisions, eps: float = 0.0) -> np.ndarray:
         handles = self._env.get_agent_handles()

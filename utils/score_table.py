@@ -16,22 +16,23 @@ import tyro
 from scipy import stats
 
 from reinforcement_learning.evaluation.scoring import EpisodeResult, evaluate
-from reinforcement_learning.evaluation.summary import by_test, mean_of
-from reinforcement_learning.policies.resolve import PolicyChoice
+from reinforcement_learning.evaluation.summary import mean_of
+from reinforcement_learning.policies.choice import PolicyChoice
 from reinforcement_learning.railway.selection import EvaluationChoice
 from reinforcement_learning.storage import write_text
 
+TESTS, FIRST_LARGE_TEST = 15, 11
+
 
 def episodes_of(
-    policy: str, levels: int, large_levels: int, keep: Path, processes: int | None
+    policy: str, test: int, levels: int, keep: Path, processes: int | None
 ) -> list[EpisodeResult]:
-    path = keep / f"{quote(policy, safe='')}-{levels}-{large_levels}.json"
-    if not path.exists():
-        cases = EvaluationChoice(tests="0-10", levels=levels).cases()
-        cases += EvaluationChoice(tests="11-14", levels=large_levels).cases() if large_levels else []
-        episodes = evaluate([PolicyChoice(policy)], cases, "default", processes)[0].episodes
+    path = keep / quote(policy, safe="") / f"{test}.json"
+    episodes = [EpisodeResult(**fields) for fields in json.loads(path.read_text())] if path.exists() else []
+    if cases := EvaluationChoice(tests=str(test), levels=levels).cases()[len(episodes) :]:
+        episodes += evaluate([PolicyChoice(policy)], cases, "default", processes)[0].episodes
         write_text(path, json.dumps([asdict(episode) for episode in episodes]))
-    return [EpisodeResult(**fields) for fields in json.loads(path.read_text())]
+    return episodes[:levels]
 
 
 def mean_over_tests(tests: list[list[EpisodeResult]], field: str) -> tuple[float, float]:
@@ -54,19 +55,27 @@ def main(
     large_levels: int = 1,
     processes: int | None = None,
 ) -> None:
-    results = [by_test(episodes_of(policy, levels, large_levels, keep, processes)) for policy in policies]
+    counts = [levels] * FIRST_LARGE_TEST + [large_levels] * (TESTS - FIRST_LARGE_TEST)
+    results = [
+        {
+            test: episodes_of(policy, test, count, keep, processes)
+            for test, count in enumerate(counts)
+            if count
+        }
+        for policy in policies
+    ]
     rows = {
-        test: [f"{mean_of(r[test], 'score'):.3f} / {mean_of(r[test], 'arrived'):.0%}" for r in results]
+        str(test): [f"{mean_of(r[test], 'score'):.3f} / {mean_of(r[test], 'arrived'):.0%}" for r in results]
         for test in results[0]
     }
     for field, style in (("score", ".3f"), ("arrived", ".1%"), ("deadlocked", ".1%")):
         means = [mean_over_tests(list(result.values()), field) for result in results]
         rows[f"**{field}**"] = [f"{mean:{style}} ±{margin:{style}}" for mean, margin in means]
     last = list(results[0])[-1]
-    rows[f"ms a step, {last}"] = [f"{1000 * mean_of(r[last], 'seconds_per_step'):.1f}" for r in results]
+    rows[f"ms a step, Test {last}"] = [f"{1000 * mean_of(r[last], 'seconds_per_step'):.1f}" for r in results]
     print("| |", " | ".join(f"`{policy}`" for policy in policies), "|\n" + "|---" * (len(policies) + 1) + "|")
     for name, cells in rows.items():
-        print(f"| {name.replace('_', ' ')} |", " | ".join(cells), "|")
+        print(f"| {name} |", " | ".join(cells), "|")
 
 
 if __name__ == "__main__":

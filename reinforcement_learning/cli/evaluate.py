@@ -6,11 +6,11 @@ import tyro
 from rich.console import Console
 
 from reinforcement_learning.cli.flags import parse
-from reinforcement_learning.cli.policy_flags import PolicyFlags
 from reinforcement_learning.errors import KitError
 from reinforcement_learning.evaluation.report import report_page
 from reinforcement_learning.evaluation.scoring import evaluate
 from reinforcement_learning.evaluation.summary import results_csv, results_json, results_table, training_table
+from reinforcement_learning.policies.choice import PolicyFlags
 from reinforcement_learning.policies.resolve import checkpoint_path, read_checkpoint
 from reinforcement_learning.railway.selection import EpisodeChoice, EvaluationChoice
 from reinforcement_learning.settings import flag

@@ -5,8 +5,8 @@ import tyro
 
 from reinforcement_learning.cli.flags import parse
 from reinforcement_learning.errors import KitError
+from reinforcement_learning.policies.choice import PolicyChoice
 from reinforcement_learning.policies.onnx_export import export_onnx
-from reinforcement_learning.policies.resolve import PolicyChoice
 from reinforcement_learning.storage import check_writable
 
 
@@ -27,5 +27,6 @@ def main(arguments: list[str]) -> None:
     if options.onnx.suffix.lower() != ".onnx":
         raise KitError(f"{options.onnx} would not be recognised as a POLICY. End its name with .onnx.")
     check_writable(options.onnx)
-    export_onnx(PolicyChoice(options.checkpoint, options.observation, options.max_depth), options.onnx)
+    choice = PolicyChoice(options.checkpoint, observation=options.observation, max_depth=options.max_depth)
+    export_onnx(choice, options.onnx)
     print(f"Wrote {options.onnx}.")

@@ -4,11 +4,11 @@ from pathlib import Path
 import tyro
 
 from reinforcement_learning.cli.flags import parse
-from reinforcement_learning.cli.policy_flags import PolicyFlags
 from reinforcement_learning.errors import KitError
 from reinforcement_learning.evaluation.recording import record
 from reinforcement_learning.evaluation.replay_clip import replay_clip
 from reinforcement_learning.evaluation.replay_page import replay_page
+from reinforcement_learning.policies.choice import PolicyFlags
 from reinforcement_learning.policies.player import Player
 from reinforcement_learning.policies.resolve import resolve
 from reinforcement_learning.railway.selection import EvaluationChoice

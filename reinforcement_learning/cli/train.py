@@ -12,6 +12,7 @@ from reinforcement_learning.errors import KitError, notify
 from reinforcement_learning.evaluation.scoring import evaluate
 from reinforcement_learning.evaluation.summary import results_table
 from reinforcement_learning.policies import ranks, resolve
+from reinforcement_learning.policies.choice import PolicyChoice
 from reinforcement_learning.policies.hyperparameters import Hyperparameters
 from reinforcement_learning.railway.selection import evaluation_cases
 from reinforcement_learning.settings import flag, refuse_unknown
@@ -65,7 +66,7 @@ def main(arguments: list[str]) -> None:
         print(f"Saved. To go on: flatland-kit train --resume {shlex.quote(str(folder.path))}")
     elif config.final_levels:
         print("Scoring the best checkpoint in the stock environment.", flush=True)
-        choices = [resolve.PolicyChoice(name) for name in (str(folder.best), "shortest-path", "random")]
+        choices = [PolicyChoice(name) for name in (str(folder.best), "shortest-path", "random")]
         cases = evaluation_cases(config.evaluation_sources(), config.final_levels)
         Console().print(results_table(evaluate(choices, cases, config.reward_name), each_test=False))
 

@@ -10,8 +10,9 @@ from rich.console import Console
 from rich.progress import track
 
 from reinforcement_learning.parallel import run_jobs
+from reinforcement_learning.policies.choice import PolicyChoice
 from reinforcement_learning.policies.player import Player
-from reinforcement_learning.policies.resolve import PolicyChoice, resolve
+from reinforcement_learning.policies.resolve import resolve
 from reinforcement_learning.railway.bridge import Mirror
 from reinforcement_learning.railway.episode import PENALTY_NAMES, Episode
 from reinforcement_learning.railway.outcome import outcome_of

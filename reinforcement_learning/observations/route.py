@@ -5,8 +5,15 @@ from typing import Any
 import numpy as np
 
 from reinforcement_learning.observations.builder import Builder
-from reinforcement_learning.observations.route_features import OFF_MAP, SIZE, describe, forbid_standoffs
-from reinforcement_learning.observations.route_memory import HOLD, KEPT_FIELDS, RouteMemory, new_route_memory
+from reinforcement_learning.observations.route_features import OFF_MAP, SIZE, describe_train
+from reinforcement_learning.observations.route_memory import (
+    HOLD,
+    KEPT_FIELDS,
+    RouteMemory,
+    new_route_memory,
+    new_workspace,
+)
+from reinforcement_learning.observations.route_rules import weigh_branches
 from reinforcement_learning.observations.route_signals import (
     command_trains,
     set_signal,
@@ -24,8 +31,12 @@ class RouteObservation(Builder):
     action_count, action_names = 3, ("best", "other", "hold")
     kept_fields = KEPT_FIELDS
 
+    def __init__(self) -> None:
+        super().__init__()
+        self._workspace = new_workspace()
+
     def _new_memory(self, episode: Episode, seed: int) -> RouteMemory:
-        memory = new_route_memory(episode, seed)
+        memory = new_route_memory(episode, seed, self._workspace)
         start_drivers(episode, memory)
         return memory
 
@@ -52,8 +63,8 @@ def _observe_one(
     for handle in range(len(episode.trains)):
         asked = set_signal(episode, memory, handle)
         if asked or everyone:
-            describe(episode, memory, handle, rows.observation[count])
-            asked = asked and forbid_standoffs(episode, memory, handle, rows.observation[count])
+            describe_train(episode, memory, handle, rows.observation[count])
+            asked = asked and weigh_branches(episode, memory, handle, rows.observation[count])
         if asked or everyone:
             for action in range(3):
                 rows.mask[count, action] = memory.drivers[handle].legal[action] if asked else action == HOLD

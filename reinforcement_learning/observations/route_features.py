@@ -3,7 +3,7 @@
 import numpy as np
 
 from reinforcement_learning.observations.route_escape import ESCAPE_CELLS, count_as_oncoming, escape_share
-from reinforcement_learning.observations.route_memory import BEST, HOLD, JAM_STEPS, OTHER, SIGHT, RouteMemory
+from reinforcement_learning.observations.route_memory import JAM_STEPS, SIGHT, RouteMemory
 from reinforcement_learning.observations.route_signals import can_enter
 from reinforcement_learning.observations.route_traffic import (
     PLAIN_COST,
@@ -29,7 +29,6 @@ from reinforcement_learning.railway.rewards import has_halted_at
     WE_ARE_SHUT_IN, THEY_ARE_SHUT_IN, WE_SHUT_THEM_IN, STANDOFF, BRANCH_SIZE,
 ) = range(31)  # fmt: skip
 MOST_ONCOMING_CHECKED = 3
-RECHECK_STEPS = 2
 SIZE = TRAIN_SIZE + 2 * BRANCH_SIZE
 
 
@@ -40,28 +39,18 @@ def _squash(value: float, scale: float) -> float:
 
 
 @inline_kernel
-def _nearness(cells: int) -> float:
+def nearness(cells: int) -> float:
     return 8 / (8 + cells)
 
 
-@kernel
-def describe(episode: Episode, memory: RouteMemory, handle: int, features: np.ndarray) -> None:
-    """Branches are described only for a train that is asked, and nothing for one that has arrived."""
+@inline_kernel
+def describe_train(episode: Episode, memory: RouteMemory, handle: int, features: np.ndarray) -> None:
+    """Leaves zeros for the branches, and everywhere for a train that has arrived."""
     train, driver = episode.trains[handle], memory.drivers[handle]
     for index in range(SIZE):
         features[index] = 0
     if train.state == DONE:
         return
-    _describe_train(episode, memory, train, driver, features)
-    for branch in (BEST, OTHER):
-        if driver.asked and driver.branches[branch] != NOWHERE:
-            _describe_branch(episode, memory, handle, branch, features[TRAIN_SIZE + branch * BRANCH_SIZE :])
-
-
-@inline_kernel
-def _describe_train(
-    episode: Episode, memory: RouteMemory, train: Record, driver: Record, features: np.ndarray
-) -> None:
     clock, summary = episode.clock[0], memory.summary[0]
     pace = clock.cell_length / train.max_speed
     journey = driver.remaining * pace
@@ -90,13 +79,14 @@ def _describe_train(
     node, behind = episode.nodes[train.node], memory.traffic[train.node]
     features[ON_JUNCTION] = node.junction
     if trains_against(memory, node):
-        features[IN_THE_WAY] = _nearness(memory.traffic[node.opposite].soonest)
-    if behind.step == clock.step + 1:
-        features[FOLLOWED] = _nearness(behind.soonest)
+        features[IN_THE_WAY] = nearness(memory.traffic[node.opposite].soonest)
+    if behind.step == summary.surveyed + 1:
+        own_path = driver.since > summary.surveyed  # It was laid before the train came here.
+        features[FOLLOWED] = _squash(max(behind.trains - own_path, 0), 1)
 
 
-@inline_kernel
-def _describe_branch(
+@kernel
+def describe_branch(
     episode: Episode, memory: RouteMemory, handle: int, branch: int, features: np.ndarray
 ) -> None:
     train, driver = episode.trains[handle], memory.drivers[handle]
@@ -113,7 +103,7 @@ def _describe_branch(
     features[CONGESTION] = _squash(excess, 40)
     length = _trace_path(episode, memory, train, driver, entry)
     if episode.distances[train.goal, memory.scratch[length - 1]] == 0:
-        features[TARGET_NEAR] = _nearness(length - 1)
+        features[TARGET_NEAR] = nearness(length - 1)
     _describe_trains_met(episode, memory, handle, memory.scratch[:length], features)
     _describe_opposing_paths(episode, memory, train, memory.scratch[:length], features)
     _describe_escapes(episode, memory, handle, memory.scratch[: min(length, ESCAPE_CELLS)], features)
@@ -153,16 +143,16 @@ def _describe_trains_met(
             other = episode.trains[occupant]
             waited = _squash(clock.step - memory.drivers[occupant].since, 10)
             if other.deadlocked or clock.step - memory.drivers[occupant].since > JAM_STEPS:
-                features[JAM_NEAR] = max(features[JAM_NEAR], _nearness(cells))
+                features[JAM_NEAR] = max(features[JAM_NEAR], nearness(cells))
             if _can_come_towards(episode.nodes[other.node], node):
                 if oncoming == 0:
-                    features[ONCOMING_NEAR], features[ONCOMING_WAITED] = _nearness(cells), waited
+                    features[ONCOMING_NEAR], features[ONCOMING_WAITED] = nearness(cells), waited
                     features[ONCOMING_BROKEN] = _squash(other.malfunction, 10)
                     features[OUR_SWITCHES], features[THEIR_SWITCHES] = 1 / (1 + ours), 1 / (1 + theirs)
                 oncoming += 1
             else:
                 if leaders == 0:
-                    features[LEADER_NEAR], features[LEADER_WAITED] = _nearness(cells), waited
+                    features[LEADER_NEAR], features[LEADER_WAITED] = nearness(cells), waited
                     features[LEADER_BROKEN] = _squash(other.malfunction, 10)
                     features[LEADER_SPEED] = other.max_speed / clock.cell_length
                 leaders += 1
@@ -184,6 +174,7 @@ def _describe_opposing_paths(
 ) -> None:
     """A *clash* is the first stretch of our path that other trains' paths run against."""
     pace = episode.clock[0].cell_length / train.max_speed
+    age = episode.clock[0].step - memory.summary[0].surveyed
     first = last = -1
     opposed = most = 0
     for cells in range(len(path)):
@@ -195,20 +186,21 @@ def _describe_opposing_paths(
         if first < 0 or last == cells - 1:
             first, last, most = cells if first < 0 else first, cells, max(most, against)
         traffic = memory.traffic[node.opposite]
-        if features[MEETING_NEAR] == 0 and traffic.soonest - 6 <= cells * pace <= traffic.latest + 6:
-            features[MEETING_NEAR] = _nearness(cells)
+        if features[MEETING_NEAR] == 0 and traffic.soonest - 6 <= age + cells * pace <= traffic.latest + 6:
+            features[MEETING_NEAR] = nearness(cells)
     if first < 0:
         return
     near_end = memory.traffic[episode.nodes[path[first]].opposite]
     far_end = memory.traffic[episode.nodes[path[last]].opposite]
-    features[CLASH_NEAR], features[CLASH_LENGTH] = _nearness(first), _squash(last - first + 1, 10)
+    features[CLASH_NEAR], features[CLASH_LENGTH] = nearness(first), _squash(last - first + 1, 10)
     features[CLASH_TRAINS] = _squash(most, 2)
-    features[CLASH_LEAD] = _squash(far_end.soonest - last * pace, 15)  # Are we through before they enter?
-    features[CLASH_CLEARS] = _squash(near_end.latest - first * pace, 25)  # Or they, before we do?
+    # Are we through before they enter? Or they, before we do?
+    features[CLASH_LEAD] = _squash(far_end.soonest - age - last * pace, 15)
+    features[CLASH_CLEARS] = _squash(near_end.latest - age - first * pace, 25)
     features[OPPOSED_SHARE] = opposed / SIGHT
 
 
-@kernel
+@inline_kernel
 def _describe_escapes(
     episode: Episode, memory: RouteMemory, handle: int, path: np.ndarray, features: np.ndarray
 ) -> None:
@@ -245,23 +237,3 @@ def _move_obstacle(episode: Episode, memory: RouteMemory, old: int, new: int) ->
         count_as_oncoming(episode, memory, old, -1)
     if new != NOWHERE:
         count_as_oncoming(episode, memory, new, 1)
-
-
-@inline_kernel
-def forbid_standoffs(episode: Episode, memory: RouteMemory, handle: int, features: np.ndarray) -> bool:
-    """Mask a move that would begin a standoff, and a departure into one. Says whether any is left."""
-    train, driver = episode.trains[handle], memory.drivers[handle]
-    if not driver.legal[HOLD]:
-        return True
-    for branch in (BEST, OTHER):
-        seen = features[TRAIN_SIZE + branch * BRANCH_SIZE :]
-        if train.node == NOWHERE:
-            forbidden = seen[WE_ARE_SHUT_IN] > 0 or seen[THEY_ARE_SHUT_IN] > 0
-        else:
-            forbidden = seen[STANDOFF] > 0 and seen[WE_SHUT_THEM_IN] > 0
-        if forbidden:
-            driver.legal[branch] = seen[LEGAL] = 0
-    driver.asked = driver.legal[BEST] or driver.legal[OTHER]
-    if not driver.asked:
-        driver.hold_until = episode.clock[0].step + RECHECK_STEPS
-    return driver.asked

@@ -70,7 +70,7 @@ def _enter_node(episode: Episode, train: Record, driver: Record) -> None:
 def set_signal(episode: Episode, memory: RouteMemory, handle: int) -> bool:
     """Says whether the train is asked."""
     train, driver, clock = episode.trains[handle], memory.drivers[handle], episode.clock[0]
-    driver.asked, driver.at_signal = False, True
+    driver.asked, driver.waved_on, driver.at_signal = False, False, True
     if train.state == DONE or train.deadlocked or clock.over:
         return False
     if train.node != NOWHERE:
@@ -103,6 +103,8 @@ def _offer_branches(episode: Episode, memory: RouteMemory, train: Record, driver
     if train.node != NOWHERE:
         for branch in (BEST, OTHER):
             driver.branches[branch] = episode.nodes[train.node].exits[branch]
+    if not _any_branch_is_free(episode, memory, train, driver):  # Spares a queue the search for traps.
+        return False
     can_move = False
     for branch in (BEST, OTHER):
         after = driver.branches[branch]
@@ -117,7 +119,7 @@ def _offer_branches(episode: Episode, memory: RouteMemory, train: Record, driver
         return False
 
     survey_traffic(episode, memory)
-    refresh_routes(episode, memory, train, driver.next_stop)
+    refresh_routes(episode, memory, train, driver)
     first, second = driver.branches[BEST], driver.branches[OTHER]
     if second != NOWHERE and cost_to_go(episode, memory, second, driver.goal) < cost_to_go(
         episode, memory, first, driver.goal
@@ -131,6 +133,15 @@ def _offer_branches(episode: Episode, memory: RouteMemory, train: Record, driver
                 episode, memory, train, driver.branches[branch]
             )
     return True
+
+
+@inline_kernel
+def _any_branch_is_free(episode: Episode, memory: RouteMemory, train: Record, driver: Record) -> bool:
+    free = False
+    for branch in (BEST, OTHER):
+        after = driver.branches[branch]
+        free |= after != NOWHERE and can_enter(episode, memory, train, after)
+    return free
 
 
 @inline_kernel
@@ -244,7 +255,8 @@ def _command_train(episode: Episode, memory: RouteMemory, handle: int, choice: i
                 return
             _book(episode, memory, driver, node.exits[0])
         train.action = action_towards(node, node.exits[0])
-    elif driver.asked:
+    elif driver.asked or driver.waved_on:
+        choice = BEST if driver.waved_on else choice
         if choice < 0 or choice == HOLD or not driver.legal[choice]:
             driver.hold_until = clock.step + _hold_steps(episode, train, driver)
             return

@@ -1,18 +1,15 @@
 """Where trains are heading, and routes that avoid meeting them."""
 
-from typing import Any
-
-import numpy as np
-
 from reinforcement_learning.observations.route_escape import count_as_oncoming
-from reinforcement_learning.observations.route_memory import JAM_STEPS, SIGHT, RouteMemory
+from reinforcement_learning.observations.route_memory import BUCKETS, JAM_STEPS, OTHER, SIGHT, RouteMemory
 from reinforcement_learning.railway.compiled import inline_kernel, kernel
 from reinforcement_learning.railway.episode import DONE, MOVING, NOWHERE, UNREACHABLE, Episode, Record
-from reinforcement_learning.railway.heap import pop, push
 from reinforcement_learning.railway.motion import goal_of, nearest_exit
 
-REROUTE_STEPS = 12
-REPRICE_STEPS = 4
+REROUTE_STEPS = 36
+REROUTE_STEPS_AT_FORK = 12
+REPRICE_STEPS = 6
+SURVEY_STEPS = 3
 # Costs of passing one cell.
 PLAIN_COST = 4
 OPPOSED_COST = 3  # for each train that will come the other way, up to MOST_OPPOSED
@@ -21,18 +18,26 @@ ONCOMING_COST = 40  # where such a train is now
 STANDING_COST = 8  # where a train in our direction stands
 JAM_COST = 3  # for each step that either has stood there, beyond PATIENCE
 PATIENCE = 20
-DEADLOCK_COST = 4000
+DEADLOCK_COST = 1000
 
 
 @inline_kernel
 def next_on_route(episode: Episode, memory: RouteMemory, here: int, goal: int) -> int:
     node = episode.nodes[here]
-    if node.exit_count > 1 and memory.routed[goal] < 0:  # No train bound there has been asked yet.
-        return nearest_exit(episode, here, goal)
-    best = node.exits[0]
-    for index in range(1, node.exit_count):
-        if cost_to_go(episode, memory, node.exits[index], goal) < cost_to_go(episode, memory, best, goal):
-            best = node.exits[index]
+    if node.exit_count < 2:
+        return node.exits[0]
+    return episode.sections[_next_section(episode, memory, node.section, goal)].first
+
+
+@inline_kernel
+def _next_section(episode: Episode, memory: RouteMemory, index: int, goal: int) -> int:
+    section, costs_to_go = episode.sections[index], memory.costs_to_go[goal]
+    best = section.exits[0]
+    if section.exits[1] != NOWHERE and memory.routed[goal] < 0:  # No train bound there has been asked yet.
+        return episode.nodes[nearest_exit(episode, section.first + section.length - 1, goal)].section
+    for branch in (1, 2):
+        if section.exits[branch] != NOWHERE and costs_to_go[section.exits[branch]] < costs_to_go[best]:
+            best = section.exits[branch]
     return best
 
 
@@ -61,11 +66,13 @@ def trains_against(memory: RouteMemory, node: Record) -> int:
 
 @kernel
 def survey_traffic(episode: Episode, memory: RouteMemory) -> None:
-    """Lay the path of every train on the map over the track, at most once a step."""
+    """Count the trains on the map, once a step. Every few steps, lay their paths over the track."""
     summary, step = memory.summary[0], episode.clock[0].step
-    if summary.surveyed == step:
+    if summary.counted == step:
         return
-    summary.surveyed = step
+    summary.counted = step
+    if step - summary.surveyed >= SURVEY_STEPS:
+        summary.surveyed = step
     summary.on_map = summary.arrived = summary.jammed = 0
     for marks in memory.sections:
         marks.oncoming = 0
@@ -77,46 +84,50 @@ def survey_traffic(episode: Episode, memory: RouteMemory) -> None:
         summary.on_map += 1
         summary.jammed += train.deadlocked or step - memory.drivers[handle].since > JAM_STEPS
         count_as_oncoming(episode, memory, train.node, 1)
-        if not train.deadlocked:
+        if summary.surveyed == step and not train.deadlocked:
             _lay_path(episode, memory, train, memory.drivers[handle])
 
 
 @inline_kernel
 def _lay_path(episode: Episode, memory: RouteMemory, train: Record, driver: Record) -> None:
+    """Reading memory is what costs here, so walk by sections, and look up distances only near the goal."""
     clock = episode.clock[0]
-    here, stop, goal = train.node, driver.next_stop, driver.goal
+    here, index, stop, goal = train.node, episode.nodes[train.node].section, driver.next_stop, driver.goal
     pace = clock.cell_length / train.max_speed
     steps = train.malfunction - train.progress / train.max_speed
+    least_to_goal = driver.remaining
     for _ in range(SIGHT):
-        here = next_on_route(episode, memory, here, goal)
-        if here == NOWHERE:
-            return
+        here += 1
+        if here == episode.sections[index].first + episode.sections[index].length:
+            index = _next_section(episode, memory, index, goal)
+            if index == NOWHERE:
+                return
+            here = episode.sections[index].first
         steps += pace
-        traffic, arrival = memory.traffic[here], int(min(steps, 30_000))
-        if traffic.step != clock.step + 1:  # Counted from 1, so that fresh zeros are stale.
-            traffic.step, traffic.trains, traffic.soonest, traffic.latest = (
-                clock.step + 1,
-                1,
-                arrival,
-                arrival,
-            )
-        else:
-            traffic.trains += 1
-            traffic.soonest, traffic.latest = min(traffic.soonest, arrival), max(traffic.latest, arrival)
-        if episode.distances[goal, here] == 0:
+        _count_passage(memory.traffic[here], clock.step, int(min(steps, 30_000)))
+        least_to_goal = least_to_goal - 1 if least_to_goal > 1 else episode.distances[goal, here]
+        if least_to_goal == 0:
             if stop == train.end_stop:
                 return
             stop = next_servable_stop(episode, train, stop + 1, here)
             goal = goal_of(episode, train, stop)
 
 
+@inline_kernel
+def _count_passage(traffic: Record, step: int, arrival: int) -> None:
+    fresh = traffic.step == step + 1  # Counted from 1, so that a new array's zeros are stale.
+    traffic.step, traffic.trains = step + 1, traffic.trains * fresh + 1
+    traffic.soonest = min(traffic.soonest, arrival) if fresh else arrival
+    traffic.latest = max(traffic.latest, arrival) if fresh else arrival
+
+
 @kernel
-def refresh_routes(episode: Episode, memory: RouteMemory, train: Record, stop: int) -> None:
-    """Bring the costs to go up to date for the leg to this stop, and the leg after it."""
-    step = episode.clock[0].step
-    for leg in range(stop, min(stop + 2, train.end_stop + 1)):
+def refresh_routes(episode: Episode, memory: RouteMemory, train: Record, driver: Record) -> None:
+    """Bring the costs to go up to date for the leg to the next stop, and the leg after it."""
+    step, at_fork = episode.clock[0].step, driver.branches[OTHER] != NOWHERE
+    for leg in range(driver.next_stop, min(driver.next_stop + 2, train.end_stop + 1)):
         goal = goal_of(episode, train, leg)
-        if step - memory.routed[goal] >= REROUTE_STEPS:
+        if step - memory.routed[goal] >= (REROUTE_STEPS_AT_FORK if at_fork else REROUTE_STEPS):
             if step - memory.summary[0].priced >= REPRICE_STEPS:
                 _price_sections(episode, memory)
             memory.routed[goal] = step
@@ -128,11 +139,18 @@ def _price_sections(episode: Episode, memory: RouteMemory) -> None:
     costs = memory.section_costs
     memory.summary[0].priced = episode.clock[0].step
     for index in range(len(costs)):
-        section = episode.sections[index]
-        opposed = 0
-        for node in episode.nodes[section.first : section.first + section.length]:
-            opposed += min(trains_against(memory, node), MOST_OPPOSED)
-        costs[index] = PLAIN_COST * section.length + OPPOSED_COST * opposed
+        costs[index] = PLAIN_COST * episode.sections[index].length
+    _add_congestion(episode, memory)
+
+
+@inline_kernel
+def _add_congestion(episode: Episode, memory: RouteMemory) -> None:
+    costs = memory.section_costs
+    for here in range(len(memory.traffic)):
+        traffic = memory.traffic[here]
+        if traffic.step == memory.summary[0].surveyed + 1 and episode.nodes[here].opposite != NOWHERE:
+            against = episode.nodes[episode.nodes[here].opposite].section
+            costs[against] += OPPOSED_COST * min(traffic.trains, MOST_OPPOSED)
     for handle in range(len(episode.trains)):
         train = episode.trains[handle]
         if train.node == NOWHERE:
@@ -147,10 +165,33 @@ def _price_sections(episode: Episode, memory: RouteMemory) -> None:
                 costs[episode.nodes[facing].section] += jam + ONCOMING_COST // node.exit_count
 
 
-@inline_kernel
+@kernel
 def _route_to(episode: Episode, memory: RouteMemory, goal: int, next_goal: int) -> None:
-    """Dijkstra's algorithm over sections, backwards. A platform costs more if it leads the long way on."""
-    costs_to_go, heap, size = memory.costs_to_go[goal], memory.scratch, 0
+    """Dial's algorithm over sections, backwards: Dijkstra's, with a ring of buckets, one for each cost."""
+    costs_to_go, buckets = memory.costs_to_go[goal], memory.buckets
+    cost, waiting = _seed_at_goal(episode, memory, goal, next_goal)
+    while waiting > 0:
+        while buckets[cost % BUCKETS] == NOWHERE:
+            cost += 1
+        settled = buckets[cost % BUCKETS]
+        buckets[cost % BUCKETS] = memory.sections[settled].next_in_bucket
+        waiting -= 1
+        section = episode.sections[settled]
+        for index in range(section.feeder_count):
+            feeder = section.feeders[index]
+            # A section costs the same whichever way it is left, so the first offer is the best.
+            if costs_to_go[feeder] == UNREACHABLE:
+                _queue(memory, goal, feeder, cost + min(memory.section_costs[feeder], BUCKETS - 1))
+                waiting += 1
+
+
+@inline_kernel
+def _seed_at_goal(episode: Episode, memory: RouteMemory, goal: int, next_goal: int) -> tuple[int, int]:
+    """Queue the sections that hold the goal. Returns their least cost, and how many they are.
+
+    A platform costs more if it leads the long way on.
+    """
+    costs_to_go, count, least = memory.costs_to_go[goal], 0, UNREACHABLE
     for index in range(len(costs_to_go)):
         section = episode.sections[index]
         offset = episode.distances[goal, section.first]
@@ -159,19 +200,15 @@ def _route_to(episode: Episode, memory: RouteMemory, goal: int, next_goal: int) 
             onward = min(episode.distances[next_goal, section.first + offset], 100_000)
             share = memory.section_costs[index] * (offset + 1) // section.length
             costs_to_go[index] = share + PLAIN_COST * onward
-            size = push(heap, size, _entry(costs_to_go[index], index))
-    while size > 0:
-        item, size = pop(heap, size)
-        cost, section = item >> 32, episode.sections[item & 0xFFFFFFFF]
-        for index in range(section.feeder_count):
-            feeder = section.feeders[index]
-            # A section costs the same whichever way it is left, so the first offer is the best.
-            if costs_to_go[feeder] == UNREACHABLE:
-                costs_to_go[feeder] = min(cost + memory.section_costs[feeder], UNREACHABLE - 1)
-                size = push(heap, size, _entry(costs_to_go[feeder], feeder))
+            count, least = count + 1, min(least, costs_to_go[index])
+    for index in range(len(costs_to_go)):
+        if costs_to_go[index] < UNREACHABLE:
+            _queue(memory, goal, index, min(costs_to_go[index], least + BUCKETS - 1))
+    return least, count
 
 
 @inline_kernel
-def _entry(cost: Any, section: int) -> Any:
-    """For the heap: one number that sorts by cost."""
-    return (np.int64(cost) << 32) + section
+def _queue(memory: RouteMemory, goal: int, section: int, cost: int) -> None:
+    memory.costs_to_go[goal, section] = cost
+    memory.sections[section].next_in_bucket = memory.buckets[cost % BUCKETS]
+    memory.buckets[cost % BUCKETS] = section

@@ -8,13 +8,13 @@ to a place where halting is free.
 import numpy as np
 
 from reinforcement_learning.planning.costs import cost_ahead, halt_cost, open_stops_cost, stop_late_cost
+from reinforcement_learning.planning.heap import pop, push
 from reinforcement_learning.planning.plan import LABEL_BITS, MOST_PASSES, NO_STOP, Plan
 from reinforcement_learning.planning.reservations import first_booking_after, interval_closes, interval_opens
 from reinforcement_learning.planning.timing import earliest_entry, steps_to_cover, steps_to_leave
 from reinforcement_learning.railway.chance import uniform
 from reinforcement_learning.railway.compiled import inline_kernel, kernel
 from reinforcement_learning.railway.episode import MOVING, NEVER, NOWHERE, Episode, Record
-from reinforcement_learning.railway.heap import pop, push
 from reinforcement_learning.railway.motion import is_symmetric_switch
 from reinforcement_learning.railway.rewards import has_halted_at
 

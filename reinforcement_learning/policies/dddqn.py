@@ -74,7 +74,7 @@ class DDDQNPolicy(Learner):
         return DuelingQNetwork(self.state_size, self.action_size, *self.config.widths())
 
     def _prepare_to_learn(self) -> None:
-        super()._prepare_to_learn()
+        self.optimiser = self._adam(self.network, self.config.learning_rate)
         config = self.config
         self.target_network = copy.deepcopy(self.network).requires_grad_(False)
         seed = int(self.random.integers(2**62))

@@ -9,12 +9,10 @@ from torch import Tensor, nn
 
 from reinforcement_learning.policies import ranks
 from reinforcement_learning.policies.hyperparameters import Hyperparameters
-from reinforcement_learning.policies.learner import Learner, mean_of_reports
+from reinforcement_learning.policies.learner import RolloutLearner, mean_of_reports
 from reinforcement_learning.policies.minibatches import Batch
 from reinforcement_learning.policies.networks import ROLES, RoleScorers
 from reinforcement_learning.policies.replay_buffer import ReplayBuffer
-from reinforcement_learning.policies.rollout import Rollout
-from reinforcement_learning.policy import Transitions
 
 
 @dataclass(kw_only=True)
@@ -35,7 +33,7 @@ class DMCConfig(Hyperparameters):
     """0 switches gradient clipping off."""
 
 
-class DMCPolicy(Learner):
+class DMCPolicy(RolloutLearner):
     algorithm = "dmc"
     config_type = DMCConfig
     config: DMCConfig
@@ -59,6 +57,7 @@ class DMCPolicy(Learner):
         )
 
     def _prepare_to_learn(self) -> None:
+        super()._prepare_to_learn()
         self.optimisers = {
             role: self._adam(self.network.scorers[role], self.config.learning_rate) for role in ROLES
         }
@@ -66,17 +65,9 @@ class DMCPolicy(Learner):
         self.memories = {
             role: ReplayBuffer(*sizes, self.device, int(self.random.integers(2**62))) for role in ROLES
         }
-        self.rollout = Rollout()
         self._last_update = time.perf_counter()
 
-    def _learn(self, transitions: Transitions) -> None:
-        self.rollout.add(transitions)
-        if ranks.least(self.rollout.fresh) >= self.config.rollout_size:
-            self.update()
-
-    def update(self) -> None:
-        if self.rollout.fresh == 0:
-            return
+    def _update(self) -> None:
         transitions, returns = self.rollout.drain_journeys()
         departing = self.network.is_departure(self._tensor(transitions.observation)).cpu().numpy()
         seconds, self._last_update = time.perf_counter() - self._last_update, time.perf_counter()
@@ -107,10 +98,9 @@ class DMCPolicy(Learner):
 
     def training_state(self) -> dict[str, Any]:
         memories = {role: memory.state() for role, memory in self.memories.items()}
-        return {**super().training_state(), "rollout": self.rollout.state(), "memories": memories}
+        return {**super().training_state(), "memories": memories}
 
     def load_training_state(self, state: dict[str, Any]) -> None:
         super().load_training_state(state)
-        self.rollout.restore(state["rollout"])
         for role, memory in self.memories.items():
             memory.restore(state["memories"][role])

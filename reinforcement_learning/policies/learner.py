@@ -13,12 +13,13 @@ from reinforcement_learning.policies import ranks
 from reinforcement_learning.policies.checkpoint import Checkpoint
 from reinforcement_learning.policies.hyperparameters import Hyperparameters
 from reinforcement_learning.policies.resolve import read_checkpoint
+from reinforcement_learning.policies.rollout import Rollout
 from reinforcement_learning.policies.sampling import epsilon_greedy
 from reinforcement_learning.policy import Decisions, Policy, Preferences, Transitions
 
 
 class Learner(Policy):
-    """A subclass defines `_new_network` and `_learn`. Seed it through `torch.manual_seed`."""
+    """A subclass defines `_new_network`, `_prepare_to_learn` and `_learn`. `torch.manual_seed` seeds it."""
 
     algorithm: ClassVar[str]
     config_type: ClassVar[type[Hyperparameters]]
@@ -43,7 +44,8 @@ class Learner(Policy):
         raise NotImplementedError
 
     def _prepare_to_learn(self) -> None:
-        self.optimiser = self._adam(self.network, self.config.learning_rate)
+        """Make the optimisers and buffers, which a policy that only plays does without."""
+        raise NotImplementedError
 
     def _adam(
         self, network: nn.Module, rate: float, betas: tuple[float, float] = (0.9, 0.999)
@@ -183,6 +185,33 @@ class Learner(Policy):
 
     def load(self, filename: str | Path) -> None:
         read_checkpoint(Path(filename)).load_into(self, Path(filename))
+
+
+class RolloutLearner(Learner):
+    """Updates whenever `config.rollout_size` transitions have come in. A subclass defines `_update`."""
+
+    def _prepare_to_learn(self) -> None:
+        self.rollout = Rollout()
+
+    def _learn(self, transitions: Transitions) -> None:
+        self.rollout.add(transitions)
+        if ranks.least(self.rollout.fresh) >= self.config.rollout_size:
+            self._update()
+
+    def update(self) -> None:
+        """Learn now from the transitions collected so far."""
+        if self.rollout.fresh:
+            self._update()
+
+    def _update(self) -> None:
+        raise NotImplementedError
+
+    def training_state(self) -> dict[str, Any]:
+        return {**super().training_state(), "rollout": self.rollout.state()}
+
+    def load_training_state(self, state: dict[str, Any]) -> None:
+        super().load_training_state(state)
+        self.rollout.restore(state["rollout"])
 
 
 def mean_of_reports(reports: list[dict[str, Tensor]]) -> dict[str, float]:

@@ -9,9 +9,10 @@ from pathlib import Path
 import torch
 
 from reinforcement_learning.errors import KitError
+from reinforcement_learning.policies.choice import PolicyChoice
 from reinforcement_learning.policies.learner import Learner
 from reinforcement_learning.policies.onnx_policy import FORMAT_VERSION, METADATA_KEY
-from reinforcement_learning.policies.resolve import LEARNERS, PolicyChoice, find_class, resolve
+from reinforcement_learning.policies.resolve import LEARNERS, find_class, resolve
 from reinforcement_learning.storage import atomic_writer
 
 

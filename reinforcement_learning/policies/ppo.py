@@ -13,12 +13,12 @@ from reinforcement_learning.errors import KitError
 from reinforcement_learning.policies import losses, ranks
 from reinforcement_learning.policies.hidden_states import HiddenStates
 from reinforcement_learning.policies.hyperparameters import Hyperparameters
-from reinforcement_learning.policies.learner import Learner, mean_of_reports
+from reinforcement_learning.policies.learner import RolloutLearner, mean_of_reports
 from reinforcement_learning.policies.minibatches import Batch, shuffled_rows, shuffled_sequences
 from reinforcement_learning.policies.moving_average import MovingAverage
 from reinforcement_learning.policies.networks import ActorCritic
 from reinforcement_learning.policies.replay_buffer import ReplayBuffer
-from reinforcement_learning.policies.rollout import NO_SUCCESSOR, Rollout, successors, sum_along_journeys
+from reinforcement_learning.policies.rollout import NO_SUCCESSOR, successors, sum_along_journeys
 from reinforcement_learning.policies.sampling import masked_softmax, sample, uniform_over
 from reinforcement_learning.policy import Decisions, Preferences, Transitions
 
@@ -79,7 +79,7 @@ class PPOConfig(Hyperparameters):
             )
 
 
-class PPOAgent(Learner):
+class PPOAgent(RolloutLearner):
     algorithm = "ppo"
     config_type = PPOConfig
     samples_actions = True
@@ -110,7 +110,7 @@ class PPOAgent(Learner):
     def _prepare_to_learn(self) -> None:
         super()._prepare_to_learn()
         config = self.config
-        self.rollout = Rollout()
+        self.optimiser = self._adam(self.network, config.learning_rate)
         self.proximal = MovingAverage(self.network, config.ewma_decay) if config.ewma_decay else None
         self.memory = ReplayBuffer(
             self.action_size, config.buffer_size, config.batch_size, self.device, seed=0
@@ -159,15 +159,7 @@ class PPOAgent(Learner):
         player.hidden = HiddenStates(self.config.recurrent_size)
         return player
 
-    def _learn(self, transitions: Transitions) -> None:
-        self.rollout.add(transitions)
-        if ranks.least(self.rollout.fresh) >= self.config.rollout_size:
-            self.update()
-
-    def update(self) -> None:
-        """Learn from the transitions collected so far."""
-        if self.rollout.fresh == 0:
-            return
+    def _update(self) -> None:
         if self.config.critic:
             transitions = self.rollout.drain()
             successor = successors(transitions)
@@ -259,7 +251,6 @@ class PPOAgent(Learner):
     def training_state(self) -> dict[str, Any]:
         return {
             **super().training_state(),
-            "rollout": self.rollout.state(),
             "memory": self.memory.state(),
             "hidden": self.hidden.rows,
             "proximal": self.proximal and self.proximal.state(),
@@ -267,7 +258,6 @@ class PPOAgent(Learner):
 
     def load_training_state(self, state: dict[str, Any]) -> None:
         super().load_training_state(state)
-        self.rollout.restore(state["rollout"])
         self.memory.restore(state["memory"])
         self.hidden.rows = state["hidden"]
         if self.proximal:

@@ -1,7 +1,6 @@
 """From the name of a POLICY to the policy and its observation builder."""
 
 import inspect
-from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -9,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from reinforcement_learning.errors import KitError, notify, suggestion
 from reinforcement_learning.observations.builder import Builder
 from reinforcement_learning.observations.registry import builder_for, describe_layout, new_builder
+from reinforcement_learning.policies.choice import PolicyChoice
 from reinforcement_learning.policies.hyperparameters import Hyperparameters
 from reinforcement_learning.policies.onnx_policy import OnnxPolicy
 from reinforcement_learning.policy import Policy
@@ -31,19 +31,6 @@ BUILT_IN = {
     "random": "policies.baselines:RandomPolicy",
 }
 SHIPPED = (*LEARNERS, "ppo-ecml")
-
-
-@dataclass(frozen=True)
-class PolicyChoice:
-    """A POLICY, with the flags that qualify it."""
-
-    name: str
-    observation: str | None = None
-    max_depth: int | None = None
-    device: str = "cpu"
-    plan_rounds: int | None = None
-    repair_rounds: int | None = None
-    plan_seconds: float | None = None
 
 
 def resolve(choice: PolicyChoice) -> tuple[Policy, Builder]:

@@ -48,7 +48,13 @@ NODE = record_type(
 )
 
 # A run of nodes, numbered consecutively, with no fork, join or dead end inside it.
-SECTION = record_type(first="i4", length="i4", feeder_count="i4", feeders="4i4")
+SECTION = record_type(
+    first="i4",
+    length="i4",
+    exits="3i4",  # The sections of its last node's exits, and then NOWHERE.
+    feeder_count="i4",
+    feeders="4i4",
+)
 
 TRAIN = record_type(
     # Timetable.

@@ -126,11 +126,12 @@ class Network:
         return np.array(records, NODE)
 
     def _section_records(self, runs: list[list[Place]]) -> np.ndarray:
-        section_of = {run[-1]: section for section, run in enumerate(runs)}
+        section_of = {place: section for section, run in enumerate(runs) for place in (run[0], run[-1])}
         records = []
         for run in runs:
             feeders = [section_of[entry] for entry in self._entries[run[0]]]
-            records.append((self.node_of[run[0]], len(run), len(feeders), [*feeders, 0, 0, 0, 0][:4]))
+            exits = [section_of[after] for after in self._exits[run[-1]]] + [NOWHERE] * 3
+            records.append((self.node_of[run[0]], len(run), exits[:3], len(feeders), (feeders + [0] * 4)[:4]))
         return np.array(records, SECTION)
 
 

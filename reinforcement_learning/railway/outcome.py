@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from reinforcement_learning.railway.episode import DONE, Episode
+from reinforcement_learning.railway.compiled import kernel
+from reinforcement_learning.railway.episode import DONE, PENALTY_NAMES, Episode
 
 
 class Outcome(NamedTuple):
@@ -17,14 +18,21 @@ class Outcome(NamedTuple):
 
 
 def outcome_of(episode: Episode) -> Outcome:
-    clock, trains = episode.clock[0], episode.trains
-    step_limit, count = int(clock.step_limit), len(trains)
-    paid = np.maximum(episode.penalties.sum(axis=1), -step_limit)
-    return Outcome(
-        score=1 + float(paid.sum()) / (step_limit * count),
-        arrived=np.count_nonzero(trains["state"] == DONE) / count,
-        deadlocked=np.count_nonzero(trains["deadlocked"]) / count,
-        steps=int(clock.step),
-        trains=count,
-        penalties=episode.penalties.sum(axis=0) / -(step_limit * count),
-    )
+    lost = np.zeros(len(PENALTY_NAMES))
+    return Outcome(*_sum_up(episode.clock, episode.trains, episode.penalties, lost), penalties=lost)
+
+
+@kernel
+def _sum_up(
+    clock: np.ndarray, trains: np.ndarray, penalties: np.ndarray, lost: np.ndarray
+) -> tuple[float, float, float, int, int]:
+    """Compiled, because a small episode takes less time to play than numpy would take here."""
+    step_limit, count = clock[0].step_limit, len(trains)
+    paid, arrived, deadlocked = 0.0, 0, 0
+    for handle in range(count):
+        paid += max(penalties[handle].sum(), -step_limit)
+        arrived += trains[handle].state == DONE
+        deadlocked += trains[handle].deadlocked
+        for kind in range(len(lost)):
+            lost[kind] -= penalties[handle, kind] / (step_limit * count)
+    return 1 + paid / (step_limit * count), arrived / count, deadlocked / count, clock[0].step, count

@@ -11,9 +11,10 @@ from string import Template
 import flatland
 
 from reinforcement_learning.errors import KitError
+from reinforcement_learning.policies.choice import PolicyChoice, variable_for
 from reinforcement_learning.policies.onnx_policy import OnnxPolicy
 from reinforcement_learning.policies.player import Player
-from reinforcement_learning.policies.resolve import PolicyChoice, checkpoint_path, read_checkpoint, resolve
+from reinforcement_learning.policies.resolve import checkpoint_path, read_checkpoint, resolve
 from reinforcement_learning.storage import atomic_folder
 
 FLATLAND_VERSIONS = ("4.2.6", "4.3.0")
@@ -73,7 +74,7 @@ def _fill(
         "".join(f"{name}=={version}\n" for name, version in versions.items())
     )
     settings = {
-        f"FLATLAND_KIT_{name.upper()}": str(value)
+        variable_for(name): str(value)
         for name, value in vars(choice).items()
         if value is not None and name not in ("name", "device")
     }

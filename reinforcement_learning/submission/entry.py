@@ -9,29 +9,20 @@ from flatland.core.policy import Policy as StockPolicy
 from flatland.envs.rail_env import RailEnv
 
 from reinforcement_learning.errors import KitError, notify
+from reinforcement_learning.policies.choice import PolicyFlags, variable_for
 from reinforcement_learning.policies.player import Player
-from reinforcement_learning.policies.resolve import PolicyChoice, resolve
+from reinforcement_learning.policies.resolve import resolve
 
 DEFAULT_POLICY = "planner"
 
 
-def _qualifiers() -> dict[str, Any]:
-    """The flags that qualify a POLICY, from variables such as FLATLAND_KIT_PLAN_SECONDS."""
-    kinds = {
-        "observation": str,
-        "max_depth": int,
-        "plan_rounds": int,
-        "repair_rounds": int,
-        "plan_seconds": float,
-    }
-    values = {}
-    for name, kind in kinds.items():
-        variable = f"FLATLAND_KIT_{name.upper()}"
-        if text := os.environ.get(variable):
-            if kind is not str and not re.fullmatch(r"\d+" if kind is int else r"\d+(\.\d*)?", text):
-                raise KitError(f"{variable} cannot be {text!r}. Give a number, not below 0.")
-            values[name] = kind(text)
-    return values
+def _flags_from_variables() -> PolicyFlags:
+    flags = PolicyFlags()
+    for name in PolicyFlags.names():
+        if text := os.environ.get(variable_for(name)):
+            value = float(text) if re.fullmatch(r"-?\d+(\.\d*)?(e[-+]?\d+)?", text) else text
+            setattr(flags, name, getattr(PolicyFlags.from_values({name: value}, variable_for(name)), name))
+    return flags
 
 
 class SubmissionObservation(ObservationBuilder):
@@ -50,7 +41,7 @@ class SubmissionObservation(ObservationBuilder):
 class SubmissionPolicy(StockPolicy):
     def __init__(self) -> None:
         name = os.environ.get("FLATLAND_KIT_POLICY") or DEFAULT_POLICY
-        self._player = Player(*resolve(PolicyChoice(name, **_qualifiers())))
+        self._player = Player(*resolve(_flags_from_variables().choice(name)))
         notify(f"flatland-kit plays {name}.")
         self._player.warm_up()
 

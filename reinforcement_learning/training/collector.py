@@ -89,11 +89,11 @@ class Collector:
 
     def _step(self, totals: Totals, conditions: Conditions, deliver: Callable[[Transitions], None]) -> None:
         tally, now = self.tally, time.perf_counter()
-        for lane in self._idle:
-            source = int(self._random.integers(conditions.sources_in_play))
-            self._start(
-                lane, source, int(self._random.integers(self._maps)), int(self._random.integers(2**32))
-            )
+        limits = (conditions.sources_in_play, self._maps, 2**32)
+        draws = self._random.integers(limits, size=(len(self._idle), 3)).tolist()
+        for lane, (source, offset, draw) in zip(self._idle, draws, strict=True):
+            # Each lane has its part of the pool. Neighbours then share a map, and the processor's cache.
+            self._start(lane, source, (lane * self._maps + offset) // self.lanes, draw)
             self.policy.release_slots(slice(lane * self.builder.stride, (lane + 1) * self.builder.stride))
         decisions = self._decisions or self.builder.observe()
         now = tally.lap("reset", now)

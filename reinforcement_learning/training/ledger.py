@@ -100,7 +100,8 @@ def _book_step(
     """Lists the slots whose open transition has become final, and counts them."""
     count = 0
     for lane in range(len(episodes)):
-        trains, clock = episodes[lane].trains, episodes[lane].clock[0]
+        episode = episodes[lane]
+        trains, clock = episode.trains, episode.clock[0]
         on_map = 0
         for train in trains:
             on_map += train.node != NOWHERE

@@ -3,12 +3,12 @@ import pytest
 
 from reinforcement_learning import KitError, RouteObservation, TreeObservation
 from reinforcement_learning.observations import route_features as features
-from reinforcement_learning.observations.route_memory import BEST, HOLD, OTHER
+from reinforcement_learning.observations.route_memory import BEST, BUCKETS, HOLD, OTHER
 from reinforcement_learning.policies.sampling import sample
 from reinforcement_learning.railway.bridge import Mirror
 from reinforcement_learning.railway.compiled import CompiledList
 from reinforcement_learning.railway.deadlocks import mark_deadlocks
-from reinforcement_learning.railway.episode import COLLISION, DONE, copy_episode
+from reinforcement_learning.railway.episode import COLLISION, DONE, NOWHERE, UNREACHABLE, copy_episode
 from reinforcement_learning.railway.simulator import apply_actions
 from tests.helpers import (
     EAST,
@@ -87,18 +87,53 @@ def test_values_are_finite_and_of_one_shape_off_the_map_and_after_arrival(builde
             assert np.isfinite(vector).all()
 
 
-def test_a_train_is_asked_only_at_departure_and_around_switches():
+def parked(cell):
+    """A train ahead that takes longer over one cell than these episodes last."""
+    return train(cell, EAST, (0, 14), speed=0.01)
+
+
+def test_a_train_with_a_clear_way_is_asked_only_at_departure():
     env = drawn_env(SIDING, [train((0, 1), EAST, (0, 14), speed=0.5)])
-    decisions = list(drive(env, first_legal))
-    assert [cell for _, cell, _, _ in decisions] == [None, (0, 3), (0, 4), (0, 7)]
-    assert [bool(mask[OTHER]) for *_, mask in decisions] == [False, False, True, False]
+    assert [cell for _, cell, _, _ in drive(env, first_legal)] == [None]
+    assert env.agents[0].arrival_time == 2 + 2 * 13
+
+
+def test_a_train_that_meets_another_is_asked_only_around_switches():
+    env = drawn_env(SIDING, [train((0, 1), EAST, (0, 14)), train((0, 14), WEST, (0, 1), speed=0.1)])
+    decisions = [(cell, bool(mask[OTHER])) for handle, cell, _, mask in drive(env, first_legal) if handle == 0]
+    assert decisions[:3] == [(None, False), ((0, 3), False), ((0, 4), True)]
+    assert {cell for cell, _ in decisions[3:]} <= {(0, 7), (1, 8)}
     assert env.agents[0].state == DONE
 
 
 def test_a_hold_lasts_eight_steps_off_the_map_and_four_on_it():
-    env = drawn_env(SIDING, [train((0, 3), EAST, (0, 14))], step_limit=20)
-    answers = iter([HOLD, BEST, HOLD, HOLD, HOLD])
-    assert [env._elapsed_steps for _ in drive(env, lambda *_: next(answers))] == [1, 9, 10, 14, 18]
+    env = drawn_env(SIDING, [train((0, 4), EAST, (0, 14)), parked((0, 10))], step_limit=20)
+    answers = iter([HOLD, BEST, BEST, HOLD, HOLD, HOLD])
+    asked = [env._elapsed_steps for handle, *_ in drive(env, lambda *_: next(answers)) if handle == 0]
+    assert asked == [1, 9, 10, 14, 18]
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_costs_to_go_equal_those_of_a_plain_search(seed):
+    env, builder, checked = generate_env(seed=seed), RouteObservation(), 0
+    for _ in range(120):
+        builder.follow(env)
+        decisions = builder.observe()
+        episode, memory = builder.episodes.items[0], builder.memories.items[0]
+        for goal in np.flatnonzero(memory.routed == episode.clock[0].step):
+            found, costs = memory.costs_to_go[goal], np.minimum(memory.section_costs, BUCKETS - 1)
+            at_goal = episode.distances[goal, episode.sections["first"]] < episode.sections["length"]
+            expected = np.append(np.where(at_goal, found, np.inf), np.inf)  # The last stands for NOWHERE.
+            for _ in episode.sections:
+                onward = costs + expected[episode.sections["exits"]].min(axis=1)
+                expected[:-1] = np.where(at_goal, found, onward)
+            np.testing.assert_array_equal(found, np.minimum(expected[:-1], UNREACHABLE))
+            checked += 1
+        assert (memory.buckets == NOWHERE).all()
+        builder.command(decisions.slot, decisions.mask.argmax(axis=1))
+        if env.step(builder.commanded_actions())[2]["__all__"]:
+            break
+    assert checked > 3
 
 
 def test_a_certain_head_on_is_masked_and_the_siding_taken():

@@ -8,8 +8,9 @@ from flatland.envs.malfunction_effects_generators import IntermediateStopMalfunc
 from reinforcement_learning import KitError
 from reinforcement_learning.evaluation.scoring import play
 from reinforcement_learning.planning.dispatcher import Budget, Dispatcher
+from reinforcement_learning.policies.choice import PolicyChoice
 from reinforcement_learning.policies.player import Player
-from reinforcement_learning.policies.resolve import PolicyChoice, resolve
+from reinforcement_learning.policies.resolve import resolve
 from reinforcement_learning.railway.bridge import Mirror
 from reinforcement_learning.railway.episode import COLLISION, DONE, MOVING, STOP_MISSED
 from reinforcement_learning.railway.selection import EpisodeChoice

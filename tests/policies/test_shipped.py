@@ -6,7 +6,8 @@ import pytest
 from reinforcement_learning.cli.train import read_settings
 from reinforcement_learning.evaluation.scoring import evaluate
 from reinforcement_learning.policies.checkpoint import Checkpoint
-from reinforcement_learning.policies.resolve import SHIPPED, PolicyChoice, shipped_folder
+from reinforcement_learning.policies.choice import PolicyChoice
+from reinforcement_learning.policies.resolve import SHIPPED, shipped_folder
 from reinforcement_learning.railway.selection import EvaluationChoice
 from tests.helpers import data_path
 

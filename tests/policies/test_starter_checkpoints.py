@@ -7,7 +7,8 @@ import pytest
 import torch
 from torch import nn
 
-from reinforcement_learning.policies.resolve import PolicyChoice, resolve
+from reinforcement_learning.policies.choice import PolicyChoice
+from reinforcement_learning.policies.resolve import resolve
 from tests.helpers import SMALL_RUN, data_path
 
 

@@ -8,8 +8,9 @@ import sys
 import numpy as np
 import pytest
 
+from reinforcement_learning.policies.choice import PolicyChoice
 from reinforcement_learning.policies.onnx_policy import OnnxPolicy
-from reinforcement_learning.policies.resolve import PolicyChoice, resolve
+from reinforcement_learning.policies.resolve import resolve
 from tests.helpers import SMALL_RUN, data_path, generate_env, require, run_kit, save_env
 from tests.policies.variants import flags_of
 

@@ -1,8 +1,7 @@
-"""The flags that qualify a POLICY, shared by the commands that play one."""
+"""A POLICY, and the flags that qualify it. Commands, submissions and bundles all take them from here."""
 
 from dataclasses import dataclass
 
-from reinforcement_learning.policies.resolve import PolicyChoice
 from reinforcement_learning.settings import Settings
 
 
@@ -20,5 +19,15 @@ class PolicyFlags(Settings):
     plan_seconds: float | None = None
     """A cap on the time for the first plan. By default 300."""
 
-    def choice(self, name: str) -> PolicyChoice:
+    def choice(self, name: str) -> "PolicyChoice":
         return PolicyChoice(name, **{flag: getattr(self, flag) for flag in PolicyFlags.names()})
+
+
+@dataclass(unsafe_hash=True)
+class PolicyChoice(PolicyFlags):
+    name: str
+
+
+def variable_for(flag: str) -> str:
+    """The environment variable that stands for this flag in a submission."""
+    return f"FLATLAND_KIT_{flag.upper()}"
