@@ -5,6 +5,8 @@ from pathlib import Path
 
 from reinforcement_learning.errors import KitError
 
+TRUTH = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
+
 
 def read_text(path: Path) -> str:
     try:

@@ -11,9 +11,9 @@ import tyro
 
 from reinforcement_learning.errors import KitError, suggestion
 from reinforcement_learning.settings import Settings, flag
+from reinforcement_learning.text_files import TRUTH
 
 Parsed = TypeVar("Parsed")
-TRUTH = {"true": "True", "yes": "True", "1": "True", "false": "False", "no": "False", "0": "False"}
 
 
 def parse(
@@ -67,7 +67,7 @@ def spell_out(arguments: list[str], settings: dict[str, Any]) -> list[str]:
             hint = suggestion(flag(name), map(flag, settings)) or " See --help."
             raise KitError(f"Unknown option {word}.{hint}")
         elif settings[name] is bool:
-            spelled += [flag(name), TRUTH.get("".join(words[index + 1 : index + 2]).lower(), "True")]
+            spelled += [flag(name), str(TRUTH.get("".join(words[index + 1 : index + 2]).lower(), True))]
         else:
             spelled.append(flag(name))
     return spelled

@@ -1,8 +1,9 @@
 """The starter kit's training flags that have no twin among ours, put in our terms."""
 
-from reinforcement_learning.cli.flags import TRUTH, split_words, value_of
+from reinforcement_learning.cli.flags import split_words, value_of
 from reinforcement_learning.errors import KitError, notify
 from reinforcement_learning.policies.resolve import LEARNERS
+from reinforcement_learning.text_files import TRUTH
 
 _RENAMED = {
     "-n": "--n-episodes",
@@ -30,7 +31,7 @@ def translate(arguments: list[str]) -> list[str]:
             value = words.pop(0).lower() if has_value else "true"
             if value not in TRUTH:
                 raise KitError(f"{word} cannot be {value!r}. Write True or False.")
-            translated += ["--device", "cuda" if TRUTH[value] == "True" else "cpu"]
+            translated += ["--device", "cuda" if TRUTH[value] else "cpu"]
         elif option in ("--load-policy", "--restore-replay-buffer") and words[:1] == [""]:
             words.pop(0)  # The starter kit's way of saying "none".
         elif option == "--policy" and words and words[0].lower() in LEARNERS:

@@ -38,7 +38,6 @@ SUMMARY = record_type(
     surveyed="i4",
     priced="i4",
     on_map="i4",
-    arrived="i4",
     jammed="i4",
     searches="i4",
 )
@@ -76,7 +75,7 @@ def new_workspace() -> dict[str, np.ndarray]:
 def new_route_memory(episode: Episode, seed: int, workspace: dict[str, np.ndarray]) -> RouteMemory:
     goals, sections = len(episode.distances), len(episode.sections)
     return RouteMemory(
-        summary=np.array([(seed, -NEVER, -NEVER, -NEVER, 0, 0, 0, 0)], SUMMARY),
+        summary=np.array([(seed, -NEVER, -NEVER, -NEVER, 0, 0, 0)], SUMMARY),
         drivers=np.zeros(len(episode.trains), DRIVER),
         section_costs=np.zeros(sections, np.int32),
         costs_to_go=np.zeros((goals, sections), np.int32),

@@ -3,7 +3,7 @@
 from reinforcement_learning.observations.route_escape import count_as_oncoming
 from reinforcement_learning.observations.route_memory import BUCKETS, JAM_STEPS, OTHER, SIGHT, RouteMemory
 from reinforcement_learning.railway.compiled import inline_kernel, kernel
-from reinforcement_learning.railway.episode import DONE, MOVING, NOWHERE, UNREACHABLE, Episode, Record
+from reinforcement_learning.railway.episode import MOVING, NOWHERE, UNREACHABLE, Episode, Record
 from reinforcement_learning.railway.motion import goal_of, nearest_exit
 
 REROUTE_STEPS = 36
@@ -73,12 +73,11 @@ def survey_traffic(episode: Episode, memory: RouteMemory) -> None:
     summary.counted = step
     if step - summary.surveyed >= SURVEY_STEPS:
         summary.surveyed = step
-    summary.on_map = summary.arrived = summary.jammed = 0
+    summary.on_map = summary.jammed = 0
     for marks in memory.sections:
         marks.oncoming = 0
     for handle in range(len(episode.trains)):
         train = episode.trains[handle]
-        summary.arrived += train.state == DONE
         if train.node == NOWHERE:
             continue
         summary.on_map += 1

@@ -21,9 +21,8 @@ REPAIR_ROUNDS = 500
 PLAN_EXPANSIONS = 40_000_000
 REPAIR_EXPANSIONS = 1_000_000
 EPISODE_REPAIR_EXPANSIONS = 100_000_000  # Shared among the breakdowns that the episode's rate lets us expect.
-SERIOUS_DELAY = (
-    40.0  # A delay that costs this much gets the whole repair budget, and a smaller one its share.
-)
+# A delay that costs this much gets the whole repair budget, and a smaller one its share.
+SERIOUS_DELAY = 40.0
 # Caps by the clock, well inside the competitions' limits. Only a slow machine meets them.
 PLAN_SECONDS = 300.0
 REPAIR_SECONDS = 1.0

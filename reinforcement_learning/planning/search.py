@@ -81,9 +81,8 @@ def _offer_legs(
         if leg < train.end_stop and has_halted_at(episode, episode.stops[leg]):
             continue
         draft.leg, draft.cost = leg, cost
-        if (
-            leg == train.end_stop or episode.distances[train.goal, draft.node] > 0
-        ):  # Entering the target ends it all.
+        # Entering the target ends the journey, so no stop can be left open there.
+        if leg == train.end_stop or episode.distances[train.goal, draft.node] > 0:
             _offer(episode, plan, train)
         cost += episode.tariff[0].stop_missed
 

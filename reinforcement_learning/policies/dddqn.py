@@ -96,9 +96,8 @@ class DDDQNPolicy(Learner):
                 self._remember(self.rollout.drain_stretches(config.n_step))
         updates = ranks.least(self._since_update // config.update_every)
         self._since_update -= updates * config.update_every
-        if ranks.least(len(self.memory)) >= min(
-            max(config.buffer_min_size, config.batch_size), config.buffer_size
-        ):
+        least_fill = min(max(config.buffer_min_size, config.batch_size), config.buffer_size)
+        if ranks.least(len(self.memory)) >= least_fill:
             self.optimiser.param_groups[0]["lr"] = self._decayed(config.learning_rate)
             for _ in range(updates):
                 self._update()

@@ -22,9 +22,8 @@ def entropy(log_probabilities: Tensor) -> Tensor:
 
 
 def kl_divergence(old_log_probabilities: Tensor, log_probabilities: Tensor) -> Tensor:
-    return (old_log_probabilities.exp() * (old_log_probabilities - log_probabilities)).sum() / len(
-        log_probabilities
-    )
+    terms = old_log_probabilities.exp() * (old_log_probabilities - log_probabilities)
+    return terms.sum() / len(terms)
 
 
 def standardised(values: Tensor) -> Tensor:

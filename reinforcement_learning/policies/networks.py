@@ -160,9 +160,8 @@ class ActionScorer(nn.Module):
         nn.init.normal_(self.actions.weight, std=0.1)
 
     def score(self, state: Tensor, action: Tensor) -> Tensor:
-        return self.joint_layers((self.state_layers(self.observations(state)) + self.actions(action)).relu())[
-            :, 0
-        ]
+        pairs = self.state_layers(self.observations(state)) + self.actions(action)
+        return self.joint_layers(pairs.relu())[:, 0]
 
     def forward(self, state: Tensor) -> Tensor:
         """Every action's score."""

@@ -140,9 +140,8 @@ class PPOAgent(RolloutLearner):
         while recent and not np.array_equal(recent[0][0], decision.observation):
             recent.popleft()
         hidden = recent.popleft()[1] if recent else np.zeros((1, self.config.recurrent_size), np.float32)
-        probability = masked_softmax(self._outputs(decision.observation, hidden)[0], decision.mask)[
-            :, [action]
-        ]
+        logits = self._outputs(decision.observation, hidden)[0]
+        probability = masked_softmax(logits, decision.mask)[:, [action]]
         return np.hstack([np.log(probability.clip(min=1e-8)), hidden])
 
     def reset(self, env: Any = None) -> None:

@@ -222,9 +222,8 @@ class EcmlSource(Source):
             rewards=new_rewards(rewards),
         )
         env.reset(random_seed=seed_of(self.number, ticket) + ticket.draw)
-        env.resource_map = GridResourceMap(
-            set(public.resource_map.level_free_positions)
-        )  # A reset forgets them.
+        # A reset forgets the level-free crossings.
+        env.resource_map = GridResourceMap(set(public.resource_map.level_free_positions))
         return env
 
 

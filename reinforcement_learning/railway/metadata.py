@@ -12,7 +12,7 @@ from reinforcement_learning.errors import KitError, suggestion
 from reinforcement_learning.railway.env_files import LONGEST_SIDE, MOST_TRAINS, EnvFile
 from reinforcement_learning.railway.map_pool import MapRecipe
 from reinforcement_learning.railway.sources import FileSource, GeneratedSource, Source
-from reinforcement_learning.text_files import plain_key, read_text
+from reinforcement_learning.text_files import TRUTH, plain_key, read_text
 
 _REQUIRED = ("n_agents", "x_dim", "y_dim", "n_cities", "seed")
 # What flatland-rl's `env_generator` uses where a column is missing.
@@ -26,7 +26,6 @@ _DEFAULTS = {
     "speed_ratios": "{1.0: 0.25, 0.5: 0.25, 0.33: 0.25, 0.25: 0.25}",
 }
 _UNUSED = ("test_id", "env_id", "n_envs_run")
-_TRUTH = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 
 
 class _Row:
@@ -48,9 +47,9 @@ class _Row:
         return int(number)
 
     def truth(self, column: str) -> bool:
-        if self.cells[column].lower() not in _TRUTH:
+        if self.cells[column].lower() not in TRUTH:
             raise self.refuse(column, "True or False")
-        return _TRUTH[self.cells[column].lower()]
+        return TRUTH[self.cells[column].lower()]
 
     def speed_shares(self) -> tuple[tuple[float, float], ...]:
         try:

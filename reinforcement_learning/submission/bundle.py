@@ -114,9 +114,8 @@ def _user_files(modules: set[str]) -> dict[Path, Path]:
         )
         if not is_library:
             inner = Path(*name.split("."))
-            files[inner / "__init__.py" if source.name == "__init__.py" else inner.with_suffix(".py")] = (
-                source
-            )
+            is_package = source.name == "__init__.py"
+            files[inner / source.name if is_package else inner.with_suffix(".py")] = source
     return files
 
 

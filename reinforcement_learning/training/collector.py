@@ -32,9 +32,8 @@ def stock_only_features(config: RunConfig, sources: list[Source], builder: Build
 
 
 def new_engine(config: RunConfig, sources: list[Source], builder: Builder) -> Engine:
-    return (StockEngine if stock_only_features(config, sources, builder) else CompiledEngine)(
-        config.reward_name
-    )
+    engine_class = StockEngine if stock_only_features(config, sources, builder) else CompiledEngine
+    return engine_class(config.reward_name)
 
 
 class Collector:
@@ -101,9 +100,8 @@ class Collector:
         decisions = decisions._replace(
             note=np.zeros((len(decisions.slot), self.policy.note_size), np.float32)
         )
-        actions = decide(self.policy, self.builder, decisions, train=True, eps=conditions.eps).astype(
-            np.int64, copy=False
-        )
+        chosen = decide(self.policy, self.builder, decisions, train=True, eps=conditions.eps)
+        actions = chosen.astype(np.int64, copy=False)
         self._ledger.open(decisions, actions)
         tally.actions += np.bincount(actions, minlength=len(tally.actions))
         tally.masked_actions += len(actions) - np.count_nonzero(

@@ -100,7 +100,9 @@ def test_a_train_with_a_clear_way_is_asked_only_at_departure():
 
 def test_a_train_that_meets_another_is_asked_only_around_switches():
     env = drawn_env(SIDING, [train((0, 1), EAST, (0, 14)), train((0, 14), WEST, (0, 1), speed=0.1)])
-    decisions = [(cell, bool(mask[OTHER])) for handle, cell, _, mask in drive(env, first_legal) if handle == 0]
+    decisions = [
+        (cell, bool(mask[OTHER])) for handle, cell, _, mask in drive(env, first_legal) if handle == 0
+    ]
     assert decisions[:3] == [(None, False), ((0, 3), False), ((0, 4), True)]
     assert {cell for cell, _ in decisions[3:]} <= {(0, 7), (1, 8)}
     assert env.agents[0].state == DONE
