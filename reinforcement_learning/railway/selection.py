@@ -24,7 +24,7 @@ class EpisodeChoice(Settings):
     ecml_folder: Path | None = None
     """For the suite ecml2026: the folder with level_0_scenario_1.pkl and stations.pkl."""
     tests: str | None = None
-    """Which tests, such as 0-8 or 0,2,4. By default all, or 0-8 when training on flatland3."""
+    """Which tests, such as 0-8 or 0,2,4. By default all, or 0-8,11 when training on flatland3."""
     envs: Path | None = None
     """In place of a suite: an environment file, a folder, a zip file or a metadata.csv."""
     rewards: str | None = None

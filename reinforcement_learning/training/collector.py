@@ -36,6 +36,11 @@ def new_engine(config: RunConfig, sources: list[Source], builder: Builder) -> En
     return engine_class(config.reward_name)
 
 
+def map_for_lane(lane: int, lanes: int, offset: int, maps: int) -> int:
+    """Each lane has its part of the pool. Neighbours then share a map, and with it the processor's cache."""
+    return (lane * maps + offset) // lanes
+
+
 class Collector:
     def __init__(
         self,
@@ -91,8 +96,7 @@ class Collector:
         limits = (conditions.sources_in_play, self._maps, 2**32)
         draws = self._random.integers(limits, size=(len(self._idle), 3)).tolist()
         for lane, (source, offset, draw) in zip(self._idle, draws, strict=True):
-            # Each lane has its part of the pool. Neighbours then share a map, and the processor's cache.
-            self._start(lane, source, (lane * self._maps + offset) // self.lanes, draw)
+            self._start(lane, source, map_for_lane(lane, self.lanes, offset, self._maps), draw)
             self.policy.release_slots(slice(lane * self.builder.stride, (lane + 1) * self.builder.stride))
         decisions = self._decisions or self.builder.observe()
         now = tally.lap("reset", now)

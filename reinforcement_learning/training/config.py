@@ -42,7 +42,7 @@ class RunConfig(EpisodeChoice):
     n_episodes: int | None = None
     """Budget in episodes."""
 
-    maps: int = 40
+    maps: int = 30
     """Maps in each test's pool. Every episode draws a fresh timetable on one."""
     concurrent_trains: int = 4096
     """About how many trains are simulated side by side."""
@@ -112,7 +112,8 @@ class RunConfig(EpisodeChoice):
         elif self.suite is None:
             self.suite = "flatland3"
         if self.tests is None and str(self.suite).startswith("flatland3"):
-            self.tests = "0-8"
+            # One large test teaches what crowds are like. Evaluating on it would take too long.
+            self.tests, self.evaluation_tests = "0-8,11", self.evaluation_tests or "0-8"
 
 
 def config_text(run: RunConfig, learner: Hyperparameters) -> str:

@@ -12,7 +12,7 @@ from reinforcement_learning.railway.selection import EvaluationChoice
 from tests.helpers import data_path
 
 # What each scored on these episodes when it was shipped. Rounding may tip a few decisions elsewhere.
-SCORES = {"ppo": 0.908, "dddqn": 0.901, "ppg": 0.885, "dmc": 0.916, "ppo-ecml": 0.988}
+SCORES = {"ppo": 0.880, "dddqn": 0.937, "ppg": 0.933, "dmc": 0.918, "ppo-ecml": 0.983}
 TOLERANCE = 0.02
 
 

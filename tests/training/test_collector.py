@@ -12,7 +12,7 @@ from reinforcement_learning.policies.rollout import concatenate, successors
 from reinforcement_learning.railway.bridge import Mirror
 from reinforcement_learning.railway.sources import Source
 from reinforcement_learning.training import schedules
-from reinforcement_learning.training.collector import Collector
+from reinforcement_learning.training.collector import Collector, map_for_lane
 from reinforcement_learning.training.config import RunConfig
 from reinforcement_learning.training.schedules import Conditions, Totals
 from tests.helpers import EAST, LINE, WEST, drawn_env, train
@@ -134,3 +134,9 @@ def test_the_curriculum_adds_tests_one_by_one():
     while totals.episodes < 10:
         collector.collect(totals, Conditions(0.0, 1), lambda _: None)
     assert {outcome.trains for outcome in collector.tally.outcomes} == {4}
+
+
+@pytest.mark.parametrize("lanes", [1, 4, 7, 20])
+def test_every_map_of_the_pool_is_drawn_equally_often_with_any_number_of_lanes(lanes):
+    drawn = [map_for_lane(lane, lanes, offset, maps=7) for lane in range(lanes) for offset in range(7)]
+    assert np.bincount(drawn).tolist() == [lanes] * 7
