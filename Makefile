@@ -1,6 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
-INSTALL := $(BIN)/python -m pip install --constraint constraints.txt
+# Byte-compiling every file of torch takes longer than downloading it.
+INSTALL := $(BIN)/python -m pip install --no-compile --constraint constraints.txt
 
 .PHONY: train test lint
 

@@ -31,7 +31,8 @@ def decisions_per_second(seconds: float, workers: int, stragglers: int = 0, slow
     config, builder = RunConfig(tests="3-5", workers=workers, stragglers=stragglers), RouteObservation()
     assignment = Assignment(config, PPOConfig(), config.sources(), builder.layout(), seed=(0,))
     finished = threading.Event()
-    with closing(Distributor(assignment, PPOAgent(builder.size, builder.action_count))) as distributor:
+    policy = PPOAgent(builder.size, builder.action_count, in_parameters=assignment.learner_config)
+    with closing(Distributor(assignment, policy)) as distributor:
 
         def collect_for(duration: float) -> float:
             totals, began = Totals(), time.perf_counter()
@@ -54,7 +55,7 @@ def decisions_per_second(seconds: float, workers: int, stragglers: int = 0, slow
     return rate
 
 
-def main(seconds: float = 12) -> None:
+def main(seconds: float = 10) -> None:
     one, two = decisions_per_second(seconds, 1), decisions_per_second(seconds, 2)
     waiting, dropping = (decisions_per_second(seconds, 2, stragglers, slowed=True) for stragglers in (0, 1))
     print("| Decisions a second | Without | With | Ratio |\n|---|---|---|---|")

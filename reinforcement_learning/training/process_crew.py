@@ -38,7 +38,7 @@ class ProcessCrew:
         if len(weights) > self._room:
             raise KitError("The policy's weights have more than doubled in size. Train it without --workers.")
         hand = self.hands[number]
-        hand.weights[: len(weights)] = weights
+        ctypes.memmove(hand.weights, weights, len(weights))
         with contextlib.suppress(OSError):  # `receive` reports its death.
             hand.pipe.send((order, len(weights)))
 
