@@ -1,6 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
-# Byte-compiling every file of torch takes longer than downloading it.
+# Byte-compiling every file of torch takes longer than downloading it. Python does those it imports.
+unexport PYTHONDONTWRITEBYTECODE
 INSTALL := $(BIN)/python -m pip install --no-compile --constraint constraints.txt
 
 .PHONY: train test lint

@@ -35,4 +35,4 @@ def _sum_up(
         deadlocked += trains[handle].deadlocked
         for kind in range(len(lost)):
             lost[kind] -= penalties[handle, kind] / (step_limit * count)
-    return 1 + paid / (step_limit * count), arrived / count, deadlocked / count, clock[0].step, count
+    return 1 + paid / (step_limit * count), arrived / count, deadlocked / count, int(clock[0].step), count

@@ -21,6 +21,7 @@ def joined() -> Iterator[None]:
         torch.cuda.set_device(int(os.environ.get("LOCAL_RANK", "0")) % torch.cuda.device_count())
     try:
         yield
+        dist.barrier()  # A rank that exits while gloo's threads still hold its last tensor aborts.
     finally:
         dist.destroy_process_group()
 

@@ -35,7 +35,24 @@ function diagramTime(event) {
   return Math.round(diagram.from + share * (diagram.until - diagram.from));
 }
 
+// Hundreds of lines are too many to draw in every frame, so only the cursor is.
 function drawDiagram() {
+  const canvas = byId("diagram"), size = `${canvas.clientWidth} ${canvas.clientHeight} ${devicePixelRatio}`;
+  if (diagram.size !== size) {
+    drawLines();
+    diagram.picture = Object.assign(document.createElement("canvas"), { width: canvas.width, height: canvas.height });
+    diagram.picture.getContext("2d").drawImage(canvas, 0, 0);
+    diagram.size = size;
+  }
+  const { context, width, height } = freshContext(canvas);
+  context.drawImage(diagram.picture, 0, 0, width, height);
+  const share = (view.time - diagram.from) / (diagram.until - diagram.from);
+  if (share < 0 || share > 1) return;
+  context.fillStyle = colours.ink;
+  context.fillRect(MARGIN.left + share * (width - MARGIN.left - MARGIN.right), MARGIN.top, 1, height - MARGIN.top - MARGIN.bottom);
+}
+
+function drawLines() {
   const train = data.trains[view.selected], { from, until, runs } = diagram, top = Math.max(train.route.length - 1, 1);
   const { context, width, height } = freshContext(byId("diagram"));
   const x = (step) => MARGIN.left + (step - from) / (until - from) * (width - MARGIN.left - MARGIN.right);
@@ -79,5 +96,4 @@ function drawDiagram() {
   }
   const own = train.visits.flatMap((visit, index) => pointsOf(train, visit, index));
   line(train.arrival === undefined ? own : [...own, [train.arrival, top]], colours.accent, 2.5);
-  line([[view.time, 0], [view.time, top]], colours.ink, 1);
 }
