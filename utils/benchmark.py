@@ -125,7 +125,7 @@ def training(test: int, seconds: float) -> float:
     return trainer.totals.train_steps / trainer.totals.seconds
 
 
-def main(tests: tuple[int, ...] = (0, 4, 9), training_seconds: float = 25) -> None:
+def main(tests: tuple[int, ...] = (0, 4, 9), training_seconds: float = 30) -> None:
     training(tests[0], seconds=1.5)  # Loads every kernel.
     print("| Test | Per second | flatland-rl | flatland-kit | Ratio |\n|---|---|---|---|---|")
     for test in tests:
