@@ -1,0 +1,120 @@
+"""Writes what the tests of a release compare against. Run it in a checkout of that release:
+
+    python -m tests.release.record tests/release/COMMIT
+
+It uses only the public interface, so that the tests can repeat each step on today's code.
+"""
+
+import json
+import os
+import shutil
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from reinforcement_learning import RouteObservation, TreeObservation
+from reinforcement_learning.cli.main import main
+from tests.helpers import crowded_loop, varied_env
+
+OWN = "tests.release.user_code"
+SMALL = "--suite quick --tests 0-1 --maps 2 --concurrent-trains 24 --hidden-size 8 --batch-size 32"
+SMALL += " --evaluations 2 --n-evaluation-episodes 2 --final-levels 0"
+_PPO = "--rollout-size 128"
+_DQN = "--buffer-size 150 --buffer-min-size 64 --update-every 16"
+RUNS = {
+    "ppo": f"--policy ppo {_PPO} --curriculum 0.9",
+    "ppo-recurrent": f"--policy ppo {_PPO} --recurrent-size 4 --ewma-decay 0.8",
+    "ppo-critic-free": f"--policy ppo {_PPO} --critic False --buffer-size 150",
+    "ppg": f"--policy ppg {_PPO} --policy-iterations 2 --auxiliary-batch-size 64",
+    "dmc": f"--policy dmc {_PPO} --buffer-size 100",
+    "dddqn": f"--policy dddqn {_DQN} --save-replay-buffer",
+    "dddqn-prioritised-tree": f"--policy dddqn {_DQN} --prioritised --max-depth 1",
+    "own-policy": f"--policy {OWN}:PickledNetwork --buffer-size 40",
+    "own-builder": f"--policy ppo {_PPO} --observation {OWN}:Position",
+    "workers": f"--policy dmc {_PPO} --buffer-size 100 --workers 1",
+}
+DECISIONS = 450  # For a run, and as many again when it is resumed.
+EPISODES = {
+    "generated": lambda: varied_env(3, n_agents=25),
+    "stops": lambda: varied_env(6, n_agents=12, line_length=3),
+    "loop": lambda: crowded_loop(2, trains=12, rewards="ecml2026", breakdowns=(0.03, 1, 9)),
+}
+BUILDERS = {"route": RouteObservation, "tree": lambda: TreeObservation(2)}
+
+
+def kit(*arguments):
+    main([str(argument) for argument in arguments])
+
+
+def scores_of(policy):
+    with tempfile.TemporaryDirectory() as folder:
+        file = Path(folder) / "scores.json"
+        kit("evaluate", policy, *["--suite", "quick", "--levels", 1, "--processes", 1], "--json", file)
+        episodes = json.loads(file.read_text())["policies"][0]["episodes"]
+    return [[episode[name] for name in ("score", "arrived", "steps")] for episode in episodes]
+
+
+def ending_of(run):
+    """The totals of a run, and the size of each of its weights."""
+    last = torch.load(run / "last.pt", weights_only=True)
+    tensors = [tensor for tensor in last["weights"].values() if isinstance(tensor, torch.Tensor)]
+    totals = [last["totals"][name] for name in ("train_steps", "decisions", "episodes")]
+    return {"totals": totals, "weights": [tensor.double().abs().sum().item() for tensor in tensors]}
+
+
+def resumed(run):
+    with tempfile.TemporaryDirectory() as folder:
+        copy = shutil.copytree(run, Path(folder) / "run")
+        kit("train", "--resume", copy, "--decisions", ending_of(run)["totals"][1] + DECISIONS)
+        return ending_of(copy)
+
+
+def trace_of(builder_name, episode_name):
+    """Every train's values, mask and Flatland action at every step, under random legal choices."""
+    env, builder, random = EPISODES[episode_name](), BUILDERS[builder_name](), np.random.default_rng(0)
+    env.obs_builder = builder
+    builder.reset(env)
+    handles, steps = env.get_agent_handles(), []
+    observations = builder.get_many(handles)
+    while not env.dones["__all__"] and len(steps) < 250:
+        odds = builder.masks * ([6, 2, 1] if builder.action_count == 3 else [1, 3, 9, 3, 1])
+        choices = {h: random.choice(len(odds[h]), p=odds[h] / odds[h].sum()) for h in builder.deciding}
+        actions = builder.env_actions(choices)
+        asked = np.isin(handles, builder.deciding)
+        steps.append((list(observations.values()), builder.masks, asked, list(actions.values())))
+        observations = env.step(actions)[0]
+    columns = map(np.array, zip(*steps, strict=True))
+    return dict(zip(("values", "masks", "asked", "actions"), columns, strict=True))
+
+
+def record(folder):
+    from tests.release.program import run_program
+
+    expected = {"scores": {}, "trained": {}, "resumed": {}}
+    for name, flags in RUNS.items():
+        run = folder / name
+        kit("train", *SMALL.split(), *flags.split(), "--decisions", DECISIONS, "--out", run)
+        for local in (*run.glob("events.*"), *run.glob(".lock")):  # They name the machine, or are empty.
+            local.unlink()
+        expected["scores"][name] = scores_of(run / "last.pt")
+        expected["trained"][name], expected["resumed"][name] = ending_of(run), resumed(run)
+    for name in ("ppo-recurrent", "dddqn-prioritised-tree"):
+        kit("export", folder / name / "last.pt", "--onnx", folder / f"{name}.onnx")
+        expected["scores"][f"{name}.onnx"] = scores_of(folder / f"{name}.onnx")
+    with tempfile.TemporaryDirectory() as scratch:
+        expected["program"] = run_program(Path(scratch))
+        shutil.copy(Path(scratch) / "own-loop.pt", folder)
+        shutil.copy(Path(scratch) / "whole-policy.pickle", folder)
+    expected["scores"]["own-loop.pt"] = scores_of(folder / "own-loop.pt")
+    (folder / "expected.json").write_text(json.dumps(expected) + "\n")
+    for builder in BUILDERS:
+        for episode in EPISODES:
+            np.savez_compressed(folder / f"{builder}-{episode}.npz", **trace_of(builder, episode))
+
+
+if __name__ == "__main__":
+    os.environ["OMP_NUM_THREADS"] = "1"
+    record(Path(sys.argv[1]))
