@@ -6,14 +6,14 @@ from typing import Any
 # Imported on first use, so that `--help` is quick and the planner never loads torch.
 _MODULE_OF = {
     "Policy": "policy",
-    "Decisions": "policy",
-    "Transitions": "policy",
-    "DDDQNPolicy": "policies.dddqn",
-    "PPOAgent": "policies.ppo",
-    "DuelingQNetwork": "policies.networks",
-    "ReplayBuffer": "policies.replay_buffer",
-    "RouteObservation": "observations.route",
-    "TreeObservation": "observations.tree",
+    "Decisions": "batches",
+    "Transitions": "batches",
+    "DDDQNPolicy": "learners.dddqn",
+    "PPOAgent": "learners.ppo",
+    "DuelingQNetwork": "learners.networks",
+    "ReplayBuffer": "learners.buffers.replay_buffer",
+    "RouteObservation": "observations.builder",
+    "TreeObservation": "observations.builder",
     "KitError": "errors",
 }
 __all__ = list(_MODULE_OF)

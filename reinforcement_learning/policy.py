@@ -1,38 +1,14 @@
 """The one interface of every learner, the planner, and a policy of your own."""
 
 import copy
-import operator
 import tempfile
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
-from reinforcement_learning.errors import KitError
-
-
-class Decisions(NamedTuple):
-    """The trains that must choose now, one a row. A slot is one train in one running episode."""
-
-    slot: np.ndarray
-    observation: np.ndarray
-    mask: np.ndarray  # [row, action]: which actions are legal
-    note: np.ndarray | None = None  # [row, Policy.note_size]: the policy may write here
-
-
-class Transitions(NamedTuple):
-    """What came of a decision, up to the train's next one. A slot's rows are in order of time."""
-
-    slot: np.ndarray
-    observation: np.ndarray
-    mask: np.ndarray
-    action: np.ndarray
-    reward: np.ndarray  # Summed and discounted over the steps in between.
-    discount: np.ndarray  # For the value of `next_observation`. 0 where the journey ended.
-    next_observation: np.ndarray
-    next_mask: np.ndarray
-    ended: np.ndarray  # Arrival, or Flatland's step limit. Otherwise the journey goes on.
-    note: np.ndarray  # What the policy wrote in `Decisions.note`.
+from reinforcement_learning.batches import Decisions, Transitions
+from reinforcement_learning.per_train import PerTrainAdapter, is_per_train, unwrapped
 
 
 class Preferences(NamedTuple):
@@ -45,17 +21,13 @@ class Preferences(NamedTuple):
 class Policy:
     """Override `act`, and `step` to learn. For speed, override `act_batch` and `step_batch` instead."""
 
-    observation: ClassVar[str] = "route"  # The builder to use when none is named.
+    observation: ClassVar[str] = "route"  # The one to use when none is named.
     observation_is_fixed: ClassVar[bool] = False  # It can use no other.
     note_size: int = 0
     on_policy_batch: int = 0  # Transitions for each update, if they must come from the latest weights.
     preferences: Preferences | None = None
-
-    def __init_subclass__(cls) -> None:
-        # A per-train method that is overridden must be called, even if a parent class works in batches.
-        for name in ("act", "step"):
-            if name in vars(cls) and f"{name}_batch" not in vars(cls):
-                setattr(cls, f"{name}_batch", getattr(Policy, f"{name}_batch"))
+    shares_gradients: bool = False  # With the other ranks, under torchrun.
+    awaits_first_update: bool = False
 
     def act(self, handle: int, state: Any, eps: float = 0.0) -> Any:
         """Choose an action for one train. `eps` is the probability of exploring."""
@@ -85,27 +57,15 @@ class Policy:
         return copy.deepcopy(self)
 
     def act_batch(self, decisions: Decisions, eps: float = 0.0) -> np.ndarray:
-        chosen = [
-            self.act(slot, state, eps)
-            for slot, state in zip(decisions.slot.tolist(), decisions.observation, strict=True)
-        ]
-        return np.array([self._action_number(action) for action in chosen], np.int64)
+        return PerTrainAdapter(self).act_on_each(decisions, eps)
 
     def step_batch(self, transitions: Transitions) -> None:
-        for row, slot in enumerate(transitions.slot.tolist()):
-            self.step(
-                slot,
-                transitions.observation[row],
-                int(transitions.action[row]),
-                float(transitions.reward[row]),
-                transitions.next_observation[row],
-                bool(transitions.ended[row]),
-            )
+        PerTrainAdapter(self).step_on_each(transitions)
 
     @property
     def works_in_batches(self) -> bool:
         """If not, it is given one episode at a time, and a slot is a train's handle."""
-        return type(self).act_batch is not Policy.act_batch
+        return not is_per_train(self, "act")
 
     def release_slots(self, slots: slice) -> None:
         """These slots now belong to the trains of a new episode."""
@@ -148,8 +108,8 @@ class Policy:
 
     def load_training_state(self, state: dict[str, Any]) -> None: ...
 
-    def _action_number(self, action: Any) -> int:
-        try:
-            return operator.index(getattr(action, "value", action))  # RailEnvActions has a value.
-        except TypeError:
-            raise KitError(f"{type(self).__name__}.act returned {action!r}. Return a whole number.") from None
+
+def overrides(policy: Policy, *methods: str) -> bool:
+    """Whether it has any of these methods in a form of its own."""
+    kind = type(unwrapped(policy))
+    return any(getattr(kind, name, None) is not getattr(Policy, name, None) for name in methods)

@@ -1,13 +1,42 @@
-"""Checks shared by all config dataclasses, whether their values come from flags, TOML or Python."""
+"""Settings are dataclasses. Pydantic checks their values, whether from flags, TOML or Python."""
 
 import dataclasses
-import math
+import re
 import types
 import typing
+from collections.abc import Iterable, Mapping
+from functools import cache
 from pathlib import Path
-from typing import Any, ClassVar, Literal, Self
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, ConfigDict, Field, TypeAdapter, ValidationError
 
 from reinforcement_learning.errors import KitError, suggestion
+
+
+def _whole(value: Any) -> Any:
+    """Takes 1e6 for a million, but not 1.000, which means different numbers in different countries."""
+    if not isinstance(value, str) or value.isdecimal():
+        return value
+    return None if re.search(r"\.\d{3}$", value) else float(value)
+
+
+Count = Annotated[int, Field(ge=0), BeforeValidator(_whole)]
+PositiveCount = Annotated[int, Field(gt=0), BeforeValidator(_whole)]
+Amount = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+PositiveAmount = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+Share = Annotated[float, Field(ge=0, le=1)]
+
+_WANTED: dict[Any, str] = {
+    Count: "a whole number, not below 0",
+    PositiveCount: "a whole number above 0",
+    Amount: "a finite number, not below 0",
+    PositiveAmount: "a finite number above 0",
+    Share: "a number from 0 to 1",
+    bool: "true or false",
+    int: "a whole number",
+    float: "a number",
+}
 
 
 def flag(name: str) -> str:
@@ -16,37 +45,29 @@ def flag(name: str) -> str:
 
 @dataclasses.dataclass(kw_only=True)
 class Settings:
-    """No number may be negative, NaN or infinite. Subclasses name those with narrower ranges."""
-
-    positive: ClassVar[tuple[str, ...]] = ()
-    at_most_one: ClassVar[tuple[str, ...]] = ()
+    """Each field is a flag, and the docstring under it is that flag's help."""
 
     def __post_init__(self) -> None:
-        for name, value in vars(self).items():
-            if not isinstance(value, int | float):
-                continue
-            if not (math.isfinite(value) and value >= 0):
-                raise KitError(f"{flag(name)} cannot be {value}. Give a finite number, not below 0.")
-            if value == 0 and name in self.positive:
-                raise KitError(f"{flag(name)} cannot be 0. Give a number above 0.")
-            if value > 1 and name in self.at_most_one:
-                raise KitError(f"{flag(name)} cannot be {value}. Give a number from 0 to 1.")
+        vars(self).update(self.checked(vars(self)))
 
     @classmethod
     def names(cls) -> list[str]:
         return [field.name for field in dataclasses.fields(cls)]
 
     @classmethod
-    def from_values(cls, values: dict[str, Any], origin: str) -> Self:
+    def defaults(cls) -> dict[str, Any]:
+        return {f.name: f.default for f in dataclasses.fields(cls) if f.default is not dataclasses.MISSING}
+
+    @classmethod
+    def checked(cls, values: Mapping[str, Any], origin: str | None = None) -> dict[str, Any]:
+        """The values that are its own, each converted to its type. `origin` is where they were read."""
+        hints = _hints_of(cls)
+        return {name: _convert(values[name], hints[name], name, origin) for name in hints if name in values}
+
+    @classmethod
+    def from_values(cls, values: Mapping[str, Any], origin: str | None = None) -> Self:
         """Takes the values that are its own, and leaves the rest."""
-        hints = typing.get_type_hints(cls)
-        return cls(
-            **{
-                name: _convert(values[name], hints[name], name, origin)
-                for name in cls.names()
-                if name in values
-            }
-        )
+        return cls(**cls.checked(values, origin))
 
     def plain(self) -> dict[str, Any]:
         """As a TOML file or a checkpoint can hold it."""
@@ -54,29 +75,43 @@ class Settings:
         return {name: str(v) if isinstance(v, Path) else v for name, v in values.items() if v is not None}
 
 
-def refuse_unknown(values: dict[str, Any], known: list[str], origin: str, policy: str) -> None:
+def refuse_unknown(values: Iterable[str], known: list[str], origin: str, policy: str) -> None:
     for name in values:
         if name not in known:
             hint = suggestion(name, known) or f" Remove it: {policy} has no use for it."
             raise KitError(f"{origin} has an unknown setting {name!r}.{hint}")
 
 
-def _convert(value: Any, hint: Any, name: str, origin: str) -> Any:
-    if typing.get_origin(hint) in (types.UnionType, typing.Union):
-        hint = typing.get_args(hint)[0]  # Every union here is "X | None".
-    if typing.get_origin(hint) is Literal:
-        if str(value).lower() in typing.get_args(hint):
-            return value.lower()
-        raise KitError(f"{origin} has {name} = {value!r}. Choose one of {', '.join(typing.get_args(hint))}.")
-    is_number = type(value) in (int, float)
-    fits = {
-        bool: isinstance(value, bool),
-        int: is_number and math.isfinite(value) and value == int(value),
-        float: is_number,
-        str: type(value) in (str, int),
-        Path: isinstance(value, str | Path),
-    }
-    if not fits[hint]:
-        wanted = {bool: "true or false", int: "a whole number", float: "a number"}.get(hint, "text in quotes")
-        raise KitError(f"{origin} has {name} = {value!r}. Write {wanted}.")
-    return hint(value)
+def is_switch(schema: type[Settings], name: str) -> bool:
+    return _without_none(_hints_of(schema)[name]) is bool
+
+
+def _hints_of(schema: type) -> dict[str, Any]:
+    hints = typing.get_type_hints(schema, include_extras=True)
+    return {field.name: hints[field.name] for field in dataclasses.fields(schema)}
+
+
+def _without_none(hint: Any) -> Any:
+    is_optional = typing.get_origin(hint) in (types.UnionType, typing.Union)
+    return typing.get_args(hint)[0] if is_optional else hint  # Every union here is "X | None".
+
+
+@cache
+def _validator(hint: Any) -> TypeAdapter:
+    return TypeAdapter(hint, config=ConfigDict(coerce_numbers_to_str=True))
+
+
+def _convert(value: Any, hint: Any, name: str, origin: str | None) -> Any:
+    kind = _without_none(hint)
+    if kind is not hint and (value is None or value == "None"):
+        return None
+    choices = typing.get_args(kind) if typing.get_origin(kind) is Literal else ()
+    wanted = f"one of {', '.join(choices)}" if choices else _WANTED.get(kind, "text")
+    where = f", as {origin} has it" if origin else ""
+    refusal = KitError(f"{flag(name)} cannot be {value!r}{where}. Give {wanted}.")
+    if isinstance(value, bool) and kind is not bool:  # Pydantic would take it for 0 or 1.
+        raise refusal
+    try:
+        return _validator(kind).validate_python(str(value).lower() if choices else value)
+    except ValidationError:
+        raise refusal from None

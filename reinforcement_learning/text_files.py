@@ -1,10 +1,13 @@
 """Reading text as editors and spreadsheets save it."""
 
-import codecs
+import math
 from pathlib import Path
+
+from charset_normalizer import from_bytes
 
 from reinforcement_learning.errors import KitError
 
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 TRUTH = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 
 
@@ -13,15 +16,12 @@ def read_text(path: Path) -> str:
         data = path.read_bytes()
     except OSError as error:
         raise KitError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
-    utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    for encoding in ("utf-16",) if utf16 else ("utf-8-sig", "cp1252"):
-        try:
-            text = data.decode(encoding)
-        except UnicodeDecodeError:
-            continue
-        if "\0" not in text:
-            return text.replace("\r\n", "\n").replace("\r", "\n")
-    raise KitError(f"{path} is not a text file. Save it as UTF-8.")
+    # No text is too odd, and of the encodings that fit, the first wins: a guess could garble short files.
+    fits = from_bytes(data, cp_isolation=_ENCODINGS, threshold=math.inf, preemptive_behaviour=False)
+    best = min(fits, key=lambda fit: min(map(_ENCODINGS.index, fit.could_be_from_charset)), default=None)
+    if best is None or "\0" in str(best):
+        raise KitError(f"{path} is not a text file. Save it as UTF-8.")
+    return str(best).replace("\r\n", "\n").replace("\r", "\n")
 
 
 def plain_key(name: str) -> str:

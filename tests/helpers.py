@@ -23,8 +23,11 @@ from flatland.envs.rail_grid_transition_map import RailGridTransitionMap
 from flatland.envs.rail_trainrun_data_structures import Waypoint
 from flatland.envs.timetable_utils import Timetable
 
-from reinforcement_learning.railway.tariffs import new_rewards
-from reinforcement_learning.training.run_folder import RunFolder
+from reinforcement_learning.envs.engines import StockEngine
+from reinforcement_learning.evaluation import scoring
+from reinforcement_learning.formats.run_folder import RunFolder
+from reinforcement_learning.scenarios.sources import OpenEnv
+from reinforcement_learning.stock.reward_classes import new_rewards
 
 ROOT = Path(__file__).parent.parent
 DATA = Path(os.environ.get("FLATLAND_KIT_DATA", ROOT.parent / "shared" / "data"))
@@ -213,6 +216,11 @@ def choose_actions(episode, style, random):
         if random.random() < (0.7 if distances[node] == 0 else 0.03):
             actions[handle] = 4
     return actions
+
+
+def play(player, env):
+    """In this stock environment."""
+    return scoring.play(player, StockEngine("default"), OpenEnv(env).case())
 
 
 def save_env(env, path):

@@ -1,47 +1,97 @@
 import ast
+import graphlib
 import subprocess
 import sys
 
 import pytest
 
+from reinforcement_learning.errors import KitError
+from reinforcement_learning.kernels.cache import _read_module, source_digest
+from reinforcement_learning.stock import internals
 from tests.helpers import ROOT, child_environment
 
 PACKAGE = ROOT / "reinforcement_learning"
-# A package may import only from lower layers. The modules at the top level are below them all.
-LAYER = {
-    "railway": 1,
-    "observations": 2,
-    "policies": 3,
-    "planning": 3,
-    "evaluation": 4,
-    "submission": 4,
-    "training": 5,
-    "cli": 6,
-}
+FILES = sorted(set(PACKAGE.rglob("*.py")) - {PACKAGE / "__main__.py"})
+# A package may import only from the rows below its own. The modules at the top level are below them all.
+ROWS = (
+    "cli", "training", "evaluation submission", "policies", "learners", "envs", "observations",
+    "control scenarios", "planning stock", "railway", "kernels formats",
+)  # fmt: skip
+DEPTH = {package: depth for depth, row in enumerate(ROWS) for package in row.split()}
+
+
+def package_of(path):
+    return path.relative_to(PACKAGE).parts[0]
 
 
 def imports_in(path):
     for node in ast.walk(ast.parse(path.read_text())):
         if isinstance(node, ast.ImportFrom):
             assert node.level == 0, f"{path} has a relative import"
-            yield from (f"{node.module}.{alias.name}" for alias in node.names)
+            yield from (node.module, *(f"{node.module}.{alias.name}" for alias in node.names))
         elif isinstance(node, ast.Import):
             yield from (alias.name for alias in node.names)
 
 
-@pytest.mark.parametrize("package", [*LAYER, ""])
-def test_imports_point_one_way(package):
-    for path in set((PACKAGE / package).glob("*.py")) - {PACKAGE / "__main__.py"}:
+def test_imports_point_down():
+    for path in FILES:
+        own = package_of(path)
         for name in imports_in(path):
-            top, *inner = name.split(".")
+            top, inner, *_ = [*name.split("."), ""]
             assert top not in ("utils", "tests"), f"{path} imports {name}"
-            assert top != "torch" or package in ("policies", "training"), f"{path} imports torch"
-            if top == PACKAGE.name and inner[0] in LAYER and inner[0] != package:
-                assert LAYER[inner[0]] < LAYER.get(package, 0), f"{path} imports {name}"
+            assert top != "torch" or own in ("learners", "training", "formats"), f"{path} imports torch"
+            if top == PACKAGE.name and inner in DEPTH and inner != own:
+                assert DEPTH[inner] > DEPTH.get(own, len(ROWS)), f"{path} imports {name}"
 
 
-def test_every_package_has_a_layer():
-    assert {path.parent.name for path in PACKAGE.glob("*/__init__.py")} == set(LAYER)
+def test_no_import_runs_in_a_circle():
+    modules = {".".join(path.relative_to(ROOT).with_suffix("").parts): path for path in FILES}
+    graphlib.TopologicalSorter({name: set(imports_in(path)) for name, path in modules.items()}).prepare()
+
+
+def test_every_package_has_its_row_and_at_most_fifteen_files():
+    assert {path.parent.name for path in PACKAGE.glob("*/__init__.py")} == set(DEPTH)
+    for marker in PACKAGE.rglob("__init__.py"):
+        assert len(list(marker.parent.glob("*.py"))) <= 15, marker.parent
+
+
+def test_only_stock_reaches_into_private_attributes():
+    not_flatlands = {"_replace", "_asdict", "_getvalue", "_utils", "_rebuild_tensor_v2", "_rebuild_parameter"}
+    not_flatlands.add("_exit")
+    for path in (path for path in FILES if package_of(path) != "stock"):
+        tree = ast.parse(path.read_text())
+        own = not_flatlands | {node.name for node in ast.walk(tree) if isinstance(node, ast.FunctionDef)}
+        for node in ast.walk(tree):
+            if isinstance(node, ast.Attribute) and node.attr.startswith("_") and node.attr[1] != "_":
+                assert ast.unparse(node.value) == "self" or node.attr in own, f"{path}:{node.lineno}"
+
+
+@pytest.mark.parametrize(
+    "use", [internals.elapsed_steps, internals.itemised_rewards, internals.forget_drawn_numbers]
+)
+def test_a_private_attribute_that_is_gone_is_named(use):
+    with pytest.raises(KitError, match=r"has no Later\._"):
+        use(type("Later", (), {})())
+
+
+def test_the_kernel_cache_is_keyed_on_all_that_a_module_imports_and_nothing_else(tmp_path):
+    sources = {
+        "kit/one/kernel.py": "from kit.two.deep.helper import twice",
+        "kit/two/deep/helper.py": "from kit.three import constants",
+        "kit/three/constants.py": "LIMIT = 1",
+        "kit/one/unrelated.py": "",
+    }
+
+    def digest_after_editing(edited):
+        for name, source in sources.items():
+            (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+            (tmp_path / name).write_text(source + "\nMORE = 2" * (name == edited))
+        _read_module.cache_clear()
+        return source_digest(tmp_path / "kit/one/kernel.py", tmp_path)
+
+    assert [digest_after_editing(name) != digest_after_editing(None) for name in sources] == [True] * 3 + [
+        False
+    ]
 
 
 def test_the_planner_is_evaluated_without_torch():

@@ -22,26 +22,26 @@ from flatland.envs.predictions import ShortestPathPredictorForRailEnv
 from flatland.envs.rail_env import RailEnv
 from flatland.envs.rewards import DefaultRewards
 
-from reinforcement_learning.observations.tree import TreeObservation
+from reinforcement_learning.formats.run_folder import RunFolder
+from reinforcement_learning.kernels.compiled_list import CompiledList
+from reinforcement_learning.learners.ppo import PPOConfig
+from reinforcement_learning.observations.builder import TreeObservation
 from reinforcement_learning.policies.choice import PolicyChoice
 from reinforcement_learning.policies.player import Player
-from reinforcement_learning.policies.ppo import PPOConfig
 from reinforcement_learning.policies.resolve import resolve
-from reinforcement_learning.railway.bridge import Mirror
-from reinforcement_learning.railway.compiled import CompiledList
 from reinforcement_learning.railway.episode import Episode, copy_episode
 from reinforcement_learning.railway.simulator import step
-from reinforcement_learning.railway.sources import Purpose, Source, Ticket
-from reinforcement_learning.railway.suites import generated_suite
+from reinforcement_learning.scenarios.sources import EpisodeKey, Purpose, Source
+from reinforcement_learning.scenarios.suites import generated_suite
+from reinforcement_learning.stock.mirror import Mirror
 from reinforcement_learning.training.config import RunConfig
-from reinforcement_learning.training.run_folder import RunFolder
 from reinforcement_learning.training.trainer import Trainer
 
 TREE_SAMPLES = 40
 
 
 def fresh_env(source: Source) -> RailEnv:
-    env = source.open_env(Ticket(Purpose.EVALUATION, 0), "default")
+    env = source.open_env(EpisodeKey(Purpose.EVALUATION, 0), "default")
     env.rewards = DefaultRewards()
     return env
 
@@ -105,8 +105,9 @@ def trees(source: Source, actions: np.ndarray) -> tuple[float, float]:
     episodes.put(0, mirror.episode)
     ours.open(episodes, 1, len(handles))
     ours.start(0, 0)
+    slots = np.array(handles)
     stock.reset(env)
-    builds = (lambda: stock.get_many(handles), lambda: ours._observe(ours._rows, everyone=True))
+    builds = (lambda: stock.get_many(handles), lambda: ours.describe(slots))
     seconds_for(lambda: [build() for build in builds])
     times = []
     for index, row in enumerate(actions.tolist()):

@@ -13,16 +13,16 @@ import tyro
 from reinforcement_learning.evaluation.scoring import evaluate
 from reinforcement_learning.evaluation.summary import summarise
 from reinforcement_learning.policies.choice import PolicyChoice
-from reinforcement_learning.railway.map_pool import MapRecipe
-from reinforcement_learning.railway.selection import EvaluationChoice, evaluation_cases
-from reinforcement_learning.railway.sources import GeneratedSource, Source, Ticket
+from reinforcement_learning.scenarios.map_pool import MapRecipe
+from reinforcement_learning.scenarios.selection import EvaluationChoice, evaluation_cases
+from reinforcement_learning.scenarios.sources import EpisodeKey, GeneratedSource, Source
 
 PEER = "utils.peers:OfficialHeuristic"
 
 
 def report(
     name: str,
-    cases: list[tuple[Source, Ticket]],
+    cases: list[tuple[Source, EpisodeKey]],
     rewards: str,
     policies: tuple[str, ...],
     processes: int | None,

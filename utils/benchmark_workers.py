@@ -10,13 +10,13 @@ from contextlib import closing
 import psutil
 import tyro
 
-from reinforcement_learning.observations.route import RouteObservation
-from reinforcement_learning.policies.ppo import PPOAgent, PPOConfig
+from reinforcement_learning.learners.ppo import PPOAgent, PPOConfig
+from reinforcement_learning.observations.builder import RouteObservation
 from reinforcement_learning.training.config import RunConfig
-from reinforcement_learning.training.distributor import Distributor
-from reinforcement_learning.training.process_crew import ProcessCrew
 from reinforcement_learning.training.schedules import Conditions, Totals
-from reinforcement_learning.training.worker import Assignment
+from reinforcement_learning.training.workers.parallel_collector import ParallelCollector
+from reinforcement_learning.training.workers.process_pool import ProcessPool
+from reinforcement_learning.training.workers.worker import WorkerSpec
 
 
 def slow_tenfold(process: psutil.Process, until: threading.Event) -> None:
@@ -29,22 +29,22 @@ def slow_tenfold(process: psutil.Process, until: threading.Event) -> None:
 
 def decisions_per_second(seconds: float, workers: int, stragglers: int = 0, slowed: bool = False) -> float:
     config, builder = RunConfig(tests="3-5", workers=workers, stragglers=stragglers), RouteObservation()
-    assignment = Assignment(config, PPOConfig(), config.sources(), builder.layout(), seed=(0,))
+    spec = WorkerSpec(config, PPOConfig(), config.sources(), builder.layout(), seed=(0,))
     finished = threading.Event()
-    policy = PPOAgent(builder.size, builder.action_count, in_parameters=assignment.learner_config)
-    with closing(Distributor(assignment, policy)) as distributor:
+    policy = PPOAgent(builder.size, builder.action_count, in_parameters=spec.learner_config)
+    with closing(ParallelCollector(spec, policy)) as collector:
 
         def collect_for(duration: float) -> float:
             totals, began = Totals(), time.perf_counter()
             while time.perf_counter() - began < duration:
-                distributor.collect(totals, Conditions(0.0, len(assignment.sources)), deliver=lambda _: None)
+                collector.collect(totals, Conditions(0.0, len(spec.sources)), deliver=lambda _: None)
             return totals.decisions / (time.perf_counter() - began)
 
         collect_for(0.001)  # The workers start,
         collect_for(3)  # and their episodes get under way.
-        assert isinstance(distributor.crew, ProcessCrew)
+        assert isinstance(collector.pool, ProcessPool)
         brake = threading.Thread(
-            target=slow_tenfold, args=(psutil.Process(distributor.crew.hands[0].process.pid), finished)
+            target=slow_tenfold, args=(psutil.Process(collector.pool.workers[0].process.pid), finished)
         )
         if slowed:
             brake.start()

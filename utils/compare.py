@@ -7,73 +7,47 @@ What the folder already holds is not repeated.
 """
 
 import json
-import os
-import shutil
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Literal
 
 import numpy as np
 import tyro
 
-import reinforcement_learning
 from reinforcement_learning.evaluation.charts import PALETTE, chart, svg_of
+from reinforcement_learning.formats.run_folder import RunFolder
+from reinforcement_learning.learners.registry import ALGORITHMS
 from reinforcement_learning.parallel import core_count
-from reinforcement_learning.policies.resolve import LEARNERS
-from reinforcement_learning.training.run_folder import RunFolder
-
-PACKAGE = Path(reinforcement_learning.__file__).parent
-
-
-class Variant(NamedTuple):
-    flags: str = ""
-    # For what no flag switches off: a file of observations/, and its text before and after.
-    edit: tuple[str, str, str] | None = None
-
 
 STUDIES = {
-    "learners": {name: Variant(f"--policy {name}") for name in LEARNERS},
+    "learners": {name: f"--policy {name}" for name in ALGORITHMS},
     "ingredients": {
-        "everything": Variant(),
-        "no toll": Variant("--track-toll 0"),
-        "no arrival bonus": Variant("--arrival-bonus 0"),
-        "no standoff masks": Variant(edit=("route_rules.py", "if driver.legal[HOLD] and", "if False and")),
-        "no congestion costs": Variant(
-            edit=("route_traffic.py", "    _add_congestion(episode, memory)\n", "")
-        ),
-        "tree observation": Variant("--observation tree"),
+        "everything": "",
+        "no toll": "--track-toll 0",
+        "no arrival bonus": "--arrival-bonus 0",
+        "no standoff masks": "--standoff-mask False",
+        "no congestion costs": "--congestion-costs False",
+        "tree observation": "--observation tree",
     },
 }
 
 
-def train_and_score(variant: Variant, seed: int, minutes: float, levels: int, run: Path) -> dict:
+def train_and_score(variant: str, seed: int, minutes: float, levels: int, run: Path) -> dict:
     scores = run / "scores.json"
     if not scores.exists():
-        code = edited_copy(variant.edit, run / "code") if variant.edit else PACKAGE.parent
         if not RunFolder(run).last.exists():
-            flags = f"{variant.flags} --seed {seed} --minutes {minutes} --evaluations 0 --final-levels 0"
-            kit(code, "train", *flags.split(), "--checkpoint-seconds", 0, "--out", run)
+            flags = f"{variant} --seed {seed} --minutes {minutes} --evaluations 0 --final-levels 0"
+            kit("train", *flags.split(), "--checkpoint-seconds", 0, "--out", run)
         flags = f"--tests 0-8 --levels {levels} --processes 1"
-        kit(code, "evaluate", RunFolder(run).last, *flags.split(), "--json", scores)
+        kit("evaluate", RunFolder(run).last, *flags.split(), "--json", scores)
     return json.loads(scores.read_text())["policies"][0]
 
 
-def edited_copy(edit: tuple[str, str, str], folder: Path) -> Path:
-    name, before, after = edit
-    shutil.copytree(PACKAGE, folder / PACKAGE.name, dirs_exist_ok=True)
-    file = folder / PACKAGE.name / "observations" / name
-    if file.read_text().count(before) != 1:
-        sys.exit(f"{name} no longer holds {before!r} exactly once. Bring STUDIES up to date.")
-    file.write_text(file.read_text().replace(before, after))
-    return folder
-
-
-def kit(code: Path, *arguments: object) -> None:
-    command = [sys.executable, "-m", PACKAGE.name, *map(str, arguments)]
-    variables = {**os.environ, "PYTHONPATH": str(code)}
-    subprocess.run(command, cwd=code, env=variables, check=True, stdout=subprocess.DEVNULL)
+def kit(*arguments: object) -> None:
+    command = [sys.executable, "-m", "reinforcement_learning", *map(str, arguments)]
+    subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
 
 
 def learning_curve(run: Path, seconds: np.ndarray) -> np.ndarray:

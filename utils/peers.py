@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 
 from reinforcement_learning import Decisions, Policy
-from reinforcement_learning.observations import route_features as seen
+from reinforcement_learning.observations import route as seen
+from reinforcement_learning.per_train import action_number
 
 
 class OfficialHeuristic(Policy):
@@ -25,7 +26,7 @@ class OfficialHeuristic(Policy):
     def act_batch(self, decisions: Decisions, eps: float = 0.0) -> np.ndarray:
         handles = self._env.get_agent_handles()
         actions = self._heuristic.act_many(handles, observations=[self._env] * len(handles))
-        return np.array([self._action_number(actions.get(handle, 0)) for handle in handles])
+        return np.array([action_number(self, actions.get(handle, 0)) for handle in handles])
 
 
 class FixedRule(Policy):

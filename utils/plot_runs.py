@@ -8,7 +8,7 @@ from pathlib import Path
 import tyro
 
 from reinforcement_learning.evaluation.charts import PALETTE, chart, svg_of
-from reinforcement_learning.training.run_folder import RunFolder
+from reinforcement_learning.formats.run_folder import RunFolder
 
 
 def main(runs: tyro.conf.Positional[tuple[Path, ...]], out: Path) -> None:

@@ -18,7 +18,7 @@ from scipy import stats
 from reinforcement_learning.evaluation.scoring import EpisodeResult, evaluate
 from reinforcement_learning.evaluation.summary import mean_of
 from reinforcement_learning.policies.choice import PolicyChoice
-from reinforcement_learning.railway.selection import EvaluationChoice
+from reinforcement_learning.scenarios.selection import EvaluationChoice
 from reinforcement_learning.storage import write_text
 
 TESTS, FIRST_LARGE_TEST = 15, 11

@@ -5,13 +5,12 @@ python utils/ship_checkpoint.py runs/my-run ppo
 
 from pathlib import Path
 
-import tomli_w
 import tyro
 
-from reinforcement_learning.policies.checkpoint import Checkpoint
+from reinforcement_learning.formats.checkpoint import Checkpoint
+from reinforcement_learning.formats.config_file import config_text
+from reinforcement_learning.formats.run_folder import RunFolder
 from reinforcement_learning.storage import write_text
-from reinforcement_learning.training.config import CONFIG_VERSION
-from reinforcement_learning.training.run_folder import RunFolder
 
 SHIPPED = Path(__file__).parent.parent / "checkpoints"
 # They are about one machine or one taste, and have no effect on the weights.
@@ -22,9 +21,7 @@ def main(run: tyro.conf.Positional[Path], name: tyro.conf.Positional[str]) -> No
     checkpoint = Checkpoint.read(RunFolder(run).best)
     checkpoint.config = {key: value for key, value in checkpoint.config.items() if key not in LOCAL_SETTINGS}
     checkpoint.write(SHIPPED / f"{name}.pt")
-    write_text(
-        SHIPPED / f"{name}.toml", tomli_w.dumps({"format_version": CONFIG_VERSION, **checkpoint.config})
-    )
+    write_text(SHIPPED / f"{name}.toml", config_text(checkpoint.config))
 
 
 if __name__ == "__main__":

@@ -5,7 +5,7 @@ import tyro
 
 from reinforcement_learning.cli.flags import parse
 from reinforcement_learning.policies.choice import PolicyFlags
-from reinforcement_learning.railway.env_files import EnvFile
+from reinforcement_learning.scenarios.env_files import EnvFile
 from reinforcement_learning.submission.bundle import write_bundle
 from reinforcement_learning.submission.bundle_check import check_bundle, reward_class
 

@@ -11,9 +11,9 @@ from reinforcement_learning.evaluation.report import report_page
 from reinforcement_learning.evaluation.scoring import evaluate
 from reinforcement_learning.evaluation.summary import results_csv, results_json, results_table, training_table
 from reinforcement_learning.policies.choice import PolicyFlags
-from reinforcement_learning.policies.resolve import checkpoint_path, read_checkpoint
-from reinforcement_learning.railway.selection import EpisodeChoice, EvaluationChoice
-from reinforcement_learning.settings import flag
+from reinforcement_learning.policies.names import checkpoint_path
+from reinforcement_learning.scenarios.selection import EpisodeChoice, EvaluationChoice
+from reinforcement_learning.settings import PositiveCount, flag
 from reinforcement_learning.storage import check_writable, write_text
 
 MOST_SNAPSHOTS = 8
@@ -23,12 +23,10 @@ MOST_SNAPSHOTS = 8
 class Options(PolicyFlags, EvaluationChoice):
     """Score policies on the same episodes, in the stock environment."""
 
-    positive = ("levels", "processes")
-
     policies: tyro.conf.Positional[tuple[str, ...]] = ()
     """planner, shortest-path, random, shipped checkpoints' names, files, run folders, or module:Class."""
-    processes: int | None = None
-    """By default one for each core."""
+    processes: PositiveCount | None = None
+    """How many episodes are played at once. By default one for each core."""
     json: Path | None = None
     """Write the means, and every episode's result, here."""
     csv: Path | None = None
@@ -72,11 +70,13 @@ def _unfold_run(name: str) -> list[tuple[str, dict]]:
     best = checkpoint_path(name)
     if best is None or best.parent != Path(name):
         return [(name, {})]
+    from reinforcement_learning.formats.checkpoint import Checkpoint  # It imports torch.
+
     kept = sorted(best.parent.glob("checkpoints/*.pt"))
     spacing = -(-len(kept) // MOST_SNAPSHOTS) or 1
     entries: dict[int, tuple[str, dict]] = {}
     for path in (best, *kept[::spacing], *best.parent.glob("last.pt")):
-        totals = read_checkpoint(path).totals or {}
+        totals = Checkpoint.read(path).totals or {}
         origin = {"run": name, "training_seconds": totals.get("seconds", 0.0), "is_snapshot": path != best}
         entries.setdefault(totals.get("decisions", 0), (str(path), origin))
     return list(entries.values())

@@ -5,21 +5,24 @@ import tyro
 
 from reinforcement_learning.cli.flags import parse
 from reinforcement_learning.errors import KitError
-from reinforcement_learning.policies.choice import PolicyChoice
-from reinforcement_learning.policies.onnx_export import export_onnx
+from reinforcement_learning.formats.onnx_export import export_onnx
+from reinforcement_learning.formats.onnx_file import OnnxDescription
+from reinforcement_learning.learners.learner import Learner
+from reinforcement_learning.learners.registry import ALGORITHMS, learner_class
+from reinforcement_learning.observations.flags import BuilderFlags
+from reinforcement_learning.policies.choice import PolicyFlags
+from reinforcement_learning.policies.resolve import resolve
 from reinforcement_learning.storage import check_writable
 
 
 @dataclass(kw_only=True)
-class Options:
+class Options(BuilderFlags):
     """Write a checkpoint as an ONNX file, which plays without torch."""
 
     checkpoint: tyro.conf.Positional[str]
+    """A shipped checkpoint's name, a checkpoint file or a run folder."""
     onnx: Path
     """The file to write."""
-    observation: str | None = None
-    """For a checkpoint that does not name its own."""
-    max_depth: int | None = None
 
 
 def main(arguments: list[str]) -> None:
@@ -27,6 +30,13 @@ def main(arguments: list[str]) -> None:
     if options.onnx.suffix.lower() != ".onnx":
         raise KitError(f"{options.onnx} would not be recognised as a POLICY. End its name with .onnx.")
     check_writable(options.onnx)
-    choice = PolicyChoice(options.checkpoint, observation=options.observation, max_depth=options.max_depth)
-    export_onnx(choice, options.onnx)
+    policy, builder = resolve(PolicyFlags.from_values(vars(options)).choice(options.checkpoint))
+    # A subclass may act in ways that its network does not show.
+    if not isinstance(policy, Learner) or type(policy) is not learner_class(policy.algorithm):
+        raise KitError(
+            f"{options.checkpoint} cannot be exported: only {', '.join(ALGORITHMS)} can. Bundle it."
+        )
+    recurrent_size = getattr(policy.config, "recurrent_size", 0)
+    description = OnnxDescription(policy.algorithm, builder.layout(), policy.samples_actions, recurrent_size)
+    export_onnx(policy.network, description, options.onnx)
     print(f"Wrote {options.onnx}.")

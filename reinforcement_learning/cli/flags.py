@@ -1,79 +1,79 @@
-"""Dataclasses as command-line flags, through tyro, with errors of one line."""
+"""Settings as command-line flags. The settings check their own values, and tyro writes the help."""
 
-import contextlib
 import dataclasses
-import io
-import itertools
-import re
-from typing import Any, TypeVar
+import typing
+from collections.abc import Collection
+from typing import Any, NoReturn, TypeVar
 
 import tyro
 
 from reinforcement_learning.errors import KitError, suggestion
-from reinforcement_learning.settings import Settings, flag
+from reinforcement_learning.settings import Settings, flag, is_switch
 from reinforcement_learning.text_files import TRUTH
 
-Parsed = TypeVar("Parsed")
+Parsed = TypeVar("Parsed", bound=Settings)
 
 
-def parse(
-    schema: type[Parsed], command: str, arguments: list[str], default: Any = tyro.MISSING_NONPROP
-) -> Parsed:
-    arguments = spell_out(arguments, _settings_in(schema, default))
-    complaint = io.StringIO()
-    try:
-        with contextlib.redirect_stderr(complaint):
-            return tyro.cli(
-                schema,
-                prog=f"flatland-kit {command}",
-                args=arguments,
-                default=default,
-                config=(tyro.conf.FlagConversionOff, tyro.conf.OmitArgPrefixes),
+def parse(schema: type[Parsed], command: str, arguments: list[str]) -> Parsed:
+    if asks_for_help(arguments):
+        show_help(schema, command)
+    names, positional = schema.names(), _positional_of(schema)
+    values, words = read_flags(arguments, [name for name in names if is_switch(schema, name)])
+    refuse_unknown_flags(values, [name for name in names if name != positional])
+    if positional and words:
+        takes_many = isinstance(schema.defaults().get(positional), tuple)
+        values[positional], words = (words, []) if takes_many else (words[0], words[1:])
+    refuse_stray_words(words, command)
+    for name in names:
+        if name not in values and name not in schema.defaults():
+            missing = name.upper() if name == positional else flag(name)
+            raise KitError(f"{missing} is missing. See flatland-kit {command} --help.")
+    return schema.from_values(values)
+
+
+def read_flags(arguments: list[str], switches: Collection[str] = ()) -> tuple[dict[str, Any], list[str]]:
+    """Each flag's text by its name, and the words that belong to no flag. A flag without a value is True.
+
+    A switch takes the next word only if that is a truth value.
+    """
+    values: dict[str, Any] = {}
+    words, waiting = [], list(arguments)
+    while waiting:
+        word = waiting.pop(0)
+        if not word.startswith("--"):
+            words.append(word)
+            continue
+        option, equals, value = word[2:].partition("=")
+        name, following = option.replace("-", "_"), waiting[0] if waiting else "--"
+        has_value = following.lower() in TRUTH if name in switches else not following.startswith("--")
+        values[name] = value if equals else waiting.pop(0) if has_value else True
+    return values, words
+
+
+def refuse_unknown_flags(names: Collection[str], known: Collection[str]) -> None:
+    for name in names:
+        if name not in known:
+            raise KitError(
+                f"Unknown option {flag(name)}.{suggestion(flag(name), map(flag, known)) or ' See --help.'}"
             )
-    except SystemExit as stop:
-        if not stop.code:
-            raise
-        lines = [
-            line.strip("│╭╮╰╯─ ") for line in re.sub(r"\x1b\[[0-9;]*m", "", complaint.getvalue()).splitlines()
-        ]
-        cause = " ".join(line for line in lines[1:] if line).split("For full helptext")[0].strip()
-        raise KitError(f"{cause.rstrip('.')}. See flatland-kit {command} --help.") from None
 
 
-def _settings_in(schema: type, default: Any) -> dict[str, Any]:
-    """Every flag's name and type, those of nested settings included."""
-    found: dict[str, Any] = {}
-    for field in dataclasses.fields(schema):
-        inner = getattr(default, field.name, None)
-        found |= _settings_in(type(inner), inner) if isinstance(inner, Settings) else {field.name: field.type}
-    return found
+def refuse_stray_words(words: list[str], command: str) -> None:
+    if words:
+        raise KitError(f"{words[0]!r} belongs to no flag. See flatland-kit {command} --help.")
 
 
-def split_words(arguments: list[str]) -> list[str]:
-    return [part for word in arguments for part in (word.split("=", 1) if word.startswith("--") else [word])]
+def asks_for_help(arguments: list[str]) -> bool:
+    return "--help" in arguments or "-h" in arguments
 
 
-def spell_out(arguments: list[str], settings: dict[str, Any]) -> list[str]:
-    """Accept `--a_b` for `--a-b`, `--a=b`, a bare switch, and `true` or `no` as its value."""
-    words = split_words(arguments)
-    spelled = []
-    for index, word in enumerate(words):
-        name = word[2:].replace("-", "_")
-        if not word.startswith("--") or word == "--help":
-            follows_switch = index > 0 and settings.get(words[index - 1][2:].replace("-", "_")) is bool
-            if not (follows_switch and word.lower() in TRUTH):
-                spelled.append(word)
-        elif name not in settings:
-            hint = suggestion(flag(name), map(flag, settings)) or " See --help."
-            raise KitError(f"Unknown option {word}.{hint}")
-        elif settings[name] is bool:
-            spelled += [flag(name), str(TRUTH.get("".join(words[index + 1 : index + 2]).lower(), True))]
-        else:
-            spelled.append(flag(name))
-    return spelled
+def show_help(schema: type, command: str, default: Any = tyro.MISSING_NONPROP) -> NoReturn:
+    style = (tyro.conf.FlagConversionOff, tyro.conf.OmitArgPrefixes, tyro.conf.DisallowNone)
+    tyro.cli(schema, prog=f"flatland-kit {command}", args=["--help"], default=default, config=style)
+    raise SystemExit(0)
 
 
-def value_of(name: str, arguments: list[str]) -> str | None:
-    """One flag's value, ahead of parsing, for flags that decide which other flags exist."""
-    pairs = itertools.pairwise(split_words(arguments))
-    return next(reversed([value for option, value in pairs if option.replace("_", "-") == flag(name)]), None)
+def _positional_of(schema: type) -> str | None:
+    hints = typing.get_type_hints(schema, include_extras=True)
+    fields = (field.name for field in dataclasses.fields(schema))
+    return next((name for name in fields if tyro.conf.Positional in typing.get_args(hints[name])), None)

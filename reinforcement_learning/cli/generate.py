@@ -2,8 +2,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from reinforcement_learning.cli.flags import parse
-from reinforcement_learning.railway.evaluator_folder import write_test_folder
-from reinforcement_learning.railway.selection import EvaluationChoice
+from reinforcement_learning.scenarios.evaluator_folder import write_test_folder
+from reinforcement_learning.scenarios.selection import EvaluationChoice
 
 
 @dataclass(kw_only=True)

@@ -8,23 +8,26 @@ import tyro
 
 from reinforcement_learning.cli.flags import parse
 from reinforcement_learning.errors import KitError, printable
+from reinforcement_learning.formats.run_folder import RunFolder
 from reinforcement_learning.observations.registry import describe_layout
+from reinforcement_learning.policies.names import SHIPPED, checkpoint_path
 from reinforcement_learning.policies.onnx_policy import OnnxPolicy
-from reinforcement_learning.policies.resolve import SHIPPED, checkpoint_path, read_checkpoint
-from reinforcement_learning.railway.bridge import Mirror
-from reinforcement_learning.railway.env_files import EnvFile
 from reinforcement_learning.railway.episode import UNREACHABLE
-from reinforcement_learning.railway.scenario import unmodelled_features
-from reinforcement_learning.railway.selection import EpisodeChoice
+from reinforcement_learning.scenarios.env_files import EnvFile
+from reinforcement_learning.scenarios.selection import EpisodeChoice
+from reinforcement_learning.settings import Settings
+from reinforcement_learning.stock.mirror import Mirror
+from reinforcement_learning.stock.reader import unmodelled_features
 
 Facts = dict[str, Any]
 
 
 @dataclass(kw_only=True)
-class Options:
+class Options(Settings):
     """Describe a checkpoint, an ONNX file, a run folder, an environment file or a set of them."""
 
     path: tyro.conf.Positional[str]
+    """A file, a folder, or a shipped checkpoint's name."""
     trust_files: bool = False
     """Load environment files even if they name classes that are not known to be harmless."""
 
@@ -46,8 +49,8 @@ def _facts(name: str, trusted: bool) -> Facts:
     if suffix == ".onnx":
         description = OnnxPolicy(path).description
         return {
-            "Algorithm": f"{description['algorithm']}, as ONNX",
-            "Observation": describe_layout(description["observation"]),
+            "Algorithm": f"{description.algorithm}, as ONNX",
+            "Observation": describe_layout(description.observation),
         }
     if path.is_dir() or suffix in (".zip", ".csv", ".tsv"):
         tests: dict[str, list[int]] = {}
@@ -61,7 +64,9 @@ def _facts(name: str, trusted: bool) -> Facts:
 
 
 def _checkpoint_facts(path: Path) -> Facts:
-    checkpoint = read_checkpoint(path)
+    from reinforcement_learning.formats.checkpoint import Checkpoint  # It imports torch.
+
+    checkpoint = Checkpoint.read(path)
     layout, totals = checkpoint.observation, checkpoint.totals
     numbers = sum(np.prod(np.shape(array), dtype=int) for array in checkpoint.weights.values())
     unnamed = f"not recorded; {layout['size']} values, {layout['actions']} actions"
@@ -82,8 +87,6 @@ def _training(totals: Facts) -> str:
 
 
 def _run_facts(path: Path) -> Facts:
-    from reinforcement_learning.training.run_folder import RunFolder  # It imports torch.
-
     folder = RunFolder(path)
     if not folder.last.exists():
         raise KitError(f"{path} has not saved a checkpoint yet. Wait, or start it again with --resume.")
@@ -116,7 +119,7 @@ def _environment_facts(file: EnvFile) -> Facts:
         "Trains": len(trains),
         "Speeds": ", ".join(f"{count} at {speed}" for speed, count in sorted(speeds.items(), reverse=True)),
         "Stops": f"{len(episode.stops)}, at most {(trains['end_stop'] - trains['first_stop']).max()} a train",
-        "Step": f"{env._elapsed_steps} of {env._max_episode_steps}",
+        "Step": f"{episode.clock[0].step} of {episode.clock[0].step_limit}",
         "Malfunctions": "; ".join(disruptions) or "none",
         "Cannot arrive": ", ".join(f"train {handle}" for handle in stranded) or "none",
         "Trains on": f"the stock environment, for {unmodelled}" if unmodelled else "the compiled simulator",

@@ -4,6 +4,7 @@ from pathlib import Path
 import tyro
 
 from reinforcement_learning.cli.flags import parse
+from reinforcement_learning.envs.engines import StockEngine
 from reinforcement_learning.errors import KitError
 from reinforcement_learning.evaluation.recording import record
 from reinforcement_learning.evaluation.replay_clip import replay_clip
@@ -11,7 +12,7 @@ from reinforcement_learning.evaluation.replay_page import replay_page
 from reinforcement_learning.policies.choice import PolicyFlags
 from reinforcement_learning.policies.player import Player
 from reinforcement_learning.policies.resolve import resolve
-from reinforcement_learning.railway.selection import EvaluationChoice
+from reinforcement_learning.scenarios.selection import EvaluationChoice
 from reinforcement_learning.storage import atomic_writer, check_writable
 
 
@@ -20,6 +21,7 @@ class Options(PolicyFlags, EvaluationChoice):
     """Play one episode in the stock environment, and write it as a page or a clip."""
 
     policy: tyro.conf.Positional[str]
+    """planner, shortest-path, random, a shipped checkpoint's name, a file, a run folder, or module:Class."""
     out: Path
     """A file that ends in .html or .gif."""
     episode: str | None = None
@@ -32,9 +34,9 @@ def main(arguments: list[str]) -> None:
     if kind not in (".html", ".gif"):
         raise KitError(f"Cannot tell what to write to {options.out}. End its name with .html or .gif.")
     check_writable(options.out)
-    source, ticket = options.case_named(options.episode) if options.episode else options.cases()[0]
+    case = options.case_named(options.episode) if options.episode else options.cases()[0]
     player = Player(*resolve(options.choice(options.policy)))
-    recording = record(player, source.open_env(ticket, options.reward_name), source.label(ticket))
+    recording = record(player, StockEngine(options.reward_name), case)
     content = replay_clip(recording) if kind == ".gif" else replay_page(recording, options.policy).encode()
     with atomic_writer(options.out) as file:
         file.write(content)

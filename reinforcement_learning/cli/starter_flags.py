@@ -1,51 +1,35 @@
 """The starter kit's training flags that have no twin among ours, put in our terms."""
 
-from reinforcement_learning.cli.flags import split_words, value_of
+from typing import Any
+
+from reinforcement_learning.cli.flags import read_flags, refuse_stray_words
 from reinforcement_learning.errors import KitError, notify
-from reinforcement_learning.policies.resolve import LEARNERS
 from reinforcement_learning.text_files import TRUTH
 
-_RENAMED = {
-    "-n": "--n-episodes",
-    "-t": "--tests",
-    "--training-env-config": "--tests",
-    "-e": "--evaluation-tests",
-    "--evaluation-env-config": "--evaluation-tests",
-}
-_ONLY_DDDQN = (
-    "--tau",
-    "--update-every",
-    "--buffer-min-size",
-    "--restore-replay-buffer",
-    "--save-replay-buffer",
-)
+_SHORT = {"-n": "--n-episodes", "-t": "--training-env-config", "-e": "--evaluation-env-config"}
+_CONFIGS = {"training_env_config": "tests", "evaluation_env_config": "evaluation_tests"}
+_ONLY_DDDQN = {"tau", "update_every", "buffer_min_size", "restore_replay_buffer", "save_replay_buffer"}
 
 
-def translate(arguments: list[str]) -> list[str]:
-    words, translated, names_a_config = split_words(arguments), [], False
-    while words:
-        word = words.pop(0)
-        option = word.replace("_", "-") if word.startswith("-") else None
-        if option == "--use-gpu":
-            has_value = bool(words) and not words[0].startswith("-")
-            value = words.pop(0).lower() if has_value else "true"
-            if value not in TRUTH:
-                raise KitError(f"{word} cannot be {value!r}. Write True or False.")
-            translated += ["--device", "cuda" if TRUTH[value] else "cpu"]
-        elif option in ("--load-policy", "--restore-replay-buffer") and words[:1] == [""]:
-            words.pop(0)  # The starter kit's way of saying "none".
-        elif option == "--policy" and words and words[0].lower() in LEARNERS:
-            translated += [option, words.pop(0).lower()]
-        else:
-            names_a_config |= option in _RENAMED and option != "-n"
-            translated.append(_RENAMED.get(option or "", option or word))
+def read_train_flags(arguments: list[str]) -> dict[str, Any]:
+    given, words = read_flags([_SHORT.get(word, word) for word in arguments])
+    refuse_stray_words(words, "train")
+    flags = {_CONFIGS.get(name, name): value for name, value in given.items()}
+    for name in ("load_policy", "restore_replay_buffer"):
+        if flags.get(name) == "":  # The starter kit's way of saying "none".
+            del flags[name]
+    if "use_gpu" in flags:
+        value = str(flags.pop("use_gpu")).lower()
+        if value not in TRUTH:
+            raise KitError(f"--use_gpu cannot be {value!r}. Write True or False.")
+        if "device" not in given or list(given).index("device") < list(given).index("use_gpu"):
+            flags["device"] = "cuda" if TRUTH[value] else "cpu"
 
-    if names_a_config and not any(value_of(name, translated) for name in ("suite", "envs", "resume")):
-        translated = ["--suite", "starter", *translated]
-        for name in ("--tests", "--evaluation-tests"):
-            translated += [] if name in translated else [name, "0"]
-    chooses_policy = any(value_of(name, translated) for name in ("policy", "load_policy", "config", "resume"))
-    if not chooses_policy and (names_a_config or set(_ONLY_DDDQN) & set(translated)):
+    names_a_config = bool(_CONFIGS.keys() & given.keys())
+    if names_a_config and not flags.keys() & {"suite", "envs", "resume"}:
+        flags = {"suite": "starter", "tests": "0", "evaluation_tests": "0"} | flags
+    chooses_policy = flags.keys() & {"policy", "load_policy", "config", "resume"}
+    if not chooses_policy and (names_a_config or _ONLY_DDDQN & flags.keys()):
         notify("These are the starter kit's flags, so the algorithm is its dddqn. --policy chooses another.")
-        translated += ["--policy", "dddqn"]
-    return translated
+        flags["policy"] = "dddqn"
+    return flags

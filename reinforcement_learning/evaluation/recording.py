@@ -4,11 +4,14 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-from flatland.envs.rail_env import RailEnv
 
+from reinforcement_learning.batches import Decisions
+from reinforcement_learning.envs.engines import Engine
+from reinforcement_learning.envs.vector import VectorEnv
 from reinforcement_learning.evaluation.scoring import EpisodeResult, play
 from reinforcement_learning.policies.player import Player
 from reinforcement_learning.railway.episode import BROKEN, BROKEN_OFF_MAP, DONE, MOVING, STOPPED, Episode
+from reinforcement_learning.scenarios.sources import Case
 
 LOOKS = ("waiting", "moving", "held", "broken", "deadlocked", "arrived")
 
@@ -27,13 +30,16 @@ class Recording:
     action_names: tuple[str, ...] = ()
 
 
-def record(player: Player, env: RailEnv, label: str) -> Recording:
-    recording = Recording(first_step=env._elapsed_steps, action_names=player.builder.action_names)
+def record(player: Player, engine: Engine, case: Case) -> Recording:
+    recording = Recording(action_names=player.builder.control.action_names)
     paid: Any = 0.0
 
-    def note(episode: Episode) -> None:
+    def note(env: VectorEnv, decisions: Decisions | None, choices: np.ndarray | None) -> None:
         nonlocal paid
+        episode = env.episode(0)
         step, trains = int(episode.clock[0].step), episode.trains
+        if decisions is None:
+            recording.first_step = step
         recording.episode = episode
         recording.nodes.append(trains["node"].copy())
         recording.looks.append(_looks(trains))
@@ -41,12 +47,12 @@ def record(player: Player, env: RailEnv, label: str) -> Recording:
             recording.penalties.append((step, handle, kind, float((episode.penalties - paid)[handle, kind])))
         paid = episode.penalties.copy()
         preferences = player.policy.preferences
-        if step > recording.first_step and preferences and len(player.decisions.slot):
+        if preferences and decisions is not None and choices is not None and len(choices):
             recording.rating_kind = preferences.kind
-            ratings = np.where(player.decisions.mask, preferences.values, np.nan)
-            recording.decisions.append((step - 1, player.decisions.slot, player.choices, ratings))
+            ratings = np.where(decisions.mask, preferences.values, np.nan)
+            recording.decisions.append((step - 1, decisions.slot, choices, ratings))
 
-    recording.result = play(player, env, label=label, watch=note)
+    recording.result = play(player, engine, case, note)
     return recording
 
 

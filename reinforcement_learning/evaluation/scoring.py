@@ -1,22 +1,21 @@
 """Several policies on the same episodes, in the stock environment, across the cores."""
 
-import time
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
 
-from flatland.envs.rail_env import RailEnv
+import numpy as np
 from rich.console import Console
 from rich.progress import track
 
+from reinforcement_learning.batches import Decisions
+from reinforcement_learning.envs.engines import Engine, StockEngine
+from reinforcement_learning.envs.vector import VectorEnv
 from reinforcement_learning.parallel import run_jobs
 from reinforcement_learning.policies.choice import PolicyChoice
-from reinforcement_learning.policies.player import Player
+from reinforcement_learning.policies.player import Player, Watcher
 from reinforcement_learning.policies.resolve import resolve
-from reinforcement_learning.railway.bridge import Mirror
-from reinforcement_learning.railway.episode import PENALTY_NAMES, Episode
-from reinforcement_learning.railway.outcome import outcome_of
-from reinforcement_learning.railway.sources import Source, Ticket
+from reinforcement_learning.railway.episode import PENALTY_NAMES
+from reinforcement_learning.scenarios.sources import Case, EpisodeKey, Source
 
 
 @dataclass
@@ -46,7 +45,7 @@ class PolicyResult:
 
 def evaluate(
     choices: list[PolicyChoice],
-    cases: list[tuple[Source, Ticket]],
+    cases: list[Case],
     rewards: str,
     processes: int | None = None,
 ) -> list[PolicyResult]:
@@ -75,32 +74,22 @@ def _player(choice: PolicyChoice) -> Player:
     return player
 
 
-def _play_case(choice: PolicyChoice, source: Source, ticket: Ticket, rewards: str) -> EpisodeResult:
-    return play(_player(choice), source.open_env(ticket, rewards), source.name, source.label(ticket))
+def _play_case(choice: PolicyChoice, source: Source, key: EpisodeKey, rewards: str) -> EpisodeResult:
+    return play(_player(choice), StockEngine(rewards), (source, key))
 
 
-def play(
-    player: Player,
-    env: RailEnv,
-    test: str = "",
-    label: str = "",
-    watch: Callable[[Episode], None] = lambda _: None,
-) -> EpisodeResult:
-    """`watch` sees the episode before the first step, and after each."""
-    referee = Mirror(env)  # Its own view of the episode, so that no policy has a hand in its score.
-    seconds = []
-    watch(referee.episode)
-    while not env.dones["__all__"]:
-        began = time.perf_counter()
-        actions = player.actions(env)
-        seconds.append(time.perf_counter() - began)
-        referee.step(actions)
-        watch(referee.episode)
-    player.finish()
-    outcome = outcome_of(referee.episode)
+def play(player: Player, engine: Engine, case: Case, watch: Watcher = lambda *_: None) -> EpisodeResult:
+    thinking: list[float] = []  # The policy's and the builder's time so far, after each step.
+
+    def time_step(env: VectorEnv, decisions: Decisions | None, choices: np.ndarray | None) -> None:
+        thinking.append(env.stopwatch.seconds["preproc"] + env.stopwatch.seconds["inference"])
+        watch(env, decisions, choices)
+
+    (outcome,), (source, key) = player.play(engine, [case], time_step), case
+    seconds = np.diff(thinking).tolist()
     return EpisodeResult(
-        test=test,
-        episode=label,
+        test=source.name,
+        episode=source.label(key),
         trains=outcome.trains,
         steps=outcome.steps,
         score=outcome.score,

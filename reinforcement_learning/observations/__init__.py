@@ -1,1 +1,1 @@
-"""Observation builders: what a train sees, when it is asked, and what its answers mean."""
+"""Observations: the numbers that an asked train sees."""

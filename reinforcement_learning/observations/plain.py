@@ -8,26 +8,23 @@ from flatland.core.env_observation_builder import ObservationBuilder
 from flatland.envs.rail_env import RailEnv
 
 from reinforcement_learning.errors import KitError, first_line
-from reinforcement_learning.observations.builder import Builder
-from reinforcement_learning.observations.five_actions import ACTION_NAMES, list_asked, pass_on_choices
-from reinforcement_learning.policy import Decisions
-from reinforcement_learning.railway.sources import Purpose, Ticket
-from reinforcement_learning.railway.suites import generated_suite
+from reinforcement_learning.observations.base import Observation
+from reinforcement_learning.scenarios.sources import EpisodeKey, Purpose
+from reinforcement_learning.scenarios.suites import generated_suite
 
 
-class PlainObservation(Builder):
+class Plain(Observation):
+    default_control = "five-actions"
     needs_stock_env = True
-    action_count, action_names = len(ACTION_NAMES), ACTION_NAMES
 
     def __init__(self, name: str, builder_class: type[ObservationBuilder]) -> None:
-        super().__init__()
         self.name, self._builder_class = name, builder_class
         self._builders: dict[int, ObservationBuilder] = {}
         # flatland-rl's interface does not state a size, so try the builder on a small map.
-        sample = generated_suite("quick")[0].open_env(Ticket(Purpose.TRAINING, 0), "default")
+        sample = generated_suite("quick")[0].open_env(EpisodeKey(Purpose.TRAINING, 0), "default")
         self.size = len(self._vector(self._attach(sample).get_many(sample.get_agent_handles())[0]))
 
-    def start(self, lane: int, seed: int, env: RailEnv | None = None) -> None:
+    def start(self, lane: int, env: RailEnv | None) -> None:
         self._builders[lane] = self._attach(env)
 
     def _attach(self, env: RailEnv | None) -> ObservationBuilder:
@@ -42,23 +39,17 @@ class PlainObservation(Builder):
         builder.reset(*([env] if inspect.signature(builder.reset).parameters else []))
         return builder
 
-    def _observe(self, rows: Decisions, everyone: bool) -> int:
-        count = list_asked(self.episodes.typed, self.stride, rows.slot)
+    def describe(self, slots: np.ndarray, values: np.ndarray) -> None:
         seen: dict[int, dict[int, Any]] = {}
-        for row, slot in enumerate(rows.slot[:count].tolist()):
-            lane, handle = divmod(slot, self.stride)
+        for row, slot in enumerate(slots.tolist()):
+            lane, handle = divmod(slot, self.control.stride)
             if lane not in seen:  # All handles, because builders such as the stock tree rely on that.
                 builder = self._builders[lane]
                 seen[lane] = builder.get_many(builder.env.get_agent_handles())
             vector = self._vector(seen[lane][handle])
             if len(vector) != self.size:
                 raise KitError(f"{self.name} gave {self.size} values, then {len(vector)}. Keep one size.")
-            rows.observation[row] = vector
-        rows.mask[:count] = True
-        return count
-
-    def _command(self, choices: np.ndarray) -> None:
-        pass_on_choices(self.episodes.typed, self.stride, choices)
+            values[row] = vector
 
     def _vector(self, observation: Any) -> np.ndarray:
         try:

@@ -1,52 +1,110 @@
-"""Builders by name."""
+"""Builders from flags, and from the layouts that checkpoints store."""
 
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, TypeVar
 
 from flatland.core.env_observation_builder import ObservationBuilder
 
-from reinforcement_learning.errors import KitError
+from reinforcement_learning.control.base import Control
+from reinforcement_learning.control.five_actions import EveryStep, FiveActions
+from reinforcement_learning.control.signals.control import Signals
+from reinforcement_learning.errors import KitError, suggestion
+from reinforcement_learning.observations.base import Observation
 from reinforcement_learning.observations.builder import Builder
-from reinforcement_learning.observations.plain import PlainObservation
-from reinforcement_learning.observations.route import RouteObservation
-from reinforcement_learning.observations.state import StateObservation
-from reinforcement_learning.observations.tree import TreeObservation
+from reinforcement_learning.observations.flags import BuilderFlags
+from reinforcement_learning.observations.plain import Plain
+from reinforcement_learning.observations.route import Route
+from reinforcement_learning.observations.state import State
+from reinforcement_learning.observations.tree import Tree
+from reinforcement_learning.settings import flag
 from reinforcement_learning.user_code import import_class
 
+# A new version goes in beside the old one, which existing checkpoints go on using.
+OBSERVATIONS: list[type[Observation]] = [Route, Tree, State]
+CONTROLS: list[type[Control]] = [Signals, FiveActions, EveryStep]
+PLANNERS_OWN = (State.name, EveryStep.name)
 
-def new_builder(name: str, max_depth: int | None = None) -> Builder:
-    if name == "tree":
-        return TreeObservation(2 if max_depth is None else max_depth)
-    if max_depth is not None:
-        raise KitError(f"--max-depth is for the tree observation, not {name!r}. Add --observation tree.")
-    if name == "route":
-        return RouteObservation()
-    if name == "state":
-        return StateObservation()
-    if ":" not in name:
-        raise KitError(f"Unknown observation {name!r}. Choose route, tree or module:Class.")
-    builder_class = import_class(name, ObservationBuilder)
-    if not issubclass(builder_class, Builder):
-        return PlainObservation(name, builder_class)
-    builder = builder_class()
-    builder.name = name
-    return builder
+Kind = TypeVar("Kind", type[Observation], type[Control])
 
 
-def builder_for(
-    layout: dict[str, Any], owner: str, name: str | None = None, max_depth: int | None = None
-) -> Builder:
-    """The builder that `owner` was trained with. Asking for any other is an error."""
-    if max_depth is None and name in (None, layout["name"]):
-        max_depth = layout.get("max_depth")
-    builder = new_builder(name or layout["name"], max_depth)
-    if builder.layout() != layout:
+def new_builder(flags: BuilderFlags, default: str = "route") -> Builder:
+    """With the newest versions."""
+    return _build(flags, {"name": flags.observation or ("tree" if flags.max_depth is not None else default)})
+
+
+def builder_for(layout: dict[str, Any], owner: str, flags: BuilderFlags | None = None) -> Builder:
+    """The builder that `owner` was trained with. Flags may change the control's options, and nothing else."""
+    builder = _build(flags or BuilderFlags(), layout)
+    if _meaning(builder.layout()) != _meaning(layout):
         raise KitError(
             f"{owner} was trained on {describe_layout(layout)}, not {describe_layout(builder.layout())}. "
-            "Leave out --observation and --max-depth, or train it anew."
+            "Leave out --observation, --max-depth and --control, or train it anew."
         )
     return builder
 
 
 def describe_layout(layout: dict[str, Any]) -> str:
     depth = f" of depth {layout['max_depth']}" if "max_depth" in layout else ""
-    return f"{layout['name']}{depth} ({layout['size']} values, layout version {layout['version']})"
+    control = f"{layout['control']['name']} (version {layout['control']['version']})"
+    details = f"{layout['size']} values, layout version {layout['version']}"
+    return f"{layout['name']}{depth} ({details}) under {control}"
+
+
+def _meaning(layout: dict[str, Any]) -> dict[str, Any]:
+    return {**layout, "control": (layout["control"]["name"], layout["control"]["version"])}
+
+
+def _build(flags: BuilderFlags, stored: dict[str, Any]) -> Builder:
+    """What the flags leave open is taken from `stored`, a layout or a part of one."""
+    name = flags.observation or stored["name"]
+    own = stored if name == stored["name"] else {}
+    builder: Builder | None = None
+    if ":" not in name:
+        kind = _find(OBSERVATIONS, "observation", name, own.get("version"))
+        observation = kind(**_options(kind, flags, own))
+    elif issubclass(builder_class := import_class(name, ObservationBuilder), Builder):
+        builder = builder_class()  # type: ignore[call-arg]
+        builder.name, observation = name, builder.observation
+    else:
+        observation = Plain(name, builder_class)
+
+    own = stored.get("control", {})
+    control_name = flags.control or own.get("name") or observation.default_control
+    own = own if control_name == own.get("name") else {}
+    control_kind = _find(CONTROLS, "control", control_name, own.get("version"))
+    control = control_kind(**_options(control_kind, flags, own.get("options", {})))
+
+    used = {"observation", "control", *control.option_names, *(() if builder else observation.option_names)}
+    for unused in BuilderFlags.names():
+        if unused not in used and getattr(flags, unused) is not None:
+            raise KitError(f"{flag(unused)} does nothing for {name} under {control.name}. {_way_out(unused)}")
+    if builder is None:
+        return Builder(control, observation)
+    builder.use_control(control)
+    return builder
+
+
+def _find(table: Sequence[Kind], what: str, name: str, version: int | None) -> Kind:
+    versions = {kind.version: kind for kind in table if kind.name == name}
+    if not versions:
+        names = list(dict.fromkeys(kind.name for kind in table if kind.name not in PLANNERS_OWN))
+        others = ", or module:Class" if what == "observation" else ""
+        raise KitError(
+            f"Unknown {what} {name!r}.{suggestion(name, names)} Choose {', '.join(names)}{others}."
+        )
+    if version is not None and version not in versions:
+        raise KitError(f"There is no version {version} of the {what} {name}. Upgrade flatland-kit.")
+    return versions[version or max(versions)]
+
+
+def _options(kind: Kind, flags: BuilderFlags, stored: dict[str, Any]) -> dict[str, Any]:
+    values = stored | flags.plain()
+    return {name: values[name] for name in kind.option_names if name in values}
+
+
+def _way_out(option: str) -> str:
+    for what, table in (("observation", OBSERVATIONS), ("control", CONTROLS)):
+        for kind in table:
+            if option in kind.option_names:
+                return f"Leave it out, or use --{what} {kind.name}."
+    return "Leave it out."

@@ -7,12 +7,13 @@ with a number there, and its predictor never has any effect.
 from typing import Any, NamedTuple
 
 import numpy as np
+from flatland.envs.rail_env import RailEnv
 
+from reinforcement_learning.control.base import Control
 from reinforcement_learning.errors import KitError
-from reinforcement_learning.observations.builder import Builder
-from reinforcement_learning.observations.five_actions import ACTION_NAMES, action_matters, pass_on_choices
-from reinforcement_learning.policy import Decisions
-from reinforcement_learning.railway.compiled import allocating_kernel, inline_kernel, kernel
+from reinforcement_learning.kernels.compiled_list import CompiledList
+from reinforcement_learning.kernels.compiler import allocating_kernel, inline_kernel, kernel
+from reinforcement_learning.observations.base import Observation
 from reinforcement_learning.railway.episode import (
     DONE,
     NOBODY,
@@ -42,38 +43,33 @@ class TreeMemory(NamedTuple):
     walked: np.ndarray  # By node: the number of the last walk that came by. Walks are counted in [-1].
 
 
-class TreeObservation(Builder):
+class Tree(Observation):
     name = "tree"
-    action_count, action_names = len(ACTION_NAMES), ACTION_NAMES
+    default_control = "five-actions"
+    option_names = ("max_depth",)
 
     def __init__(self, max_depth: int = 2) -> None:
-        super().__init__()
         if max_depth not in (1, 2, 3):
             raise KitError(f"The tree's depth cannot be {max_depth}. Choose 1, 2 or 3.")
         self.max_depth = max_depth
         self._branches = np.array([(NOWHERE, 0, stride) for stride in _child_strides(max_depth)], BRANCH)
         self.size = VALUES_PER_NODE * len(self._branches)
 
-    def layout(self) -> dict[str, Any]:
-        return {**super().layout(), "max_depth": self.max_depth}
+    def open(self, control: Control) -> None:
+        super().open(control)
+        self._memories: CompiledList[TreeMemory] = CompiledList()
 
-    def _new_memory(self, episode: Episode, seed: int) -> TreeMemory:
+    def start(self, lane: int, env: RailEnv | None) -> None:
+        episode = self.control.episodes.items[lane]
         cells = np.zeros(episode.nodes["cell"].max() + 1, CELL)
         is_target = (episode.distances[np.unique(episode.trains["goal"])] == 0).any(axis=0)
         cells["is_target"][episode.nodes["cell"][is_target]] = True
         values = np.zeros((len(self._branches), VALUES_PER_NODE))
         walked = np.zeros(len(episode.nodes) + 1, np.int64)
-        return TreeMemory(cells, self._branches, values, walked)
+        self._memories.put(lane, TreeMemory(cells, self._branches, values, walked))
 
-    def _observe(self, rows: Decisions, everyone: bool) -> int:
-        count = _observe_all(
-            self.episodes.typed, self.memories.typed, self.stride, everyone, rows.slot, rows.observation
-        )
-        rows.mask[:count] = True
-        return count
-
-    def _command(self, choices: np.ndarray) -> None:
-        pass_on_choices(self.episodes.typed, self.stride, choices)
+    def describe(self, slots: np.ndarray, values: np.ndarray) -> None:
+        _describe_all(self.control.episodes.typed, self._memories.typed, self.control.stride, slots, values)
 
 
 def _child_strides(depth: int) -> list[int]:
@@ -85,24 +81,16 @@ def _child_strides(depth: int) -> list[int]:
 
 
 @allocating_kernel
-def _observe_all(
-    episodes: Any, memories: Any, stride: int, everyone: bool, slots: np.ndarray, observations: np.ndarray
-) -> int:
-    count = 0
-    for lane in range(len(episodes)):
+def _describe_all(episodes: Any, memories: Any, stride: int, slots: np.ndarray, values: np.ndarray) -> None:
+    row = 0
+    while row < len(slots):
+        lane = slots[row] // stride
         episode, memory = episodes[lane], memories[lane]
-        first_row = count
-        for handle in range(len(episode.trains)):
-            asked = action_matters(episode.trains[handle], episode.clock[0])
-            if not (asked or everyone):
-                continue
-            if count == first_row:
-                _survey(episode, memory)
-            _grow_tree(episode, memory, handle)
-            _normalise(memory.values, observations[count])
-            slots[count] = lane * stride + handle if asked else -1
-            count += 1
-    return count
+        _survey(episode, memory)
+        while row < len(slots) and slots[row] < (lane + 1) * stride:
+            _grow_tree(episode, memory, slots[row] - lane * stride)
+            _normalise(memory.values, values[row])
+            row += 1
 
 
 @kernel

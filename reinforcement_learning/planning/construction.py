@@ -2,11 +2,11 @@
 
 import numpy as np
 
+from reinforcement_learning.kernels.compiler import inline_kernel, kernel
 from reinforcement_learning.planning.costs import cancelled_cost, journey_cost
 from reinforcement_learning.planning.plan import NO_STOP, Plan
 from reinforcement_learning.planning.reservations import release_journey, reserve_journey
 from reinforcement_learning.planning.search import find_journey, least_cost
-from reinforcement_learning.railway.compiled import inline_kernel, kernel
 from reinforcement_learning.railway.episode import DONE, NOWHERE, Episode
 
 

@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from reinforcement_learning.kernels.compiler import inline_kernel, kernel
 from reinforcement_learning.planning.plan import NO_STOP, Plan
 from reinforcement_learning.planning.timing import steps_to_cover
-from reinforcement_learning.railway.compiled import inline_kernel, kernel
 from reinforcement_learning.railway.episode import DONE, MOVING, NOWHERE, UNREACHABLE, Episode, Record
 from reinforcement_learning.railway.motion import is_symmetric_switch
 from reinforcement_learning.railway.rewards import cancellation_cost, has_halted_at, not_arrived_cost
@@ -19,9 +19,9 @@ PARKING_COST = 1000.0  # A train that stays on the map is in everybody's way.
 
 @inline_kernel
 def halt_cost(episode: Episode, train: Record, node: int) -> float:
-    tariff = episode.tariff[0]
-    if tariff.braking_charged or is_symmetric_switch(episode.nodes[node]):
-        return tariff.collision * train.max_speed / episode.clock[0].cell_length
+    parameters = episode.reward_parameters[0]
+    if parameters.braking_charged or is_symmetric_switch(episode.nodes[node]):
+        return parameters.collision * train.max_speed / episode.clock[0].cell_length
     return 0.0
 
 
@@ -30,7 +30,7 @@ def lateness_cost(episode: Episode, train: Record, arrival: int) -> float:
     late = max(arrival - train.latest_arrival, 0)
     if arrival <= episode.clock[0].step_limit:
         return late
-    return max(late, episode.tariff[0].least_not_arrived) + DELIVERY
+    return max(late, episode.reward_parameters[0].least_not_arrived) + DELIVERY
 
 
 @inline_kernel
@@ -50,7 +50,7 @@ def open_stops_cost(episode: Episode, first: int, end: int) -> float:
     missed = 0
     for index in range(first, end):
         missed += not has_halted_at(episode, episode.stops[index])
-    return missed * episode.tariff[0].stop_missed
+    return missed * episode.reward_parameters[0].stop_missed
 
 
 @kernel
@@ -62,7 +62,7 @@ def cancelled_cost(episode: Episode, train: Record) -> float:
 @kernel
 def journey_cost(episode: Episode, plan: Plan, handle: int) -> float:
     """All that is still to be paid for this train, if it keeps to the plan."""
-    train, journey, tariff = episode.trains[handle], plan.journeys[handle], episode.tariff[0]
+    train, journey, parameters = episode.trains[handle], plan.journeys[handle], episode.reward_parameters[0]
     visits, step_limit = plan.visits[handle], episode.clock[0].step_limit
     if train.state == DONE:
         return 0.0
@@ -78,9 +78,9 @@ def journey_cost(episode: Episode, plan: Plan, handle: int) -> float:
             cost += 0.0 if standing else halt_cost(episode, train, visit.node)
         if visit.stop != NO_STOP and visit.enter + visit.rolling <= step_limit:
             stop = episode.stops[visit.stop]
-            cost += tariff.stop_early * max(stop.earliest_departure - leave, 0)
+            cost += parameters.stop_early * max(stop.earliest_departure - leave, 0)
             if not has_halted_at(episode, stop):
-                cost += stop_late_cost(episode, stop, visit.enter) - tariff.stop_missed
+                cost += stop_late_cost(episode, stop, visit.enter) - parameters.stop_missed
         if leave > step_limit:
             break
         index += 1
@@ -94,7 +94,7 @@ def journey_cost(episode: Episode, plan: Plan, handle: int) -> float:
 
 @inline_kernel
 def stop_late_cost(episode: Episode, stop: Record, arrival: int) -> float:
-    return episode.tariff[0].stop_late * max(arrival - stop.latest_arrival, 0)
+    return episode.reward_parameters[0].stop_late * max(arrival - stop.latest_arrival, 0)
 
 
 @inline_kernel
@@ -102,7 +102,7 @@ def cost_ahead(
     episode: Episode, plan: Plan, train: Record, node: int, leg: int, step: int, progress: int
 ) -> float:
     """The search's estimate: the cost from here with the railway to itself, serving the stop `leg`."""
-    clock, tariff = episode.clock[0], episode.tariff[0]
+    clock, parameters = episode.clock[0], episode.reward_parameters[0]
     cells = episode.distances[episode.stops[leg].goal if leg < train.end_stop else train.goal, node]
     if cells == UNREACHABLE or episode.distances[train.goal, node] == UNREACHABLE:
         return np.inf
@@ -112,13 +112,13 @@ def cost_ahead(
     if plan.shortcuts[leg] == UNREACHABLE:
         return np.inf
 
-    braking = tariff.braking_charged * tariff.collision * train.max_speed / clock.cell_length
+    braking = parameters.braking_charged * parameters.collision * train.max_speed / clock.cell_length
     reached = step + steps_to_cover(cells, progress, train, clock)
     next_stop = braking + stop_late_cost(episode, episode.stops[leg], reached)
     direct = step + 1 + steps_to_cover(cells + plan.shortcuts[leg], progress, train, clock)
     skipping = lateness_cost(episode, train, direct) + risk_cost(episode, train, direct)
     if episode.stops[leg].onward == UNREACHABLE:
-        return next_stop + skipping + tariff.stop_missed
+        return next_stop + skipping + parameters.stop_missed
 
     # Leaving a stop early is allowed at a price, so waits for a departure time count only as a risk.
     cells += episode.stops[leg].onward
@@ -129,13 +129,13 @@ def cost_ahead(
             continue
         any_open |= index > leg
         if stop.onward == UNREACHABLE:
-            serving += tariff.stop_missed
+            serving += parameters.stop_missed
             continue
         reached = step + halts + steps_to_cover(cells - stop.onward, progress, train, clock)
         if index > leg:
-            serving += min(braking + stop_late_cost(episode, stop, reached), tariff.stop_missed)
+            serving += min(braking + stop_late_cost(episode, stop, reached), parameters.stop_missed)
         halts += 1
         waits = max(waits, stop.earliest_departure - reached - 1 - steps_to_cover(1, 0, train, clock))
     arrival = step + halts + steps_to_cover(cells, progress, train, clock)
     serving += lateness_cost(episode, train, arrival) + risk_cost(episode, train, arrival + waits)
-    return next_stop + (min(serving, skipping + tariff.stop_missed) if any_open else serving)
+    return next_stop + (min(serving, skipping + parameters.stop_missed) if any_open else serving)

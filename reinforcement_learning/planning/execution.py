@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from reinforcement_learning.kernels.compiler import kernel
 from reinforcement_learning.planning.plan import Plan
 from reinforcement_learning.planning.retiming import next_move, ready_for
 from reinforcement_learning.planning.timing import steps_to_cover
-from reinforcement_learning.railway.compiled import kernel
 from reinforcement_learning.railway.episode import DO_NOTHING, DONE, MOVING, NOWHERE, STOP, Episode
 from reinforcement_learning.railway.motion import action_towards
 

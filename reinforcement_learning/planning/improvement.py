@@ -8,6 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from reinforcement_learning.kernels.compiler import inline_kernel, kernel
+from reinforcement_learning.kernels.rng import below, uniform
 from reinforcement_learning.planning.construction import park, plan_train
 from reinforcement_learning.planning.plan import JOURNEY, VISIT, Plan
 from reinforcement_learning.planning.reservations import (
@@ -19,8 +21,6 @@ from reinforcement_learning.planning.reservations import (
     unbook,
 )
 from reinforcement_learning.planning.timing import earliest_entry, steps_to_cover, steps_to_leave
-from reinforcement_learning.railway.chance import below, uniform
-from reinforcement_learning.railway.compiled import inline_kernel, kernel
 from reinforcement_learning.railway.episode import NOBODY, NOWHERE, UNREACHABLE, Episode
 from reinforcement_learning.railway.motion import goal_of, nearest_exit
 from reinforcement_learning.railway.rewards import has_halted_at

@@ -94,7 +94,7 @@ def empty_plan(episode: Episode) -> Plan:
             routes.append(episode.distances[stop.goal, train.start] + stop.onward)
         longest = max([longest, *(int(cells) for cells in routes if cells < UNREACHABLE)])
     control = np.zeros(1, CONTROL)
-    control["gap"] = episode.tariff[0].collision > 0
+    control["gap"] = episode.reward_parameters[0].collision > 0
     return Plan(
         control=control,
         journeys=np.zeros(trains, JOURNEY),

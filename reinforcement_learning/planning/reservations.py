@@ -1,7 +1,7 @@
 """The reservation table. Safe interval number i of a resource lies before its booking number i."""
 
+from reinforcement_learning.kernels.compiler import inline_kernel, kernel
 from reinforcement_learning.planning.plan import Plan
-from reinforcement_learning.railway.compiled import inline_kernel, kernel
 from reinforcement_learning.railway.episode import NEVER, Episode
 
 

@@ -6,10 +6,10 @@ can turn it into a deadlock.
 
 import numpy as np
 
+from reinforcement_learning.kernels.compiler import allocating_kernel, inline_kernel, kernel
 from reinforcement_learning.planning.plan import NO_STOP, Plan
 from reinforcement_learning.planning.reservations import reserved_from, reserved_until
 from reinforcement_learning.planning.timing import earliest_entry, steps_to_leave
-from reinforcement_learning.railway.compiled import allocating_kernel, inline_kernel, kernel
 from reinforcement_learning.railway.episode import NOBODY, NOWHERE, Episode
 from reinforcement_learning.railway.rewards import has_halted_at
 
@@ -79,7 +79,7 @@ def next_move(episode: Episode, plan: Plan, handle: int) -> int:
 def _retime_moves(episode: Episode, plan: Plan, moves: np.ndarray) -> None:
     """Moves of one old step. Nose to tail they depend on each other, so repeat until all fit."""
     # Running ahead of the plan only to wait later would cost a halt, where those are charged.
-    keep_times = episode.tariff[0].braking_charged and episode.tariff[0].collision > 0
+    keep_times = episode.reward_parameters[0].braking_charged and episode.reward_parameters[0].collision > 0
     for move in moves:
         handle, index = move >> _INDEX_BITS, move & ((1 << _INDEX_BITS) - 1)
         visit = plan.visits[handle, index]

@@ -7,13 +7,13 @@ to a place where halting is free.
 
 import numpy as np
 
+from reinforcement_learning.kernels.compiler import inline_kernel, kernel
+from reinforcement_learning.kernels.heap import pop, push
+from reinforcement_learning.kernels.rng import uniform
 from reinforcement_learning.planning.costs import cost_ahead, halt_cost, open_stops_cost, stop_late_cost
-from reinforcement_learning.planning.heap import pop, push
 from reinforcement_learning.planning.plan import LABEL_BITS, MOST_PASSES, NO_STOP, Plan
 from reinforcement_learning.planning.reservations import first_booking_after, interval_closes, interval_opens
 from reinforcement_learning.planning.timing import earliest_entry, steps_to_cover, steps_to_leave
-from reinforcement_learning.railway.chance import uniform
-from reinforcement_learning.railway.compiled import inline_kernel, kernel
 from reinforcement_learning.railway.episode import MOVING, NEVER, NOWHERE, Episode, Record
 from reinforcement_learning.railway.motion import is_symmetric_switch
 from reinforcement_learning.railway.rewards import has_halted_at
@@ -84,7 +84,7 @@ def _offer_legs(
         # Entering the target ends the journey, so no stop can be left open there.
         if leg == train.end_stop or episode.distances[train.goal, draft.node] > 0:
             _offer(episode, plan, train)
-        cost += episode.tariff[0].stop_missed
+        cost += episode.reward_parameters[0].stop_missed
 
 
 @inline_kernel
@@ -217,7 +217,7 @@ def _offer_departures(episode: Episode, plan: Plan, train: Record, parent: Recor
     first_leg, last_leg = (
         (parent.leg + 1, train.end_stop) if draft.served == parent.leg else (parent.leg, parent.leg)
     )
-    early = episode.tariff[0].stop_early * max(due - draft.first, 0)
+    early = episode.reward_parameters[0].stop_early * max(due - draft.first, 0)
     _offer_legs(episode, plan, train, first_leg, last_leg, cost + early)
     if early > 0 and draft.first < draft.last:
         draft.first = min(due, draft.last)
@@ -227,7 +227,7 @@ def _offer_departures(episode: Episode, plan: Plan, train: Record, parent: Recor
             train,
             first_leg,
             last_leg,
-            cost + episode.tariff[0].stop_early * (due - draft.first),
+            cost + episode.reward_parameters[0].stop_early * (due - draft.first),
         )
 
 

@@ -1,6 +1,6 @@
 """How soon a train can do things, by Flatland's rules."""
 
-from reinforcement_learning.railway.compiled import inline_kernel
+from reinforcement_learning.kernels.compiler import inline_kernel
 from reinforcement_learning.railway.episode import BROKEN_OFF_MAP, READY, Record
 
 

@@ -1,1 +1,7 @@
-"""Learners, simple baselines, checkpoint files, and how a POLICY is found and played."""
+"""Finding and playing a POLICY. Nothing here imports torch unless the POLICY needs it."""
+
+import sys
+
+from reinforcement_learning.policies.moved_modules import MovedModules
+
+sys.meta_path.append(MovedModules())

@@ -1,33 +1,27 @@
 """Policies that learn nothing, to measure others against."""
 
-from typing import Any
-
 import numpy as np
 
-from reinforcement_learning.observations.route_features import (
+from reinforcement_learning.batches import Decisions
+from reinforcement_learning.learners.sampling import sample
+from reinforcement_learning.observations.route import (
     BRANCH_SIZE,
     DETOUR,
-    LEGAL,
     STOP_UNSERVED,
     STOP_WAIT,
     TRAIN_SIZE,
 )
-from reinforcement_learning.policies.sampling import sample
-from reinforcement_learning.policy import Decisions, Policy
+from reinforcement_learning.policy import Policy
 
 
 class RandomPolicy(Policy):
     """Any legal action, of any observation."""
 
-    def __init__(self, action_size: int) -> None:
-        self._action_size = action_size
+    def __init__(self) -> None:
         self.reseed(0)
 
     def reseed(self, seed: int) -> None:
         self._random = np.random.default_rng(seed)
-
-    def act(self, handle: int, state: Any, eps: float = 0.0) -> int:
-        return int(self._random.integers(self._action_size))
 
     def act_batch(self, decisions: Decisions, eps: float = 0.0) -> np.ndarray:
         return sample(decisions.mask, self._random)
@@ -37,12 +31,6 @@ class ShortestPathPolicy(Policy):
     """Departs at once, and takes the shortest branch that is legal. It holds only to serve a stop."""
 
     observation_is_fixed = True
-
-    def act(self, handle: int, state: Any, eps: float = 0.0) -> int:
-        legal = state[TRAIN_SIZE + LEGAL :: BRANCH_SIZE] > 0
-        return int(
-            self.act_batch(Decisions(np.array([handle]), state[None], np.append(legal, True)[None]))[0]
-        )
 
     def act_batch(self, decisions: Decisions, eps: float = 0.0) -> np.ndarray:
         features = decisions.observation

@@ -2,21 +2,19 @@
 
 from dataclasses import dataclass
 
-from reinforcement_learning.settings import Settings
+from reinforcement_learning.observations.flags import BuilderFlags
+from reinforcement_learning.settings import Amount, Count
 
 
 @dataclass(kw_only=True)
-class PolicyFlags(Settings):
-    observation: str | None = None
-    """For a class, or a checkpoint that does not name its own: route, tree or module:Class."""
-    max_depth: int | None = None
-    """Depth of the tree observation."""
+class PolicyFlags(BuilderFlags):
     device: str = "cpu"
-    plan_rounds: int | None = None
+    """A torch device: cpu, cuda, cuda:1, mps."""
+    plan_rounds: Count | None = None
     """Rounds in which the planner improves its first plan. By default up to 500 a train."""
-    repair_rounds: int | None = None
+    repair_rounds: Count | None = None
     """Rounds after each delay. By default up to 500, by what the delay costs."""
-    plan_seconds: float | None = None
+    plan_seconds: Amount | None = None
     """A cap on the time for the first plan. By default 300."""
 
     def choice(self, name: str) -> "PolicyChoice":

@@ -1,18 +1,16 @@
 """An exported network as a policy. It needs onnxruntime, and no torch."""
 
-import json
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from reinforcement_learning.batches import Decisions
 from reinforcement_learning.errors import KitError, first_line
-from reinforcement_learning.policies.hidden_states import HiddenStates
-from reinforcement_learning.policies.sampling import epsilon_greedy, masked_softmax, sample
-from reinforcement_learning.policy import Decisions, Policy, Preferences
-
-METADATA_KEY = "flatland-kit"
-FORMAT_VERSION = 1
+from reinforcement_learning.formats.onnx_file import METADATA_KEY, OnnxDescription
+from reinforcement_learning.learners.buffers.hidden_states import HiddenStates
+from reinforcement_learning.learners.sampling import epsilon_greedy, masked_softmax, sample
+from reinforcement_learning.policy import Policy, Preferences
 
 
 class OnnxPolicy(Policy):
@@ -27,16 +25,13 @@ class OnnxPolicy(Policy):
         options.intra_op_num_threads = 1
         try:
             self._session = onnxruntime.InferenceSession(path.read_bytes(), options, ["CPUExecutionProvider"])
-            self.description = json.loads(self._session.get_modelmeta().custom_metadata_map[METADATA_KEY])
+            text = self._session.get_modelmeta().custom_metadata_map[METADATA_KEY]
         except Exception as error:
             raise KitError(
                 f"{path} is missing, damaged or not ours ({first_line(error)}). Use flatland-kit export."
             ) from error
-        if self.description["format_version"] != FORMAT_VERSION:
-            raise KitError(
-                f"{path} has format version {self.description['format_version']}. Upgrade flatland-kit."
-            )
-        self._hidden = HiddenStates(self.description["recurrent_size"])
+        self.description = OnnxDescription.parse(text, path)
+        self._hidden = HiddenStates(self.description.recurrent_size)
         self.reseed(0)
 
     def reseed(self, seed: int) -> None:
@@ -49,15 +44,11 @@ class OnnxPolicy(Policy):
         inputs = {"observation": observation, **({"hidden": hidden} if hidden.shape[1] else {})}
         return self._session.run(None, inputs)
 
-    def act(self, handle: int, state: Any, eps: float = 0.0) -> int:
-        mask = np.ones((1, self.description["observation"]["actions"]), bool)
-        return int(self.act_batch(Decisions(np.array([handle]), np.array([state], np.float32), mask), eps)[0])
-
     def act_batch(self, decisions: Decisions, eps: float = 0.0) -> np.ndarray:
         scores, *next_hidden = self.outputs(decisions.observation, self._hidden.read(decisions.slot))
         if next_hidden:
             self._hidden.write(decisions.slot, next_hidden[0])
-        if self.description["samples_actions"]:
+        if self.description.samples_actions:
             self.preferences = Preferences("probability", masked_softmax(scores, decisions.mask))
             return sample(self.preferences.values, self._random)
         self.preferences = Preferences("value", scores)

@@ -1,59 +1,89 @@
-"""Playing a policy in a stock environment. Evaluation and both kinds of submission go through here."""
+"""Playing a policy without learning. Validation, evaluation and both kinds of submission go through here."""
 
 import random
 import sys
+from collections.abc import Callable
 
 import numpy as np
 from flatland.envs.rail_env import RailEnv
 
+from reinforcement_learning.batches import Decisions
+from reinforcement_learning.envs.engines import Engine, StockEngine
+from reinforcement_learning.envs.vector import VectorEnv
 from reinforcement_learning.observations.builder import Builder
-from reinforcement_learning.policy import Decisions, Policy
-from reinforcement_learning.railway.env_files import forget_other_maps
-from reinforcement_learning.railway.map_pool import MapRecipe
-from reinforcement_learning.railway.sources import GeneratedSource, Purpose, Ticket
+from reinforcement_learning.policy import Policy
+from reinforcement_learning.railway.outcome import Outcome
+from reinforcement_learning.scenarios.map_pool import MapRecipe
+from reinforcement_learning.scenarios.sources import Case, EpisodeKey, GeneratedSource, OpenEnv, Purpose
+from reinforcement_learning.stock.internals import forget_other_maps
+from reinforcement_learning.stock.mirror import actions_of
+
+# Sees the environment before the first step, and after each with the decisions and choices that led there.
+Watcher = Callable[[VectorEnv, Decisions | None, np.ndarray | None], None]
 
 
 class Player:
-    def __init__(self, policy: Policy, builder: Builder) -> None:
-        self.policy, self.builder = policy, builder
-        self._in_episode = False
+    def __init__(self, policy: Policy, builder: Builder, reseeds: bool = True) -> None:
+        """With `reseeds`, every episode gives the same result whatever was played before it."""
+        self.policy, self.builder, self._reseeds = policy, builder, reseeds
+        self._env: VectorEnv | None = None
 
-    def actions(self, env: RailEnv) -> dict[int, int]:
-        """An action for every train. It notices by itself when a new episode has begun."""
-        if self.builder.follow(env):
-            self.finish()
-            self._in_episode = True
-            seed_global_generators(0)
-            self.policy.reseed(0)
-            self.policy.reset(env)
-            self.policy.start_episode(train=False)
-        self.decisions = self.builder.observe()
-        self.choices = decide(self.policy, self.builder, self.decisions, train=False)
-        return self.builder.commanded_actions()
+    def play(self, engine: Engine, cases: list[Case], watch: Watcher = lambda *_: None) -> list[Outcome]:
+        """Play these episodes side by side, to their end."""
+        env = self._begin(engine, cases)
+        outcomes: dict[int, Outcome] = {}
+        watch(env, None, None)
+        decisions = env.observe()
+        while len(outcomes) < len(cases):
+            choices = decide(self.policy, decisions, train=False)
+            result = env.step(choices)
+            watch(env, decisions, choices)
+            decisions = result.decisions
+            outcomes |= result.outcomes
+        self.finish()
+        return [outcomes[lane] for lane in range(len(cases))]
 
-    def warm_up(self) -> None:
+    def actions(self, rail_env: RailEnv) -> dict[int, int]:
+        """An action for every train, for a runner that steps the environment itself.
+
+        It notices by itself when a new episode has begun.
+        """
+        env = self._env
+        if env is None or not env.engine.catch_up(0, rail_env):
+            env = self._begin(StockEngine("default"), [OpenEnv(rail_env).case()])
+        env.command(decide(self.policy, env.observe(), train=False))
+        return actions_of(env.episode(0))
+
+    def warm_up(self, engine: Engine | None = None) -> None:
         """Play a small episode, so that kernels are compiled or loaded before any clock runs."""
         often_broken = GeneratedSource("warm-up", 0, 4, MapRecipe(25, 25, 2), malfunction_interval=30)
-        env = often_broken.open_env(Ticket(Purpose.TRAINING, 0), "default")
-        while not env.dones["__all__"]:
-            env.step(self.actions(env))
-        self.finish()
+        self.play(engine or StockEngine("default"), [(often_broken, EpisodeKey(Purpose.TRAINING, 0))])
         forget_other_maps()
 
     def finish(self) -> None:
-        if self._in_episode:
-            self._in_episode = False
+        if self._env is not None:
+            self._env = None
             self.policy.end_episode(train=False)
 
+    def _begin(self, engine: Engine, cases: list[Case]) -> VectorEnv:
+        self.finish()
+        env = VectorEnv(engine, self.builder, len(cases), max(source.train_count for source, _ in cases))
+        for lane, case in enumerate(cases):
+            env.start(lane, *case)
+        if self._reseeds:
+            seed_global_generators(0)
+            self.policy.reseed(0)
+        env.stopwatch.restart()
+        self.policy.reset(engine.env(0))
+        self.policy.start_episode(train=False)
+        self._env = env
+        return env
 
-def decide(
-    policy: Policy, builder: Builder, decisions: Decisions, train: bool, eps: float = 0.0
-) -> np.ndarray:
-    """Ask the policy, and pass its choices on to the builder."""
+
+def decide(policy: Policy, decisions: Decisions, train: bool, eps: float = 0.0) -> np.ndarray:
     policy.start_step(train=train)
     choices = np.asarray(policy.act_batch(decisions, eps)) if len(decisions.slot) else np.zeros(0, np.int64)
     policy.end_step(train=train)
-    builder.command(decisions.slot, choices)
     return choices
 
 

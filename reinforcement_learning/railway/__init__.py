@@ -1,1 +1,1 @@
-"""The railway as arrays: scenarios, the compiled simulator, and the bridge to flatland-rl."""
+"""The railway as arrays, and the compiled simulator."""

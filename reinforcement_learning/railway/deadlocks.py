@@ -1,6 +1,6 @@
 """Finding the trains that will never leave their cell, whatever anyone does."""
 
-from reinforcement_learning.railway.compiled import inline_kernel, kernel
+from reinforcement_learning.kernels.compiler import inline_kernel, kernel
 from reinforcement_learning.railway.episode import NOBODY, NOWHERE, Episode, Record
 
 

@@ -106,7 +106,7 @@ CLOCK = record_type(
 )
 
 # The parameters of flatland-rl's default reward class.
-TARIFF = record_type(
+REWARD_PARAMETERS = record_type(
     collision="f8",
     cancellation="f8",
     cancellation_buffer="f8",
@@ -125,7 +125,7 @@ class Episode(NamedTuple):
     distances: np.ndarray  # [goal, node], in cells
     stops: np.ndarray
     disruptions: np.ndarray
-    tariff: np.ndarray  # one record
+    reward_parameters: np.ndarray  # one record
     # Changed by every step.
     clock: np.ndarray  # one record
     trains: np.ndarray
@@ -145,6 +145,12 @@ def new_trains(count: int) -> np.ndarray:
 
 def free_resources(nodes: np.ndarray) -> np.ndarray:
     return np.full(2 * (nodes["resource"].max() + 1), NOBODY, np.int32).view(RESOURCE)
+
+
+def restore_array(array: np.ndarray, saved: np.ndarray) -> None:
+    """Records are matched by the names of their fields, as a later release may have added some."""
+    for part in saved.dtype.names or [slice(None)]:
+        array[part] = saved[part]
 
 
 def copy_episode(episode: Episode) -> Episode:

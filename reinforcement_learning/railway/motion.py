@@ -1,6 +1,6 @@
 """Small questions about trains and track that the simulator, the builders and the planner share."""
 
-from reinforcement_learning.railway.compiled import inline_kernel
+from reinforcement_learning.kernels.compiler import inline_kernel
 from reinforcement_learning.railway.episode import (
     BROKEN_OFF_MAP,
     FORWARD,

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from reinforcement_learning.railway.compiled import allocating_kernel
+from reinforcement_learning.kernels.compiler import allocating_kernel
 from reinforcement_learning.railway.episode import NODE, NOWHERE, SECTION, UNREACHABLE
 
 Cell = tuple[int, int]

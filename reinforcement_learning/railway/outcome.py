@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from reinforcement_learning.railway.compiled import kernel
+from reinforcement_learning.kernels.compiler import kernel
 from reinforcement_learning.railway.episode import DONE, PENALTY_NAMES, Episode
 
 

@@ -1,6 +1,6 @@
 """Flatland's penalties, for any parameters of its default reward class."""
 
-from reinforcement_learning.railway.compiled import inline_kernel, kernel
+from reinforcement_learning.kernels.compiler import inline_kernel, kernel
 from reinforcement_learning.railway.episode import (
     CANCELLED,
     DONE,
@@ -33,15 +33,17 @@ def travel_time(episode: Episode, train: Record, node: int) -> int:
 
 @inline_kernel
 def cancellation_cost(episode: Episode, train: Record) -> float:
-    tariff = episode.tariff[0]
-    return tariff.cancellation * (travel_time(episode, train, train.start) + tariff.cancellation_buffer)
+    parameters = episode.reward_parameters[0]
+    return parameters.cancellation * (
+        travel_time(episode, train, train.start) + parameters.cancellation_buffer
+    )
 
 
 @inline_kernel
 def not_arrived_cost(episode: Episode, train: Record, node: int) -> float:
     """For a train that is still at `node` when time is up."""
     delay = episode.clock[0].step_limit + travel_time(episode, train, node) - train.latest_arrival
-    return max(episode.tariff[0].least_not_arrived, delay)
+    return max(episode.reward_parameters[0].least_not_arrived, delay)
 
 
 @inline_kernel
@@ -63,14 +65,14 @@ def note_platform_visits(episode: Episode, train: Record, previous_node: int) ->
                 if train.node != previous_node:
                     platform.entered = step
             elif platform.node == previous_node and platform.entered > 0:
-                close_visit(episode.tariff[0], stop, platform, step)
+                close_visit(episode.reward_parameters[0], stop, platform, step)
 
 
 @kernel
-def close_visit(tariff: Record, stop: Record, platform: Record, departure: int) -> None:
+def close_visit(parameters: Record, stop: Record, platform: Record, departure: int) -> None:
     """Keep the cheapest visit. Flatland does not ask that the halt was made on that one."""
-    late = tariff.stop_late * max(platform.entered - stop.latest_arrival, 0)
-    early = tariff.stop_early * max(stop.earliest_departure - departure, 0)
+    late = parameters.stop_late * max(platform.entered - stop.latest_arrival, 0)
+    early = parameters.stop_early * max(stop.earliest_departure - departure, 0)
     if not platform.visited or late + early < platform.late + platform.early:
         platform.visited, platform.late, platform.early = True, late, early
     platform.entered = 0
@@ -95,13 +97,13 @@ def _settle_stop(episode: Episode, handle: int, stop: Record) -> None:
     served, late, early = False, 0.0, 0.0
     for platform in episode.platforms[stop.first_platform : stop.end_platform]:
         if platform.entered > 0:  # The train is still there, so it has not left early.
-            close_visit(episode.tariff[0], stop, platform, stop.earliest_departure)
+            close_visit(episode.reward_parameters[0], stop, platform, stop.earliest_departure)
         if (
             platform.halted
             and platform.visited
             and (not served or platform.late + platform.early < late + early)
         ):
             served, late, early = True, platform.late, platform.early
-    charge(episode, handle, STOP_MISSED, 0.0 if served else episode.tariff[0].stop_missed)
+    charge(episode, handle, STOP_MISSED, 0.0 if served else episode.reward_parameters[0].stop_missed)
     charge(episode, handle, STOP_LATE, late)
     charge(episode, handle, STOP_EARLY, early)

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from reinforcement_learning.railway.chance import below, uniform
-from reinforcement_learning.railway.compiled import allocating_kernel, inline_kernel, kernel
+from reinforcement_learning.kernels.compiler import allocating_kernel, inline_kernel, kernel
+from reinforcement_learning.kernels.rng import below, uniform
 from reinforcement_learning.railway.deadlocks import mark_deadlocks
 from reinforcement_learning.railway.episode import (
     BROKEN,
@@ -207,9 +207,9 @@ def _carry_out_move(episode: Episode, handle: int) -> None:
         return
 
     if previous_state == MOVING and train.state == STOPPED:
-        tariff = episode.tariff[0]
-        if tariff.braking_charged or not train.may_move:
-            charge(episode, handle, COLLISION, tariff.collision * train.speed / clock.cell_length)
+        parameters = episode.reward_parameters[0]
+        if parameters.braking_charged or not train.may_move:
+            charge(episode, handle, COLLISION, parameters.collision * train.speed / clock.cell_length)
     if train.state != MOVING:
         train.speed = 0
     elif previous_node != NOWHERE:  # A train covers no distance in the step in which it appears.

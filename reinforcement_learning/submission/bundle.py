@@ -11,10 +11,12 @@ from string import Template
 import flatland
 
 from reinforcement_learning.errors import KitError
+from reinforcement_learning.per_train import unwrapped
 from reinforcement_learning.policies.choice import PolicyChoice, variable_for
+from reinforcement_learning.policies.names import checkpoint_path
 from reinforcement_learning.policies.onnx_policy import OnnxPolicy
 from reinforcement_learning.policies.player import Player
-from reinforcement_learning.policies.resolve import checkpoint_path, read_checkpoint, resolve
+from reinforcement_learning.policies.resolve import resolve
 from reinforcement_learning.storage import atomic_folder
 
 FLATLAND_VERSIONS = ("4.2.6", "4.3.0")
@@ -53,7 +55,9 @@ def _fill(
         if not any(Path(part).match(pattern) for part in inner.parts for pattern in _NOT_FOR_PLAYING):
             _copy(source, folder / _PACKAGE.name / inner)
 
-    packages = {"numba", "llvmlite", "numpy"} | _packages_needed(user_files, _class_modules(player))
+    packages = {"numba", "llvmlite", "numpy", "pydantic", "charset-normalizer"} | _packages_needed(
+        user_files, _class_modules(player)
+    )
     policy_name = choice.name
     if path := checkpoint_path(choice.name):
         exported = isinstance(player.policy, OnnxPolicy)
@@ -62,10 +66,12 @@ def _fill(
         if exported:
             _copy(path, folder / policy_name)
         else:
-            checkpoint = read_checkpoint(path)
+            from reinforcement_learning.formats.checkpoint import Checkpoint  # It imports torch.
+
+            checkpoint = Checkpoint.read(path)
             checkpoint.observation, checkpoint.training = player.builder.layout(), None
             checkpoint.write(folder / policy_name)
-    elif any(kind.__name__ == "Learner" for kind in type(player.policy).__mro__):
+    elif any(kind.__name__ == "Learner" for kind in type(unwrapped(player.policy)).__mro__):
         packages.add("torch")
 
     versions = {name: importlib.metadata.version(name).partition("+")[0] for name in sorted(packages)}
@@ -121,7 +127,7 @@ def _user_files(modules: set[str]) -> dict[Path, Path]:
 
 def _class_modules(player: Player) -> set[str]:
     builder_module = [player.builder.name.partition(":")[0]] if ":" in player.builder.name else []
-    return {type(player.policy).__module__, *builder_module}
+    return {type(unwrapped(player.policy)).__module__, *builder_module}
 
 
 def _packages_needed(user_files: dict[Path, Path], class_modules: set[str]) -> set[str]:

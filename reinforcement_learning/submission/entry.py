@@ -1,7 +1,6 @@
 """The policy and the builder that flatland-rl's own runners construct, without arguments."""
 
 import os
-import re
 from typing import Any
 
 from flatland.core.env_observation_builder import ObservationBuilder
@@ -17,12 +16,11 @@ DEFAULT_POLICY = "planner"
 
 
 def _flags_from_variables() -> PolicyFlags:
-    flags = PolicyFlags()
+    values: dict[str, Any] = {}
     for name in PolicyFlags.names():
         if text := os.environ.get(variable_for(name)):
-            value = float(text) if re.fullmatch(r"-?\d+(\.\d*)?(e[-+]?\d+)?", text) else text
-            setattr(flags, name, getattr(PolicyFlags.from_values({name: value}, variable_for(name)), name))
-    return flags
+            values |= PolicyFlags.checked({name: text}, variable_for(name))
+    return PolicyFlags(**values)
 
 
 class SubmissionObservation(ObservationBuilder):

@@ -10,7 +10,7 @@ import redis
 from flatland.evaluators.client import FlatlandRemoteClient, TimeoutException
 
 from reinforcement_learning.errors import KitError, first_line, notify
-from reinforcement_learning.railway.env_files import forget_other_maps
+from reinforcement_learning.stock.internals import forget_other_maps
 from reinforcement_learning.submission.entry import SubmissionObservation, SubmissionPolicy
 
 

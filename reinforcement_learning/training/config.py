@@ -1,71 +1,62 @@
-"""The settings of a training run, and their TOML form."""
+"""The settings of a training run."""
 
-import tomllib
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
-
-import tomli_w
 
 from reinforcement_learning.errors import KitError
-from reinforcement_learning.policies.hyperparameters import Hyperparameters
-from reinforcement_learning.policies.resolve import SHIPPED
-from reinforcement_learning.railway.selection import EpisodeChoice
-from reinforcement_learning.railway.sources import Source
-from reinforcement_learning.settings import flag
-from reinforcement_learning.text_files import plain_key, read_text
+from reinforcement_learning.observations.flags import BuilderFlags
+from reinforcement_learning.policies.names import SHIPPED
+from reinforcement_learning.scenarios.selection import EpisodeChoice
+from reinforcement_learning.scenarios.sources import Source
+from reinforcement_learning.settings import Amount, Count, PositiveAmount, PositiveCount, Share, flag
 
-CONFIG_VERSION = 1
 BUDGETS = ("minutes", "decisions", "n_episodes")
 DEFAULT_MINUTES = 3.0
 
 
 @dataclass(kw_only=True)
-class RunConfig(EpisodeChoice):
-    positive = (*BUDGETS, "maps", "concurrent_trains", "n_evaluation_episodes", "num_threads")
-    at_most_one = ("curriculum",)
-
+class RunConfig(BuilderFlags, EpisodeChoice):
     policy: str = "ppo"
     """The algorithm (ppo, dddqn, ppg, dmc), or a Policy of your own as module:Class."""
     load_policy: str | None = None
     """Start from this checkpoint's weights, observation and learner settings."""
-    observation: str | None = None
-    """route (the default), tree, or a flatland-rl ObservationBuilder as module:Class."""
-    max_depth: int | None = None
-    """Depth of the tree observation: 1, 2 (the default) or 3."""
-    seed: int = 0
+    seed: Count = 0
+    """Seeds the first weights, the episodes and exploration."""
 
-    minutes: float | None = None
+    minutes: PositiveAmount | None = None
     """Budget in minutes of training. With no budget at all, 3."""
-    decisions: int | None = None
+    decisions: PositiveCount | None = None
     """Budget in decisions. Runs with the same seed then give the same weights."""
-    n_episodes: int | None = None
+    n_episodes: PositiveCount | None = None
     """Budget in episodes."""
 
-    maps: int = 30
+    maps: PositiveCount = 30
     """Maps in each test's pool. Every episode draws a fresh timetable on one."""
-    concurrent_trains: int = 4096
+    concurrent_trains: PositiveCount = 4096
     """About how many trains are simulated side by side."""
-    curriculum: float = 0.0
+    curriculum: Share = 0.0
     """Begin with the first test, and add the others one by one over this share of the budget."""
 
-    penalty_weight: float = 1.0
+    penalty_weight: Amount = 1.0
     """Reward shaping: the weight of Flatland's own reward, divided by the step limit."""
-    arrival_bonus: float = 1.5
-    deadlock_penalty: float = 1.0
-    track_toll: float = 4.0
+    arrival_bonus: Amount = 1.5
+    """Paid when a train arrives."""
+    deadlock_penalty: Amount = 1.0
+    """Charged when a train becomes deadlocked."""
+    track_toll: Amount = 4.0
     """Charged for a whole step limit on a crowded map, and less for less time or fewer trains."""
 
-    evaluations: int = 6
+    evaluations: Count = 6
     """Evaluations on separate seeds, spread over the budget. They choose best.pt. 0 switches them off."""
-    n_evaluation_episodes: int = 72
+    n_evaluation_episodes: PositiveCount = 72
+    """Episodes in each of them."""
     evaluation_tests: str | None = None
     """The tests to evaluate on, if they are not those trained on."""
-    final_levels: int = 3
+    final_levels: Count = 3
     """Levels of each test for the closing table, in the stock environment. 0 leaves it out."""
-    checkpoint_seconds: float = 60.0
+    checkpoint_seconds: Amount = 60.0
     """Save last.pt this often. With 0, only at the end and on Ctrl-C."""
-    checkpoint_interval: int = 0
+    checkpoint_interval: Count = 0
     """Also save after every so many episodes."""
     save_replay_buffer: bool = False
     """At each save, also write the policy's replay buffer to replay_buffer.pt."""
@@ -73,14 +64,15 @@ class RunConfig(EpisodeChoice):
     """Begin with the replay buffer in this file."""
     keep_checkpoints: bool = True
     """At each such save, also keep the weights in checkpoints/."""
-    num_threads: int = 1
+    num_threads: PositiveCount = 1
     """Threads for torch."""
 
-    workers: int = 0
+    workers: Count = 0
     """Processes that collect while the learner learns. With 0, one process does both in turn."""
-    stragglers: int = 0
+    stragglers: Count = 0
     """On-policy learners update without waiting for this many of the slowest workers."""
     worker_device: str = "cpu"
+    """The workers' torch device."""
     ray: str | None = None
     """Run the workers as Ray actors: a cluster's address, or local."""
 
@@ -114,31 +106,3 @@ class RunConfig(EpisodeChoice):
         if self.tests is None and str(self.suite).startswith("flatland3"):
             # One large test teaches what crowds are like. Evaluating on it would take too long.
             self.tests, self.evaluation_tests = "0-8,11", self.evaluation_tests or "0-8"
-
-
-def config_text(run: RunConfig, learner: Hyperparameters) -> str:
-    return tomli_w.dumps({"format_version": CONFIG_VERSION, **run.plain(), **learner.plain()})
-
-
-def read_config(path: Path) -> dict[str, Any]:
-    """Keys are the flags' names. Tables only group them."""
-    try:
-        document = tomllib.loads(read_text(path))
-    except tomllib.TOMLDecodeError as error:
-        raise KitError(f'{path} is not valid TOML: {error}. Write lines like policy = "ppo".') from error
-    values: dict[str, Any] = {}
-    for outer, content in document.items():
-        for key, value in content.items() if isinstance(content, dict) else [(outer, content)]:
-            if plain_key(key) in values:
-                raise KitError(f"{path} sets {plain_key(key)} twice. Remove one.")
-            values[plain_key(key)] = value
-    if not values:
-        raise KitError(f"{path} holds no settings. Write lines like minutes = 5, or leave out --config.")
-    if (version := values.pop("format_version", CONFIG_VERSION)) != CONFIG_VERSION:
-        raise KitError(f"{path} has format version {version}. Upgrade flatland-kit.")
-    for name in ("envs", "ecml_folder", "restore_replay_buffer"):
-        if isinstance(values.get(name), str):
-            values[name] = path.parent / values[name]
-    if isinstance(start := values.get("load_policy"), str) and start not in SHIPPED:
-        values["load_policy"] = str(path.parent / start)
-    return values

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from reinforcement_learning.policies.hyperparameters import Hyperparameters
+from reinforcement_learning.learners.hyperparameters import Hyperparameters
 from reinforcement_learning.training.config import RunConfig
 
 

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 import torch
 import torch.distributed as dist
 
-from reinforcement_learning.policies import ranks
+from reinforcement_learning.learners import distributed
 from reinforcement_learning.training.schedules import Totals
 
 
@@ -28,8 +28,8 @@ def joined() -> Iterator[None]:
 
 def agree(gained: Totals, interrupted: bool) -> tuple[Totals, bool]:
     """What all ranks gained together, in their mean time, and whether any was told to stop."""
-    if ranks.count() == 1:
+    if distributed.world_size() == 1:
         return gained, interrupted
     numbers = [gained.seconds, gained.train_steps, gained.decisions, gained.episodes, interrupted]
-    seconds, *counts, stops = ranks.total(torch.tensor(numbers, dtype=torch.float64)).tolist()
-    return Totals(seconds / ranks.count(), *map(int, counts)), stops > 0
+    seconds, *counts, stops = distributed.all_reduce_sum(torch.tensor(numbers, dtype=torch.float64)).tolist()
+    return Totals(seconds / distributed.world_size(), *map(int, counts)), stops > 0

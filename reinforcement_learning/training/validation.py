@@ -1,55 +1,70 @@
 """Evaluation during training: quick, and on seeds that are kept apart for choosing the best checkpoint."""
 
 import math
+import time
+from typing import Any
 
 import numpy as np
 
-from reinforcement_learning.observations.builder import Builder
-from reinforcement_learning.policies.player import decide
+from reinforcement_learning.envs.engines import CompiledEngine, fastest_engine
+from reinforcement_learning.observations.registry import builder_for
+from reinforcement_learning.policies.player import Player
 from reinforcement_learning.policy import Policy
-from reinforcement_learning.railway.engines import Engine
-from reinforcement_learning.railway.outcome import Outcome, outcome_of
-from reinforcement_learning.railway.sources import Purpose, Source, Ticket
+from reinforcement_learning.railway.outcome import Outcome
+from reinforcement_learning.scenarios.sources import Case, EpisodeKey, Purpose, Source
+from reinforcement_learning.training.config import RunConfig
 
 SELECTION_MAPS = 10
+MOST_LANES = 256
 
-Case = tuple[Source, Ticket]
+
+class Validator:
+    def __init__(self, config: RunConfig, layout: dict[str, Any]) -> None:
+        self._config, self._layout = config, layout
+        self.cases = (
+            selection_cases(config.evaluation_sources(), config.n_evaluation_episodes)
+            if config.evaluations
+            else []
+        )
+        self._seconds = 0.0
+
+    def is_due(self, fraction_before: float, fraction: float, training_seconds: float) -> bool:
+        count = self._config.evaluations
+        # Against the clock, evaluations must not crowd out the training.
+        affordable = not self._config.minutes or self._seconds < 0.1 * training_seconds or fraction == 1
+        return int(fraction * count) > int(fraction_before * count) and affordable
+
+    def validate(self, policy: Policy) -> dict[str, float]:
+        """Its metrics."""
+        began, builder = time.perf_counter(), builder_for(self._layout, "This run")
+        sources, rewards = [source for source, _ in self.cases], self._config.reward_name
+        side_by_side = isinstance(fastest_engine(sources, builder, rewards), CompiledEngine)
+        lanes = MOST_LANES if side_by_side and policy.works_in_batches else 1
+        player, outcomes = Player(policy.for_evaluation(), builder, reseeds=False), []
+        for first in range(0, len(self.cases), lanes):
+            outcomes += player.play(
+                fastest_engine(sources, builder, rewards), self.cases[first : first + lanes]
+            )
+        seconds = time.perf_counter() - began
+        self._seconds += seconds
+        return {**_metrics_of(outcomes), "timer/evaluation": seconds}
 
 
 def selection_cases(sources: list[Source], count: int) -> list[Case]:
     """The same episodes every time, spread evenly over the sources."""
     rounds = math.ceil(count / len(sources))
     cases = [
-        (source, Ticket(Purpose.SELECTION, index % SELECTION_MAPS, 7919 * (index * len(sources) + number)))
+        (
+            source,
+            EpisodeKey(Purpose.SELECTION, index % SELECTION_MAPS, 7919 * (index * len(sources) + number)),
+        )
         for index in range(rounds)
         for number, source in enumerate(sources)
     ]
     return [cases[index] for index in np.linspace(0, len(cases) - 1, count).round().astype(int)]
 
 
-def play_cases(
-    policy: Policy, builder: Builder, engine: Engine, cases: list[Case], lanes: int
-) -> list[Outcome]:
-    """Play them in groups of `lanes`, without learning."""
-    outcomes = []
-    builder.open(engine.episodes, lanes, max(source.train_count for source, _ in cases))
-    for first in range(0, len(cases), lanes):
-        group = cases[first : first + lanes]
-        for lane, (source, ticket) in enumerate(group):
-            engine.start(lane, source, ticket)
-            builder.start(lane, ticket.draw, engine.env(lane))
-        policy.reset(engine.env(0))
-        policy.start_episode(train=False)
-        running = len(group)
-        while running:
-            decide(policy, builder, builder.observe(), train=False)
-            running -= len(engine.step())
-        policy.end_episode(train=False)
-        outcomes += [outcome_of(episode) for episode in engine.episodes.items[: len(group)]]
-    return outcomes
-
-
-def evaluation_metrics(outcomes: list[Outcome]) -> dict[str, float]:
+def _metrics_of(outcomes: list[Outcome]) -> dict[str, float]:
     metrics = {"evaluation/deadlocked_mean": float(np.mean([outcome.deadlocked for outcome in outcomes]))}
     for name, values in (
         ("scores", [o.score for o in outcomes]),

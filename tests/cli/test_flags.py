@@ -1,11 +1,23 @@
+import ast
+import dataclasses
+import inspect
+import random
 import subprocess
 import sys
+from importlib import import_module
 
 import pytest
 
+from reinforcement_learning.cli import evaluate
+from reinforcement_learning.cli.flags import parse
 from reinforcement_learning.cli.main import COMMANDS
-from reinforcement_learning.cli.train import read_settings
-from reinforcement_learning.training.config import read_config
+from reinforcement_learning.cli.train_settings import Places, read_settings
+from reinforcement_learning.formats.config_file import read_config
+from reinforcement_learning.learners.registry import ALGORITHMS
+from reinforcement_learning.policies.construction import config_type
+from reinforcement_learning.text_files import read_text
+from reinforcement_learning.training.config import RunConfig
+from reinforcement_learning.training.merging import merge_settings
 from tests.helpers import child_environment, data_path, metrics_of
 
 
@@ -25,14 +37,58 @@ def test_every_command_has_help(kit, capsys, command):
     with pytest.raises(SystemExit) as stop:
         kit(command, "--help")
     assert stop.value.code == 0
-    assert f"flatland-kit {command}" in capsys.readouterr().out
+    printed = capsys.readouterr().out
+    assert f"flatland-kit {command}" in printed
+    assert "{None}" not in printed
+
+
+def test_every_flag_has_a_description():
+    options = [
+        import_module(f"reinforcement_learning.cli.{name}").Options for name in COMMANDS if name != "train"
+    ]
+    for schema in (*options, Places, RunConfig, *map(config_type, ALGORITHMS)):
+        for kind in filter(dataclasses.is_dataclass, schema.__mro__):
+            body = ast.parse(inspect.getsource(kind)).body[0].body
+            for node, after in zip(body, [*body[1:], None], strict=True):
+                if isinstance(node, ast.AnnAssign) and node.target.id in schema.names():
+                    assert isinstance(after, ast.Expr), f"{kind.__name__}.{node.target.id}"
+
+
+def test_flags_are_read_in_every_spelling():
+    line = "ppo --trust-files random --max_depth=1 --standoff-mask no --tests None --levels 1e1 --json=--x"
+    options = parse(evaluate.Options, "evaluate", line.split())
+    assert (options.policies, options.trust_files, options.max_depth) == (("ppo", "random"), True, 1)
+    assert (options.standoff_mask, options.tests, options.levels, str(options.json)) == (
+        False,
+        None,
+        10,
+        "--x",
+    )
+
+
+def test_later_settings_win_and_a_flag_displaces_its_alternatives():
+    defaults = dict.fromkeys(("a", "b", "c", "d", "device", "minutes", "decisions", "suite", "tests"))
+    loaded = {"b": 1, "c": 1, "d": 1, "device": "cuda"}
+    file, flags = {"c": 2, "d": 2, "minutes": 2, "tests": "2"}, {"d": 3, "decisions": 3, "suite": "quick"}
+    merged = merge_settings(defaults, loaded, file, flags, resuming=False)
+    assert merged == defaults | {"b": 1, "c": 2, "d": 3, "decisions": 3, "suite": "quick"}
+    assert merge_settings(defaults, {}, file, {"c": 2, "decisions": 9}, resuming=True)["tests"] == "2"
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+def test_text_in_each_encoding_reads_back_as_it_was_written(tmp_path, encoding):
+    generator = random.Random(0)
+    for length in (1, 2, 5, 20, 200, 3000) * 20:
+        text = "".join(generator.choices('abc,; ="012\n\x1béüß€Ø', k=length)) + "é "
+        (tmp_path / "text").write_bytes(text.encode(encoding))
+        assert read_text(tmp_path / "text") == text
 
 
 @pytest.mark.parametrize(
     ("command", "cause"),
     [
         ("trian", "Did you mean 'train'"),
-        ("evaluate plannr", "planner, shortest-path, random, ppo"),
+        ("evaluate plannr", "Did you mean 'planner'"),
         ("evaluate", "No policy"),
         ("evaluate nowhere:Policy", "Cannot import"),
         ("evaluate json:JSONDecoder", "subclass"),
@@ -58,6 +114,19 @@ def test_every_command_has_help(kit, capsys, command):
         ("train --resume nowhere", "holds no run"),
         ("train --stragglers 1", "--workers"),
         ("train --use_gpu maybe", "True or False"),
+        ("train --minutes", "--minutes cannot be"),
+        ("train --decisions 1.000", "whole number"),
+        ("train --eps-schedule steep", "one of exponential, linear"),
+        ("train ppo", "'ppo' belongs to no flag"),
+        ("train --control dispatcher", "signals, five-actions"),
+        ("train --control five-actions", "needs the control signals"),
+        ("train --observation tree --hold-steps 2", "--control signals"),
+        ("train --observation route --max-depth 2", "--observation tree"),
+        ("train --hold-steps 0", "above 0"),
+        ("train --observation state", "planner's own"),
+        ("evaluate ppo --control five-actions", "needs the control signals"),
+        ("inspect", "PATH is missing"),
+        ("inspect ppo dmc", "'dmc' belongs to no flag"),
     ],
 )
 def test_bad_input_gets_one_line_and_leaves_nothing_behind(refusal, tmp_path, monkeypatch, command, cause):

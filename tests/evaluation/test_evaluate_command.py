@@ -6,12 +6,11 @@ import numpy as np
 import pytest
 import torch
 
-from reinforcement_learning.evaluation.scoring import play
 from reinforcement_learning.evaluation.summary import margin
 from reinforcement_learning.policies.choice import PolicyChoice
 from reinforcement_learning.policies.player import Player
 from reinforcement_learning.policies.resolve import resolve
-from tests.helpers import EAST, LINE, SMALL_RUN, drawn_env, generate_env, save_env, train
+from tests.helpers import EAST, LINE, SMALL_RUN, drawn_env, generate_env, play, save_env, train
 
 QUICK = ("--suite", "quick", "--levels", 2)
 

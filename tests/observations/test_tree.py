@@ -4,8 +4,8 @@ from flatland.envs.observations import TreeObsForRailEnv
 from flatland.envs.predictions import ShortestPathPredictorForRailEnv
 
 from reinforcement_learning import TreeObservation
-from reinforcement_learning.railway.env_files import EnvFile
-from reinforcement_learning.railway.tariffs import new_rewards
+from reinforcement_learning.scenarios.env_files import EnvFile
+from reinforcement_learning.stock.reward_classes import new_rewards
 from tests.helpers import crowded_loop, data_path, generate_env, varied_env
 from tests.observations.stock_tree import normalised
 from tests.railway.twin_check import play_on_both

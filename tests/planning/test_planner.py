@@ -6,17 +6,16 @@ import pytest
 from flatland.envs.malfunction_effects_generators import IntermediateStopMalfunctionEffectsGenerator
 
 from reinforcement_learning import KitError
-from reinforcement_learning.evaluation.scoring import play
 from reinforcement_learning.planning.dispatcher import Budget, Dispatcher
 from reinforcement_learning.policies.choice import PolicyChoice
 from reinforcement_learning.policies.player import Player
 from reinforcement_learning.policies.resolve import resolve
-from reinforcement_learning.railway.bridge import Mirror
 from reinforcement_learning.railway.episode import COLLISION, DONE, MOVING, STOP_MISSED
-from reinforcement_learning.railway.selection import EpisodeChoice
 from reinforcement_learning.railway.simulator import step
-from reinforcement_learning.railway.sources import Purpose, Ticket
-from reinforcement_learning.railway.tariffs import new_rewards
+from reinforcement_learning.scenarios.selection import EpisodeChoice
+from reinforcement_learning.scenarios.sources import EpisodeKey, Purpose
+from reinforcement_learning.stock.mirror import Mirror
+from reinforcement_learning.stock.reward_classes import new_rewards
 from tests.helpers import (
     EAST,
     LINE,
@@ -27,6 +26,7 @@ from tests.helpers import (
     drawn_env,
     generate_env,
     grid_of,
+    play,
     train,
     varied_env,
 )
@@ -123,7 +123,7 @@ def test_where_braking_is_charged_it_skips_the_stop_and_waits_off_the_map():
         train((0, 1), EAST, (0, 10), departs=2, stops=[([((0, 5), EAST)], 99, 0)]),
     ]
     episode = Mirror(drawn_env(LINE, trains, step_limit=400, rewards="ecml2026")).episode
-    episode.tariff["braking_charged"] = True
+    episode.reward_parameters["braking_charged"] = True
     dispatcher = Dispatcher(episode, QUICK)
     while not episode.clock[0].over:
         episode.trains["action"] = dispatcher.actions()
@@ -205,7 +205,7 @@ def test_gradual_braking_is_refused():
 
 def test_it_serves_the_ecml_suites_smallest_scenario():
     source = EpisodeChoice(suite="ecml2026", ecml_folder=data_path("ecml2026"), tests="0").sources()[0]
-    episode = drive_and_check(source.open_env(Ticket(Purpose.SELECTION, 0), "ecml2026"), check_every=500)
+    episode = drive_and_check(source.open_env(EpisodeKey(Purpose.SELECTION, 0), "ecml2026"), check_every=500)
     assert (episode.trains["state"] == DONE).all()
     assert len(episode.stops) > 0
     assert not episode.penalties[:, STOP_MISSED].any()

@@ -3,12 +3,12 @@
 import numpy as np
 import pytest
 
-from reinforcement_learning.cli.train import read_settings
+from reinforcement_learning.cli.train_settings import read_settings
 from reinforcement_learning.evaluation.scoring import evaluate
-from reinforcement_learning.policies.checkpoint import Checkpoint
+from reinforcement_learning.formats.checkpoint import Checkpoint
 from reinforcement_learning.policies.choice import PolicyChoice
-from reinforcement_learning.policies.resolve import SHIPPED, shipped_folder
-from reinforcement_learning.railway.selection import EvaluationChoice
+from reinforcement_learning.policies.names import SHIPPED, shipped_folder
+from reinforcement_learning.scenarios.selection import EvaluationChoice
 from tests.helpers import data_path
 
 # What each scored on these episodes when it was shipped. Rounding may tip a few decisions elsewhere.

@@ -5,11 +5,11 @@ import numpy as np
 import pytest
 from flatland.envs.malfunction_effects_generators import IntermediateStopMalfunctionEffectsGenerator
 
-from reinforcement_learning.railway.bridge import Mirror
-from reinforcement_learning.railway.env_files import EnvFile, find_env_files
 from reinforcement_learning.railway.episode import BROKEN, FORWARD, STOP, STOPPED
 from reinforcement_learning.railway.simulator import draw_malfunctions, step
-from reinforcement_learning.railway.tariffs import new_rewards
+from reinforcement_learning.scenarios.env_files import EnvFile, find_env_files
+from reinforcement_learning.stock.mirror import Mirror
+from reinforcement_learning.stock.reward_classes import new_rewards
 from tests.helpers import (
     EAST,
     LINE,

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from reinforcement_learning.railway.bridge import Mirror
 from reinforcement_learning.railway.deadlocks import mark_deadlocks
 from reinforcement_learning.railway.episode import copy_episode
 from reinforcement_learning.railway.simulator import apply_actions
+from reinforcement_learning.stock.mirror import Mirror
 from tests.helpers import choose_actions
 
 

@@ -12,7 +12,7 @@ from reinforcement_learning.policies.choice import PolicyChoice
 from reinforcement_learning.policies.onnx_policy import OnnxPolicy
 from reinforcement_learning.policies.resolve import resolve
 from tests.helpers import SMALL_RUN, data_path, generate_env, require, run_kit, save_env
-from tests.policies.variants import flags_of
+from tests.learners.variants import flags_of
 
 PLAY = """
 import sys
@@ -93,7 +93,7 @@ def test_onnx_outputs_match_torchs_at_any_batch_size(kit, tmp_path, needs_onnx, 
         resolve(PolicyChoice(str(tmp_path / "last.pt"))),
         OnnxPolicy(tmp_path / "policy.onnx"),
     )
-    random, recurrent_size = np.random.default_rng(0), exported.description["recurrent_size"]
+    random, recurrent_size = np.random.default_rng(0), exported.description.recurrent_size
     for rows in (1, 2, 37):
         observation, hidden = (
             random.uniform(-0.5, 0.5, (rows, size)).astype(np.float32)

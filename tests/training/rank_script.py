@@ -5,12 +5,12 @@ from pathlib import Path
 
 import torch
 
-from reinforcement_learning.cli.train import read_settings
-from reinforcement_learning.policies import ranks
+from reinforcement_learning.cli.train_settings import read_settings
+from reinforcement_learning.learners import distributed
 from reinforcement_learning.training import torchrun
 from reinforcement_learning.training.trainer import Trainer
 from tests.helpers import SMALL_RUN
-from tests.policies.variants import flags_of
+from tests.learners.variants import flags_of
 
 folder, variants = Path(sys.argv[1]), sys.argv[2:]
 common = [*SMALL_RUN, "--decisions", 12_000, "--evaluations", 1]
@@ -20,4 +20,4 @@ with torchrun.joined():
         trainer = Trainer(*settings[variant])
         trainer.run()
         ending = {"weights": trainer.policy.weights(), "loss": trainer.policy.loss}
-        torch.save(ending, folder / f"{variant}-{ranks.own()}.pt")
+        torch.save(ending, folder / f"{variant}-{distributed.rank()}.pt")

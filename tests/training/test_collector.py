@@ -5,16 +5,19 @@ import pytest
 import torch
 from flatland.envs.rail_env_action import RailEnvActions
 
-from reinforcement_learning import KitError, RouteObservation, TreeObservation
+from reinforcement_learning import KitError, RouteObservation, Transitions, TreeObservation
+from reinforcement_learning.batches import concatenate
+from reinforcement_learning.envs.sampler import map_for_lane
+from reinforcement_learning.learners.buffers.rollout import successors
+from reinforcement_learning.learners.hyperparameters import Hyperparameters
 from reinforcement_learning.policies.baselines import RandomPolicy
-from reinforcement_learning.policies.hyperparameters import Hyperparameters
-from reinforcement_learning.policies.rollout import concatenate, successors
-from reinforcement_learning.railway.bridge import Mirror
-from reinforcement_learning.railway.sources import Source
+from reinforcement_learning.scenarios.sources import Source
+from reinforcement_learning.stock.mirror import Mirror
 from reinforcement_learning.training import schedules
-from reinforcement_learning.training.collector import Collector, map_for_lane
+from reinforcement_learning.training.collector import Collector
 from reinforcement_learning.training.config import RunConfig
 from reinforcement_learning.training.schedules import Conditions, Totals
+from reinforcement_learning.training.workers.parallel_collector import mark_cuts
 from tests.helpers import EAST, LINE, WEST, drawn_env, train
 from tests.training.user_classes import Records
 
@@ -27,11 +30,11 @@ class Drawn(Source):
     def __init__(self, *trains):
         self.trains, self.train_count = trains, len(trains)
 
-    def open_env(self, ticket, rewards):
+    def open_env(self, key, rewards):
         return drawn_env(LINE, self.trains, step_limit=50, rewards=rewards)
 
-    def draw_episode(self, ticket, rewards):
-        return Mirror(self.open_env(ticket, rewards)).episode
+    def draw_episode(self, key, rewards):
+        return Mirror(self.open_env(key, rewards)).episode
 
 
 def one_episode(policy, source, builder=None, gamma=1.0, **shaping):
@@ -45,7 +48,7 @@ def one_episode(policy, source, builder=None, gamma=1.0, **shaping):
 def test_each_train_has_one_final_transition_and_its_rewards_add_up_to_what_it_was_paid():
     policy = Records(lambda: 2)
     source = Drawn(train((0, 6), EAST, (0, 9), due=2), train((0, 1), EAST, (0, 9), speed=0.1, due=40))
-    paid = one_episode(policy, source, TreeObservation(1)).engine.episodes.items[0].penalties.sum(axis=1)
+    paid = one_episode(policy, source, TreeObservation(1)).env.episode(0).penalties.sum(axis=1)
     assert (paid < 0).all()
     for handle in range(2):
         own = [transition for transition in policy.transitions if transition[0] == handle]
@@ -82,15 +85,15 @@ def test_hooks_come_in_the_usual_order():
 
 
 def test_a_masked_action_holds_the_train_and_is_counted():
-    tally = one_episode(Records(lambda: 1), Drawn(train((0, 1), EAST, (0, 4)))).tally
-    assert tally.outcomes[0].arrived == 0
-    assert tally.masked_actions == tally.actions.sum() > 0
+    stats = one_episode(Records(lambda: 1), Drawn(train((0, 1), EAST, (0, 4)))).stats
+    assert stats.outcomes[0].arrived == 0
+    assert stats.masked_actions == stats.actions.sum() > 0
 
 
 @pytest.mark.parametrize("action", [np.int64(2), np.array(2), torch.tensor(2), RailEnvActions.MOVE_FORWARD])
 def test_any_kind_of_whole_number_moves_the_train(action):
     collector = one_episode(Records(lambda: action), Drawn(train((0, 1), EAST, (0, 4))), TreeObservation(1))
-    assert collector.tally.outcomes[0].arrived == 1
+    assert collector.stats.outcomes[0].arrived == 1
 
 
 @pytest.mark.parametrize("action", [7, -1, 1.5, None, "left"])
@@ -101,15 +104,28 @@ def test_anything_else_is_a_clear_error(action):
 
 def test_concurrent_episodes_keep_each_slots_journey_whole():
     config, batches, totals = RunConfig(suite="quick", maps=3, concurrent_trains=60), [], Totals()
-    collector = Collector(config, 0.9, config.sources(), RandomPolicy(3), RouteObservation(), 0)
+    collector = Collector(config, 0.9, config.sources(), RandomPolicy(), RouteObservation(), 0)
     while totals.episodes < 20:
         collector.collect(totals, Conditions(0.0, 3), batches.append)
     rows = concatenate(batches)
     latest = {slot: row for row, slot in enumerate(rows.slot)}
     loose_ends = np.flatnonzero((successors(rows) < 0) & ~rows.ended)
     assert set(loose_ends) <= set(latest.values())
+    linked = np.flatnonzero(successors(rows) >= 0)
+    np.testing.assert_array_equal(rows.next_observation[linked], rows.observation[successors(rows)[linked]])
+    assert rows.continues.sum() == len(linked) > 0
     assert ((rows.discount == 0) == rows.ended).all()
     assert rows.mask[np.arange(len(rows.slot)), rows.action].all()
+
+
+def test_the_journeys_of_a_workers_dropped_result_are_cut():
+    def rows(*slots):
+        return Transitions(np.array(slots), *[None] * 9, continues=np.ones(len(slots), bool))
+
+    cut_slots, first, second = {3, 5}, rows(4, 3, 3), rows(3, 5)
+    for transitions in (first, second):
+        mark_cuts(transitions, cut_slots)
+    assert (first.continues.tolist(), second.continues.tolist()) == ([True, False, True], [True, False])
 
 
 def test_epsilon_schedules():
@@ -130,10 +146,10 @@ def test_the_curriculum_adds_tests_one_by_one():
         3,
     ]
     config, totals = RunConfig(suite="quick", maps=3, concurrent_trains=60), Totals()
-    collector = Collector(config, 1.0, config.sources(), RandomPolicy(3), RouteObservation(), 0)
+    collector = Collector(config, 1.0, config.sources(), RandomPolicy(), RouteObservation(), 0)
     while totals.episodes < 10:
         collector.collect(totals, Conditions(0.0, 1), lambda _: None)
-    assert {outcome.trains for outcome in collector.tally.outcomes} == {4}
+    assert {outcome.trains for outcome in collector.stats.outcomes} == {4}
 
 
 @pytest.mark.parametrize("lanes", [1, 4, 7, 20])

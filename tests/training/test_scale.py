@@ -9,7 +9,7 @@ import psutil
 import pytest
 import torch
 
-from reinforcement_learning.policies.checkpoint import Checkpoint
+from reinforcement_learning.formats.checkpoint import Checkpoint
 from tests.helpers import (
     ROOT,
     SMALL_RUN,
@@ -22,7 +22,7 @@ from tests.helpers import (
     save_env,
     wait_until,
 )
-from tests.policies.variants import flags_of
+from tests.learners.variants import flags_of
 
 
 @contextmanager
@@ -118,13 +118,13 @@ def test_learning_goes_on_without_a_straggler_whose_stale_data_is_dropped(tmp_pa
 def test_a_source_takes_its_file_along_to_a_worker(tmp_path):
     import pickle
 
-    from reinforcement_learning.railway.selection import EpisodeChoice
-    from reinforcement_learning.railway.sources import Purpose, Ticket
+    from reinforcement_learning.scenarios.selection import EpisodeChoice
+    from reinforcement_learning.scenarios.sources import EpisodeKey, Purpose
 
     file = save_env(generate_env(seed=1), tmp_path / "env.pkl")
     sent = pickle.dumps(EpisodeChoice(envs=file).sources())
     file.unlink()
-    assert len(pickle.loads(sent)[0].draw_episode(Ticket(Purpose.TRAINING, 0), "default").trains) == 7
+    assert len(pickle.loads(sent)[0].draw_episode(EpisodeKey(Purpose.TRAINING, 0), "default").trains) == 7
 
 
 def test_two_ranks_end_with_equal_weights_and_one_writes(tmp_path):

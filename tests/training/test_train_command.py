@@ -11,7 +11,7 @@ import torch
 from flatland.envs.malfunction_effects_generators import ConditionalMalfunctionEffectsGenerator
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from reinforcement_learning.policies.checkpoint import Checkpoint
+from reinforcement_learning.formats.checkpoint import Checkpoint
 from reinforcement_learning.training.collector import Collector
 from tests.helpers import (
     EXAMPLES,
@@ -23,7 +23,7 @@ from tests.helpers import (
     save_env,
     wait_until,
 )
-from tests.policies.variants import flags_of
+from tests.learners.variants import flags_of
 
 USER = "tests.training.user_classes"
 
@@ -38,7 +38,7 @@ def assert_same_weights(one, other):
 
 def test_a_run_folder_holds_what_the_docs_promise(trained_run):
     assert list((trained_run / "checkpoints").glob("*.pt"))
-    assert torch.load(trained_run / "last.pt", weights_only=True)["format_version"] == 1
+    assert torch.load(trained_run / "last.pt", weights_only=True)["format_version"] == 2
     assert Checkpoint.read(trained_run / "best.pt").training is None
     last = metrics_of(trained_run)[-1]
     assert last["train_steps"] > last["decisions"] >= 30_000 > last["episodes"] > 0

@@ -1,0 +1,97 @@
+"""From the command line, and the files that it names, to a run's settings and folder."""
+
+import time
+from dataclasses import dataclass, make_dataclass
+from pathlib import Path
+from typing import Any, NoReturn
+
+from reinforcement_learning.cli.flags import asks_for_help, refuse_unknown_flags, show_help
+from reinforcement_learning.cli.starter_flags import read_train_flags
+from reinforcement_learning.errors import KitError, notify
+from reinforcement_learning.formats.checkpoint import Checkpoint
+from reinforcement_learning.formats.config_file import read_config
+from reinforcement_learning.formats.run_folder import RunFolder
+from reinforcement_learning.learners.hyperparameters import Hyperparameters
+from reinforcement_learning.learners.registry import ALGORITHMS
+from reinforcement_learning.policies.construction import config_type
+from reinforcement_learning.policies.names import starting_checkpoint
+from reinforcement_learning.settings import Settings, refuse_unknown
+from reinforcement_learning.training.config import RunConfig
+from reinforcement_learning.training.merging import merge_settings, with_paths_from
+
+
+@dataclass(kw_only=True)
+class Places(Settings):
+    """Train a policy. The learner options shown are those of the --policy given."""
+
+    out: Path | None = None
+    """The run's folder. By default a new one under runs/."""
+    config: Path | None = None
+    """A TOML file of settings, named like the flags. Flags win over it."""
+    resume: Path | None = None
+    """Go on with the run in this folder, optionally with a larger budget."""
+
+
+def read_settings(arguments: list[str]) -> tuple[RunConfig, Hyperparameters, RunFolder]:
+    texts = _with_plain_policy(read_train_flags([word for word in arguments if not asks_for_help([word])]))
+    places = Places.from_values(texts)
+    path = _config_path(places)
+    stored = _with_plain_policy(with_paths_from(path.parent, read_config(path))) if path else {}
+
+    # The algorithm decides which other settings exist.
+    given = RunConfig.checked(stored, str(path)) | ({} if places.resume else RunConfig.checked(texts))
+    start_path = None if places.resume else starting_checkpoint(given.get("load_policy"))
+    start = Checkpoint.read(start_path) if start_path else None
+    algorithm = given.get("policy") or (start.algorithm if start else RunConfig.policy)
+    learner_type = config_type(algorithm)
+    defaults = RunConfig.defaults() | learner_type.defaults() | {"policy": algorithm}
+    refuse_unknown(stored, list(defaults), str(path), algorithm)
+    refuse_unknown_flags(texts, [*Places.names(), *defaults])
+
+    values = merge_settings(
+        defaults,
+        learner_type.checked(start.config, str(start_path)) if start and start.algorithm == algorithm else {},
+        RunConfig.checked(stored, str(path)) | learner_type.checked(stored, str(path)),
+        RunConfig.checked(texts) | learner_type.checked(texts),
+        resuming=places.resume is not None,
+    )
+    run, learner = RunConfig.from_values(values), learner_type.from_values(values)
+    if asks_for_help(arguments):
+        _show_help(run, learner)
+    run.settle()
+    return run, learner, _folder(places, algorithm)
+
+
+def _with_plain_policy(values: dict[str, Any]) -> dict[str, Any]:
+    """The starter kit writes PPO and DDDQN."""
+    name = str(values.get("policy")).lower()
+    return values | {"policy": name} if name in ALGORITHMS else values
+
+
+def _config_path(places: Places) -> Path | None:
+    if not places.resume:
+        return places.config
+    if not (path := RunFolder(places.resume).config).exists():
+        raise KitError(f"{places.resume} holds no run. Start one with --out.")
+    if places.config or places.out not in (None, places.resume):
+        raise KitError("--resume uses the run's own folder and config.toml. Leave out --out and --config.")
+    return path
+
+
+def _folder(places: Places, algorithm: str) -> RunFolder:
+    new_name = f"{algorithm.rpartition(':')[2]}-{time.strftime('%Y%m%d-%H%M%S')}"
+    folder = RunFolder(places.resume or places.out or Path("runs") / new_name)
+    if folder.holds_a_run() and not places.resume:
+        raise KitError(f"{folder.path} already holds a run. Go on with --resume, or choose another --out.")
+    if places.resume and not folder.last.exists():
+        if folder.saved_mark.exists():
+            raise KitError(f"{folder.last} is gone. Start a new run with --load-policy {folder.best}.")
+        notify(f"{folder.path} has no last.pt yet, so the run starts from its beginning.")
+    return folder
+
+
+def _show_help(run: RunConfig, learner: Hyperparameters) -> NoReturn:
+    parts = [("run", RunConfig), ("learner", type(learner))]
+    own = {"__doc__": Places.__doc__, "__post_init__": lambda _: None}  # Its parts are checked already.
+    schema = make_dataclass("Options", parts, bases=(Places,), kw_only=True, namespace=own)
+    show_help(schema, "train", schema(run=run, learner=learner))

@@ -1,0 +1,45 @@
+"""What every control does."""
+
+from typing import Any, ClassVar
+
+import numpy as np
+
+from reinforcement_learning.kernels.compiled_list import CompiledList
+from reinforcement_learning.railway.episode import Episode
+
+
+class Control:
+    """Serves many episodes at once. Each step takes one `ask`, and then one `command`.
+
+    A train's slot is its episode's lane times `stride`, plus its handle.
+    """
+
+    name: ClassVar[str]
+    version: ClassVar[int] = 1  # Raise it whenever who is asked, a mask or an answer changes its meaning.
+    action_names: ClassVar[tuple[str, ...]]
+    unasked_mask: ClassVar[tuple[bool, ...]]  # What a user's own loop is shown for a train without a choice.
+    option_names: ClassVar[tuple[str, ...]] = ()  # The constructor's arguments.
+
+    def layout(self) -> dict[str, Any]:
+        """All that a checkpoint must know to rebuild this control."""
+        return {"name": self.name, "version": self.version}
+
+    def open(self, episodes: CompiledList[Episode], stride: int) -> None:
+        self.episodes, self.stride = episodes, stride
+
+    def start(self, lane: int, seed: int) -> None:
+        """A new episode has been put into this lane."""
+
+    def ask(self, slots: np.ndarray, masks: np.ndarray) -> int:
+        """Fill a row of each for every train that must choose now, and count them."""
+        raise NotImplementedError
+
+    def command(self, choices: np.ndarray) -> None:
+        """Set every train's Flatland action. `choices` is by slot, with -1 for trains that gave none."""
+        raise NotImplementedError
+
+    def lane_state(self, lane: int) -> dict[str, Any]:
+        """What `restore_lane` needs to bring a freshly started episode to this point."""
+        return {}
+
+    def restore_lane(self, lane: int, state: dict[str, Any]) -> None: ...

@@ -1,0 +1,75 @@
+"""Controls whose answers are Flatland's own five actions, none of them masked."""
+
+from typing import Any, ClassVar
+
+import numpy as np
+
+from reinforcement_learning.control.base import Control
+from reinforcement_learning.kernels.compiler import allocating_kernel, inline_kernel
+from reinforcement_learning.railway.episode import DO_NOTHING, FORWARD, NOWHERE, Episode, Record
+from reinforcement_learning.railway.motion import action_towards, can_depart, is_symmetric_switch
+
+
+class FiveActions(Control):
+    """A train is asked when it can depart, or leave its cell."""
+
+    name = "five-actions"
+    action_names = ("nothing", "left", "forward", "right", "stop")
+    unasked_mask = (True,) * 5
+    asks_everyone: ClassVar[bool] = False
+
+    def ask(self, slots: np.ndarray, masks: np.ndarray) -> int:
+        count = _list_asked(self.episodes.typed, self.stride, self.asks_everyone, slots)
+        masks[:count] = True
+        return count
+
+    def command(self, choices: np.ndarray) -> None:
+        _pass_on_choices(self.episodes.typed, self.stride, choices)
+
+
+class EveryStep(FiveActions):
+    """Every train is asked at every step, for a policy that drives them all by a plan."""
+
+    name = "every-step"
+    asks_everyone = True
+
+
+@inline_kernel
+def action_matters(train: Record, clock: Record) -> bool:
+    """The train can depart, or can leave its cell, in the coming step."""
+    if clock.over or train.deadlocked:
+        return False
+    if train.node == NOWHERE:
+        return can_depart(train, clock)
+    return train.malfunction == 0 and train.progress + train.max_speed >= clock.cell_length
+
+
+@inline_kernel
+def _drive_on(episode: Episode, train: Record) -> int:
+    """Roll towards the end of the cell, without leaving it."""
+    if train.node == NOWHERE or action_matters(train, episode.clock[0]):
+        return DO_NOTHING
+    node = episode.nodes[train.node]
+    return action_towards(node, node.exits[0]) if is_symmetric_switch(node) else FORWARD
+
+
+@allocating_kernel
+def _list_asked(episodes: Any, stride: int, everyone: bool, slots: np.ndarray) -> int:
+    count = 0
+    for lane in range(len(episodes)):
+        episode = episodes[lane]
+        clock = episode.clock[0]
+        for handle in range(len(episode.trains)):
+            if (everyone and not clock.over) or action_matters(episode.trains[handle], clock):
+                slots[count] = lane * stride + handle
+                count += 1
+    return count
+
+
+@allocating_kernel
+def _pass_on_choices(episodes: Any, stride: int, choices: np.ndarray) -> None:
+    for lane in range(len(episodes)):
+        episode = episodes[lane]
+        for handle in range(len(episode.trains)):
+            train, choice = episode.trains[handle], choices[lane * stride + handle]
+            train.action = choice if choice >= 0 else _drive_on(episode, train)

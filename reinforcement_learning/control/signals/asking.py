@@ -1,0 +1,133 @@
+"""Which trains are asked, and which of their answers are legal."""
+
+from reinforcement_learning.control.signals.interlocking import (
+    can_enter,
+    cannot_brake,
+    is_trap,
+    must_brake_now,
+)
+from reinforcement_learning.control.signals.memory import BEST, HOLD, NOT_SEEN, OTHER, SignalsMemory
+from reinforcement_learning.control.signals.outlook import look_ahead
+from reinforcement_learning.control.signals.traffic import cost_to_go, refresh_routes, survey_traffic
+from reinforcement_learning.kernels.compiler import inline_kernel, kernel
+from reinforcement_learning.railway.episode import DONE, NOWHERE, UNREACHABLE, Episode, Record
+from reinforcement_learning.railway.motion import can_depart
+
+# How long a train waits whose every branch is masked.
+RECHECK_STEPS = 2
+RECHECK_STEPS_OFF_MAP = 4
+CLEAR_CELLS = 20
+
+
+@inline_kernel
+def set_signal(episode: Episode, memory: SignalsMemory, handle: int) -> bool:
+    """Says whether the train is asked."""
+    train, driver, summary = episode.trains[handle], memory.drivers[handle], memory.summary[0]
+    driver.asked, driver.waved_on, driver.branches_seen = False, False, 0
+    if _is_due_to_decide(episode, train, driver) and _offer_branches(episode, memory, train, driver):
+        _weigh_branches(episode, memory, handle)
+    driver.on_map, driver.jammed = summary.on_map, summary.jammed
+    return driver.asked
+
+
+@inline_kernel
+def _is_due_to_decide(episode: Episode, train: Record, driver: Record) -> bool:
+    clock = episode.clock[0]
+    driver.at_signal = True
+    if train.state == DONE or train.deadlocked or clock.over:
+        return False
+    if train.node != NOWHERE:
+        node = episode.nodes[train.node]
+        decision_point = (
+            node.exit_count != 1 or driver.stop_here >= 0 or episode.nodes[node.exits[0]].junction
+        )
+        driver.at_signal = decision_point and must_brake_now(train, clock)
+    elif not can_depart(train, clock):
+        return False
+    return driver.at_signal and train.malfunction == 0 and clock.step >= driver.hold_until
+
+
+@kernel
+def _offer_branches(episode: Episode, memory: SignalsMemory, train: Record, driver: Record) -> bool:
+    """Fill in the branches and the mask. False if the train could not move anyway."""
+    driver.branches[BEST], driver.branches[OTHER] = train.start, NOWHERE
+    if train.node != NOWHERE:
+        for branch in (BEST, OTHER):
+            driver.branches[branch] = episode.nodes[train.node].exits[branch]
+    if not _any_branch_is_free(episode, memory, train, driver):  # Spares a queue the search for traps.
+        return False
+    can_move = False
+    for branch in (BEST, OTHER):
+        after = driver.branches[branch]
+        passable = after != NOWHERE and episode.distances[train.goal, after] < UNREACHABLE
+        free = passable and can_enter(episode, memory, train, after)
+        driver.legal[branch] = (free or (passable and train.node != NOWHERE)) and not is_trap(
+            episode, memory, train, after
+        )
+        can_move |= free and driver.legal[branch]
+    driver.legal[HOLD] = True
+    if not can_move:
+        return False
+
+    survey_traffic(episode, memory)
+    refresh_routes(episode, memory, train, driver)
+    first, second = driver.branches[BEST], driver.branches[OTHER]
+    if second != NOWHERE and cost_to_go(episode, memory, second, driver.goal) < cost_to_go(
+        episode, memory, first, driver.goal
+    ):
+        driver.branches[BEST], driver.branches[OTHER] = second, first
+        driver.legal[BEST], driver.legal[OTHER] = driver.legal[OTHER], driver.legal[BEST]
+    if cannot_brake(episode, train):
+        driver.legal[HOLD] = False
+        for branch in (BEST, OTHER):
+            driver.legal[branch] = driver.legal[branch] and can_enter(
+                episode, memory, train, driver.branches[branch]
+            )
+    return True
+
+
+@inline_kernel
+def _any_branch_is_free(episode: Episode, memory: SignalsMemory, train: Record, driver: Record) -> bool:
+    free = False
+    for branch in (BEST, OTHER):
+        after = driver.branches[branch]
+        free |= after != NOWHERE and can_enter(episode, memory, train, after)
+    return free
+
+
+@kernel
+def _weigh_branches(episode: Episode, memory: SignalsMemory, handle: int) -> None:
+    """Look along each branch. Mask standoffs, and wave the train on if its way is clear."""
+    driver, options = memory.drivers[handle], memory.options[0]
+    off_map = episode.trains[handle].node == NOWHERE
+    may_wave_on = not (options.ask_when_clear or off_map or driver.stop_here >= 0)
+    for branch in (BEST, OTHER):
+        if driver.branches[branch] == NOWHERE:
+            continue
+        outlook = memory.outlooks[handle, branch]
+        look_ahead(episode, memory, handle, driver.branches[branch], outlook)
+        driver.branches_seen += 1
+        if options.standoff_mask and driver.legal[HOLD] and _leads_to_standoff(outlook, off_map):
+            driver.legal[branch] = False
+        if branch == BEST and may_wave_on and driver.legal[BEST] and _is_clear(outlook, driver.legal[OTHER]):
+            driver.waved_on = True
+            return
+    driver.asked = driver.legal[BEST] or driver.legal[OTHER]
+    if not driver.asked:
+        driver.hold_until = episode.clock[0].step + (RECHECK_STEPS_OFF_MAP if off_map else RECHECK_STEPS)
+
+
+@inline_kernel
+def _leads_to_standoff(outlook: Record, off_map: bool) -> bool:
+    """A move that would begin one, or a departure into one."""
+    if off_map:
+        return outlook.our_escape < 1 or outlook.their_escape < 1
+    return outlook.our_escape < 1 and outlook.shuts_them_in
+
+
+@inline_kernel
+def _is_clear(outlook: Record, can_turn: bool) -> bool:
+    """Whether there is nobody on this branch to wait for, or to avoid."""
+    reason_to_hold = min(outlook.to_clash, outlook.to_oncoming) <= CLEAR_CELLS or outlook.to_jam != NOT_SEEN
+    reason_to_turn = outlook.to_leader <= CLEAR_CELLS or outlook.detour > 0 or outlook.to_clash != NOT_SEEN
+    return outlook.free and not (reason_to_hold or (can_turn and reason_to_turn))

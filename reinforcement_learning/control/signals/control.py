@@ -1,0 +1,94 @@
+"""At a decision point, a train takes the best branch, takes the other, or holds."""
+
+from typing import Any
+
+import numpy as np
+
+from reinforcement_learning.control.base import Control
+from reinforcement_learning.control.signals.asking import set_signal
+from reinforcement_learning.control.signals.drivers import start_drivers, update_drivers
+from reinforcement_learning.control.signals.interlocking import command_trains
+from reinforcement_learning.control.signals.memory import (
+    KEPT_FIELDS,
+    SignalsMemory,
+    new_memory,
+    new_shared_arrays,
+)
+from reinforcement_learning.kernels.compiled_list import CompiledList
+from reinforcement_learning.kernels.compiler import allocating_kernel, inline_kernel
+from reinforcement_learning.railway.episode import NEVER, Episode, restore_array
+
+DEFAULT_OPTIONS = {
+    "trap_mask": True,
+    "standoff_mask": True,
+    "ask_when_clear": False,
+    "congestion_costs": True,
+    "hold_steps": 4,
+    "hold_steps_off_map": 8,
+}
+
+
+class Signals(Control):
+    name = "signals"
+    action_names = ("best", "other", "hold")
+    unasked_mask = (False, False, True)
+    option_names = tuple(DEFAULT_OPTIONS)
+
+    def __init__(self, **options: int) -> None:
+        self._options = DEFAULT_OPTIONS | options
+        # A hold of NEVER outlasts any episode, and cannot overflow the clock.
+        self._shared = new_shared_arrays({name: min(value, NEVER) for name, value in self._options.items()})
+
+    def layout(self) -> dict[str, Any]:
+        return {**super().layout(), "options": self._options}
+
+    def open(self, episodes: CompiledList[Episode], stride: int) -> None:
+        super().open(episodes, stride)
+        self.memories: CompiledList[SignalsMemory] = CompiledList()
+
+    def start(self, lane: int, seed: int) -> None:
+        episode = self.episodes.items[lane]
+        memory = new_memory(episode, seed, self._shared)
+        start_drivers(episode, memory)
+        self.memories.put(lane, memory)
+
+    def ask(self, slots: np.ndarray, masks: np.ndarray) -> int:
+        return _ask_all(self.episodes.typed, self.memories.typed, self.stride, slots, masks)
+
+    def command(self, choices: np.ndarray) -> None:
+        _command_all(self.episodes.typed, self.memories.typed, self.stride, choices)
+
+    def lane_state(self, lane: int) -> dict[str, Any]:
+        return {name: getattr(self.memories.items[lane], name) for name in KEPT_FIELDS}
+
+    def restore_lane(self, lane: int, state: dict[str, Any]) -> None:
+        for name in KEPT_FIELDS:
+            restore_array(getattr(self.memories.items[lane], name), state[name])
+
+
+@allocating_kernel
+def _ask_all(episodes: Any, memories: Any, stride: int, slots: np.ndarray, masks: np.ndarray) -> int:
+    count = 0
+    for lane in range(len(episodes)):
+        count = _ask_one(episodes[lane], memories[lane], lane * stride, slots, masks, count)
+    return count
+
+
+@inline_kernel
+def _ask_one(
+    episode: Episode, memory: SignalsMemory, first_slot: int, slots: np.ndarray, masks: np.ndarray, count: int
+) -> int:
+    update_drivers(episode, memory)
+    for handle in range(len(episode.trains)):
+        if set_signal(episode, memory, handle):
+            slots[count] = first_slot + handle
+            for action in range(3):
+                masks[count, action] = memory.drivers[handle].legal[action]
+            count += 1
+    return count
+
+
+@allocating_kernel
+def _command_all(episodes: Any, memories: Any, stride: int, choices: np.ndarray) -> None:
+    for lane in range(len(episodes)):
+        command_trains(episodes[lane], memories[lane], choices[lane * stride :])

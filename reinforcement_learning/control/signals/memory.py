@@ -1,0 +1,130 @@
+"""What the control knows about an episode, by name. Observations may read all of it."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from reinforcement_learning.railway.episode import NEVER, NOWHERE, Episode, record_type
+
+BEST, OTHER, HOLD = range(3)
+JAM_STEPS = 60  # A train that has stood for longer is taken to be in a jam.
+SIGHT = 70  # How many cells of a path are looked at.
+NOT_SEEN = 1 << 20
+BUCKETS = 1024  # Of the route search. No section costs more.
+
+DRIVER = record_type(
+    node="i4",  # Where the train was when last seen.
+    since="i4",  # The step since which it has been there, or ready to depart.
+    next_stop="i4",  # The stop that it is heading for, or its `end_stop`.
+    stop_here="i4",  # The stop at whose platform it stands, or -1.
+    goal="i4",  # That of the next stop, or else the target.
+    remaining="i4",  # Cells to that goal.
+    hold_until="i4",
+    priority="f4",  # Random, so that two trains in mirrored situations can act differently.
+    at_signal="?",  # It goes no further without a decision.
+    asked="?",
+    waved_on="?",  # It takes the best branch without being asked.
+    branches="2i4",  # The nodes that BEST and OTHER lead to.
+    legal="3i1",
+    booking="i4",  # The node that it was granted in this step.
+    branches_seen="i1",  # How many of its outlooks were filled in this step.
+    on_map="i2",  # The summary's two counts, as they stood when its signal was set.
+    jammed="i2",
+)
+
+# What lies ahead of a train on one branch, along its route. Each `to_` field counts cells, or is NOT_SEEN.
+OUTLOOK = record_type(
+    free="?",  # It can enter the branch now.
+    detour="i4",  # Cells more than by the shortest path.
+    congestion="f8",  # What other trains add to the route's cost, in cells.
+    to_target="i4",
+    to_jam="i4",
+    room="i4",  # Free cells before the first place where an oncoming train could turn off.
+    to_oncoming="i4",
+    oncoming="i4",  # The first such train's handle.
+    oncoming_count="i4",
+    our_switches="i4",  # Where we, and where it, could turn off before we meet.
+    their_switches="i4",
+    to_leader="i4",
+    leader="i4",  # The handle of the first train that runs our way.
+    leader_count="i4",
+    to_clash="i4",  # A clash is the first stretch of our route that other trains' paths run against.
+    to_clash_end="i4",
+    clash_nodes="2i4",  # At those two ends, in our direction.
+    clash_trains="i4",
+    opposed_cells="i4",  # Of all such stretches.
+    to_meeting="i4",  # The first opposed cell that we and another train reach at about the same time.
+    our_escape="f8",  # How far we could get round the oncoming trains, as in escape.py. 1 is all the way.
+    their_escape="f8",  # The same for the worst placed of them, once we have moved.
+    shuts_them_in="?",  # One of them has a way round us only if we stay.
+)
+
+# The trains on the map whose paths lead over a node, and how many steps after the survey the first and
+# last get there. Valid only if `step` is that of the latest survey.
+TRAFFIC = record_type(step="i4", trains="i2", soonest="i2", latest="i2")
+
+SUMMARY = record_type(
+    random="i8",
+    counted="i4",
+    surveyed="i4",
+    priced="i4",
+    on_map="i4",
+    jammed="i4",
+    searches="i4",
+)
+
+OPTIONS = record_type(
+    trap_mask="?",
+    standoff_mask="?",
+    ask_when_clear="?",
+    congestion_costs="?",
+    hold_steps="i4",
+    hold_steps_off_map="i4",
+)
+
+SECTION_MARKS = record_type(oncoming="i4", searched="i4", next_in_bucket="i4")
+
+
+class SignalsMemory(NamedTuple):
+    options: np.ndarray  # one record
+    summary: np.ndarray  # one record
+    drivers: np.ndarray
+    outlooks: np.ndarray  # [train, branch]
+    section_costs: np.ndarray
+    costs_to_go: np.ndarray  # [goal, section], from the section's first node
+    routed: np.ndarray  # By goal: the step at which its `costs_to_go` were worked out.
+    traffic: np.ndarray
+    sections: np.ndarray
+    booked: np.ndarray  # By resource: the node at which a train will enter it in this step.
+    # Working space. All episodes share it, which keeps it in the processor's cache.
+    buckets: np.ndarray  # The first section in each. A search leaves them empty.
+    escape_stack: np.ndarray
+    scratch: np.ndarray
+
+
+KEPT_FIELDS = ("summary", "drivers", "section_costs", "costs_to_go", "routed", "traffic")
+
+
+def new_shared_arrays(options: dict[str, int]) -> dict[str, np.ndarray]:
+    return {
+        "options": np.array([tuple(options[name] for name in OPTIONS.names or ())], OPTIONS),
+        "buckets": np.full(BUCKETS, NOWHERE, np.int32),
+        "escape_stack": np.empty((3 * SIGHT, 2), np.int32),
+        "scratch": np.empty(4 * SIGHT, np.int32),
+    }
+
+
+def new_memory(episode: Episode, seed: int, shared: dict[str, np.ndarray]) -> SignalsMemory:
+    goals, sections = len(episode.distances), len(episode.sections)
+    return SignalsMemory(
+        summary=np.array([(seed, -NEVER, -NEVER, -NEVER, 0, 0, 0)], SUMMARY),
+        drivers=np.zeros(len(episode.trains), DRIVER),
+        outlooks=np.empty((len(episode.trains), 2), OUTLOOK),
+        section_costs=np.zeros(sections, np.int32),
+        costs_to_go=np.zeros((goals, sections), np.int32),
+        routed=np.full(goals, -NEVER, np.int32),
+        traffic=np.zeros(len(episode.nodes), TRAFFIC),
+        sections=np.zeros(sections, SECTION_MARKS),
+        booked=np.full(len(episode.resources), NOWHERE, np.int32),
+        **shared,
+    )

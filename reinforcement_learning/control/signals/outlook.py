@@ -1,0 +1,170 @@
+"""Looking along a branch. The masks and the `route` observation both read what is found here."""
+
+import numpy as np
+
+from reinforcement_learning.control.signals.escape import ESCAPE_CELLS, count_as_oncoming, escape_share
+from reinforcement_learning.control.signals.interlocking import can_enter
+from reinforcement_learning.control.signals.memory import JAM_STEPS, NOT_SEEN, SIGHT, SignalsMemory
+from reinforcement_learning.control.signals.traffic import (
+    PLAIN_COST,
+    cost_to_go,
+    next_on_route,
+    next_servable_stop,
+    trains_against,
+)
+from reinforcement_learning.kernels.compiler import inline_kernel, kernel
+from reinforcement_learning.railway.episode import NOBODY, NOWHERE, UNREACHABLE, Episode, Record
+from reinforcement_learning.railway.motion import goal_of
+
+MOST_ONCOMING_CHECKED = 3
+MEETING_STEPS = 6  # Two trains that are due at a cell within this many steps are taken to meet there.
+
+
+@kernel
+def look_ahead(episode: Episode, memory: SignalsMemory, handle: int, entry: int, outlook: Record) -> None:
+    """Fill in the outlook along the route that begins at `entry`."""
+    train, driver = episode.trains[handle], memory.drivers[handle]
+    distance = episode.distances[driver.goal, entry]
+    _clear(outlook)
+    outlook.free = can_enter(episode, memory, train, entry)
+    outlook.detour = distance + (train.node != NOWHERE) - driver.remaining
+    if episode.distances[train.goal, entry] == UNREACHABLE:
+        return
+    into_section = entry - episode.sections[episode.nodes[entry].section].first
+    outlook.congestion = (
+        cost_to_go(episode, memory, entry, driver.goal) / PLAIN_COST - distance - into_section
+    )
+    length = _trace_path(episode, memory, train, driver, entry)
+    if episode.distances[train.goal, memory.scratch[length - 1]] == 0:
+        outlook.to_target = length - 1
+    _find_trains(episode, memory, handle, memory.scratch[:length], outlook)
+    _find_opposing_paths(episode, memory, train, memory.scratch[:length], outlook)
+    _find_escapes(episode, memory, handle, memory.scratch[: min(length, ESCAPE_CELLS)], outlook)
+
+
+@inline_kernel
+def _clear(outlook: Record) -> None:
+    outlook.to_target = outlook.to_jam = outlook.to_oncoming = outlook.to_leader = NOT_SEEN
+    outlook.to_clash = outlook.to_meeting = NOT_SEEN
+    outlook.room = outlook.oncoming_count = outlook.leader_count = outlook.clash_trains = 0
+    outlook.opposed_cells, outlook.congestion = 0, 0.0
+    outlook.our_escape, outlook.their_escape, outlook.shuts_them_in = 1.0, 1.0, False
+
+
+@inline_kernel
+def _trace_path(episode: Episode, memory: SignalsMemory, train: Record, driver: Record, here: int) -> int:
+    """Write the nodes ahead into `scratch`, and count them."""
+    stop, goal = driver.next_stop, driver.goal
+    for length in range(1, SIGHT + 1):
+        memory.scratch[length - 1] = here
+        if episode.distances[goal, here] == 0:
+            if stop == train.end_stop:
+                return length
+            stop = next_servable_stop(episode, train, stop + 1, here)
+            goal = goal_of(episode, train, stop)
+        here = next_on_route(episode, memory, here, goal)
+        if here == NOWHERE:
+            return length
+    return SIGHT
+
+
+@inline_kernel
+def _find_trains(
+    episode: Episode, memory: SignalsMemory, handle: int, path: np.ndarray, outlook: Record
+) -> None:
+    ours = theirs = oncoming = leaders = 0
+    for cells in range(len(path)):
+        node = episode.nodes[path[cells]]
+        if node.joined and cells > 0:
+            if theirs == 0 and oncoming == 0:
+                outlook.room = cells - 1 - leaders
+            theirs += 1
+        occupant = episode.resources[node.resource].occupant
+        if occupant != NOBODY and occupant != handle:
+            other = episode.trains[occupant]
+            if other.deadlocked or episode.clock[0].step - memory.drivers[occupant].since > JAM_STEPS:
+                outlook.to_jam = min(outlook.to_jam, cells)
+            if _can_come_towards(episode.nodes[other.node], node):
+                if oncoming == 0:
+                    outlook.to_oncoming, outlook.oncoming = cells, occupant
+                    outlook.our_switches, outlook.their_switches = ours, theirs
+                oncoming += 1
+            else:
+                if leaders == 0:
+                    outlook.to_leader, outlook.leader = cells, occupant
+                leaders += 1
+        ours += node.exit_count > 1
+    outlook.oncoming_count, outlook.leader_count = oncoming, leaders
+
+
+@inline_kernel
+def _can_come_towards(theirs: Record, ours: Record) -> bool:
+    towards = False
+    for index in range(theirs.exit_count):
+        towards |= theirs.exits[index] == ours.opposite
+    return towards
+
+
+@inline_kernel
+def _find_opposing_paths(
+    episode: Episode, memory: SignalsMemory, train: Record, path: np.ndarray, outlook: Record
+) -> None:
+    pace = episode.clock[0].cell_length / train.max_speed
+    age = episode.clock[0].step - memory.summary[0].surveyed
+    first = last = -1
+    opposed = most = 0
+    for cells in range(len(path)):
+        node = episode.nodes[path[cells]]
+        against = trains_against(memory, node)
+        if against == 0:
+            continue
+        opposed += 1
+        if first < 0 or last == cells - 1:
+            first, last, most = cells if first < 0 else first, cells, max(most, against)
+        theirs = memory.traffic[node.opposite]
+        if outlook.to_meeting == NOT_SEEN and (
+            theirs.soonest - MEETING_STEPS <= age + cells * pace <= theirs.latest + MEETING_STEPS
+        ):
+            outlook.to_meeting = cells
+    if first >= 0:
+        outlook.to_clash, outlook.to_clash_end = first, last
+        outlook.clash_nodes[0], outlook.clash_nodes[1] = path[first], path[last]
+        outlook.clash_trains, outlook.opposed_cells = most, opposed
+
+
+@inline_kernel
+def _find_escapes(
+    episode: Episode, memory: SignalsMemory, handle: int, path: np.ndarray, outlook: Record
+) -> None:
+    """Once we have gone on to the next signal: can we get round the oncoming trains, or they round us?"""
+    train, ahead = episode.trains[handle], 0
+    while ahead + 1 < len(path) and episode.nodes[path[ahead]].exit_count == 1:
+        if ahead > 0 and episode.nodes[path[ahead + 1]].junction and not episode.nodes[path[ahead]].junction:
+            break
+        if episode.resources[episode.nodes[path[ahead + 1]].resource].occupant != NOBODY:
+            break
+        ahead += 1
+    outlook.our_escape = escape_share(episode, memory, path[0], memory.drivers[handle].goal)
+    checked = 0
+    for here in path:
+        occupant = episode.resources[episode.nodes[here].resource].occupant
+        if occupant in (NOBODY, handle) or checked == MOST_ONCOMING_CHECKED:
+            continue
+        theirs, goal = episode.trains[occupant].node, memory.drivers[occupant].goal
+        if not _can_come_towards(episode.nodes[theirs], episode.nodes[here]):
+            continue
+        checked += 1
+        before = escape_share(episode, memory, theirs, goal)
+        _move_obstacle(episode, memory, train.node, path[ahead])
+        after = escape_share(episode, memory, theirs, goal)
+        _move_obstacle(episode, memory, path[ahead], train.node)
+        outlook.their_escape = min(outlook.their_escape, after)
+        outlook.shuts_them_in = outlook.shuts_them_in or (before == 1 and after < 1)
+
+
+@inline_kernel
+def _move_obstacle(episode: Episode, memory: SignalsMemory, old: int, new: int) -> None:
+    if old != NOWHERE:
+        count_as_oncoming(episode, memory, old, -1)
+    if new != NOWHERE:
+        count_as_oncoming(episode, memory, new, 1)

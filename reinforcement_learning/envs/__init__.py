@@ -1,0 +1,1 @@
+"""The vector environment, its engines, and the transitions that it gives."""

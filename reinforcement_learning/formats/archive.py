@@ -1,0 +1,67 @@
+"""Versioned files of tensors and plain data, which `torch.load(..., weights_only=True)` can read."""
+
+import io
+import zipfile
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from reinforcement_learning.errors import KitError, first_line
+from reinforcement_learning.storage import atomic_writer
+
+
+def write_archive(path: Path, kind: str, version: int, contents: dict[str, Any]) -> None:
+    # Serialised first, because torch hides a full disk behind an error of its own.
+    serialised = io.BytesIO()
+    torch.save({"format": kind, "format_version": version, **_encode(contents)}, serialised)
+    with atomic_writer(path) as file:
+        file.write(serialised.getbuffer())
+
+
+def read_archive(path: Path, kind: str, newest_version: int) -> dict[str, Any]:
+    if not path.is_file():
+        raise KitError(f"{path} does not exist, or is no file. Check the path.")
+    try:
+        with zipfile.ZipFile(path) as container:  # torch does not verify the checksums that it writes.
+            if damaged := container.testzip():
+                raise ValueError(f"bad checksum in {damaged}")
+        contents = torch.load(path, map_location="cpu", weights_only=True)
+    except Exception as error:
+        raise KitError(
+            f"{path} is cut short, damaged or no {kind} ({first_line(error)}). Use another."
+        ) from error
+    if not isinstance(contents, dict) or contents.get("format") != kind:
+        raise KitError(f"{path} is no {kind}. Use one that the kit wrote.")
+    if contents.get("format_version") not in range(1, newest_version + 1):
+        raise KitError(f"{path} has format version {contents.get('format_version')}. Upgrade flatland-kit.")
+    return _decode(contents)
+
+
+def _encode(value: Any) -> Any:
+    if isinstance(value, np.ndarray):
+        if value.dtype.names:  # By field, so that a later version can add one.
+            return {"__records__": {name: torch.from_numpy(value[name].copy()) for name in value.dtype.names}}
+        return {"__array__": torch.from_numpy(value.copy())}
+    if isinstance(value, dict):
+        return {key: _encode(inner) for key, inner in value.items()}
+    if isinstance(value, list | tuple):
+        return type(value)(_encode(inner) for inner in value)
+    if isinstance(value, torch.Tensor):
+        return value.cpu()
+    return value.item() if isinstance(value, np.generic) else value
+
+
+def _decode(value: Any) -> Any:
+    if isinstance(value, list | tuple):
+        return type(value)(_decode(inner) for inner in value)
+    if not isinstance(value, dict):
+        return value
+    if "__array__" in value:
+        return value["__array__"].numpy()
+    if "__records__" in value:
+        fields = {name: tensor.numpy() for name, tensor in value["__records__"].items()}
+        layout = [(name, field.dtype, field.shape[1:]) for name, field in fields.items()]
+        return np.rec.fromarrays(list(fields.values()), dtype=layout)
+    return {key: _decode(inner) for key, inner in value.items()}

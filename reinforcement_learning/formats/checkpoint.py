@@ -1,0 +1,54 @@
+"""The one checkpoint format."""
+
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import Any, Self
+
+from reinforcement_learning.errors import KitError, first_line
+from reinforcement_learning.formats import starter_kit
+from reinforcement_learning.formats.archive import read_archive, write_archive
+from reinforcement_learning.formats.migrations import upgrade_checkpoint_from_version_1
+from reinforcement_learning.per_train import unwrapped
+from reinforcement_learning.policy import Policy
+
+_FORMAT, _VERSION = "flatland-kit checkpoint", 2
+
+
+@dataclass
+class Checkpoint:
+    algorithm: str  # A learner's name, or module:Class.
+    observation: dict[str, Any]  # The builder's layout. Only sizes, if saved from a user's own loop.
+    config: dict[str, Any]  # The learner's settings, and the run's.
+    weights: dict[str, Any]
+    totals: dict[str, Any] | None = None  # How much training went into it.
+    training: dict[str, Any] | None = None  # Only in last.pt: all else that a resume needs.
+
+    def write(self, path: Path) -> None:
+        write_archive(path, _FORMAT, _VERSION, vars(self))
+
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        """One of ours, or one of the starter kit's."""
+        if path.suffix.lower() in starter_kit.SUFFIXES and not _is_ours(path):
+            return cls("dddqn", *starter_kit.read_starter_checkpoint(path))
+        contents = read_archive(path, _FORMAT, _VERSION)
+        try:
+            if contents["format_version"] == 1:
+                upgrade_checkpoint_from_version_1(contents)
+            return cls(**{field.name: contents[field.name] for field in fields(cls)})
+        except KeyError as error:
+            raise KitError(f"{path} lacks its {error} section. Use another checkpoint.") from error
+
+    def load_into(self, policy: Policy, path: Path) -> None:
+        try:
+            policy.load_weights(self.weights)
+        except (RuntimeError, KeyError, ValueError) as error:
+            raise KitError(
+                f"The {self.algorithm} weights in {path} do not fit this {type(unwrapped(policy)).__name__} "
+                f"({first_line(error)}). Use the algorithm and sizes that they were trained with."
+            ) from error
+
+
+def _is_ours(path: Path) -> bool:
+    """Whatever it is called."""
+    return path.is_file() and _FORMAT.encode() in path.read_bytes()

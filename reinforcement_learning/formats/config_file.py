@@ -1,0 +1,34 @@
+"""Settings as a TOML file. Keys are the flags' names, and tables only group them."""
+
+import tomllib
+from pathlib import Path
+from typing import Any
+
+import tomli_w
+
+from reinforcement_learning.errors import KitError
+from reinforcement_learning.text_files import plain_key, read_text
+
+_VERSION = 1
+
+
+def config_text(values: dict[str, Any]) -> str:
+    return tomli_w.dumps({"format_version": _VERSION, **values})
+
+
+def read_config(path: Path) -> dict[str, Any]:
+    try:
+        document = tomllib.loads(read_text(path))
+    except tomllib.TOMLDecodeError as error:
+        raise KitError(f'{path} is not valid TOML: {error}. Write lines like policy = "ppo".') from error
+    values: dict[str, Any] = {}
+    for outer, content in document.items():
+        for key, value in content.items() if isinstance(content, dict) else [(outer, content)]:
+            if plain_key(key) in values:
+                raise KitError(f"{path} sets {plain_key(key)} twice. Remove one.")
+            values[plain_key(key)] = value
+    if not values:
+        raise KitError(f"{path} holds no settings. Write lines like minutes = 5, or leave out --config.")
+    if (version := values.pop("format_version", _VERSION)) != _VERSION:
+        raise KitError(f"{path} has format version {version}. Upgrade flatland-kit.")
+    return values

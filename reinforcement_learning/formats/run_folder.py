@@ -1,0 +1,57 @@
+"""The files of one run."""
+
+import json
+import os
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from reinforcement_learning.errors import KitError
+
+
+class RunFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.config, self.metrics = path / "config.toml", path / "metrics.jsonl"
+        self.last, self.best = path / "last.pt", path / "best.pt"
+        self.saved_mark = path / ".saved"  # Tells a deleted last.pt from one that was never written.
+        self._lock = FileLock(path / ".lock")
+
+    def snapshot(self, decisions: int) -> Path:
+        return self.path / "checkpoints" / f"{decisions:012d}.pt"
+
+    def holds_a_run(self) -> bool:
+        return any(path.exists() for path in (self.config, self.metrics, self.last, self.best))
+
+    def claim(self) -> None:
+        try:
+            self.path.mkdir(parents=True, exist_ok=True)
+            self._lock.acquire(blocking=False)
+        except Timeout:
+            raise KitError(
+                f"Another process is training in {self.path}. Stop it, or use another --out."
+            ) from None
+        except OSError as error:
+            raise KitError(f"Cannot write to {self.path}: {error.strerror}. Choose another --out.") from error
+        for left_by_a_kill in self.path.glob("**/.*.partial"):
+            left_by_a_kill.unlink()
+
+    def roll_back(self, metrics_bytes: int, decisions: int) -> None:
+        """Drop what was written after the checkpoint that the run goes on from: it will be done again."""
+        self.metrics.touch()
+        os.truncate(self.metrics, min(metrics_bytes, self.metrics_bytes()))
+        for snapshot in self.path.glob(f"checkpoints/{'[0-9]' * 12}.pt"):
+            if snapshot > self.snapshot(decisions):
+                snapshot.unlink()
+
+    def metrics_bytes(self) -> int:
+        return self.metrics.stat().st_size
+
+    def read_metrics(self, kind: str) -> list[dict[str, Any]]:
+        text = self.metrics.read_text() if self.metrics.exists() else ""
+        whole_lines = [json.loads(line) for line in text.splitlines(keepends=True) if line.endswith("\n")]
+        return [line for line in whole_lines if line["kind"] == kind]
+
+    def close(self) -> None:
+        self._lock.release()

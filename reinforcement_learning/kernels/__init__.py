@@ -1,0 +1,1 @@
+"""Compiling and caching kernels, and the few data structures that they share."""

@@ -1,0 +1,62 @@
+"""How kernels are compiled and cached. Set NUMBA_DISABLE_JIT=1 to run them as plain Python."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numba
+from numba.core import event
+
+from reinforcement_learning.errors import notify
+from reinforcement_learning.kernels.cache import kernel_folder
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+# numba's type stubs know neither its settings nor all of its options.
+_CONFIG: Any = numba.config
+_NJIT: Any = numba.njit
+IS_COMPILING = not _CONFIG.DISABLE_JIT
+
+
+def kernel(function: Function) -> Function:
+    """Compile a function that allocates nothing.
+
+    Without reference counts, passing a tuple of arrays from one kernel to the next is nearly free.
+    """
+    return _compile(function, _nrt=False, no_cfunc_wrapper=True)
+
+
+def inline_kernel(function: Function) -> Function:
+    """A `kernel` for inner loops, which is always merged into its caller."""
+    return _compile(function, _nrt=False, no_cfunc_wrapper=True, no_cpython_wrapper=True, forceinline=True)
+
+
+def allocating_kernel(function: Function, cached_with: str | None = None) -> Function:
+    """Compile a function that makes arrays, or reads a `CompiledList`.
+
+    `cached_with` names the module whose edits outdate it, if that is not its own.
+    """
+    return _compile(function, cached_with, no_cfunc_wrapper=True)
+
+
+def _compile(function: Function, cached_with: str | None = None, **options: bool) -> Function:
+    users_folder = _CONFIG.CACHE_DIR
+    _CONFIG.CACHE_DIR = str(kernel_folder(cached_with or function.__module__))
+    try:
+        return cast(Function, _NJIT(cache=True, error_model="numpy", **options)(function))
+    finally:
+        _CONFIG.CACHE_DIR = users_folder
+
+
+class _CompileAnnouncer(event.Listener):
+    announced = False
+
+    def on_start(self, started: event.Event) -> None:
+        ours = started.data["dispatcher"].py_func.__module__.startswith("reinforcement_learning.")
+        if ours and not self.announced:
+            self.announced = True
+            notify("Compiling kernels. This takes up to a minute or so, and is cached for later runs.")
+
+    def on_end(self, ended: event.Event) -> None:
+        pass
+
+
+event.register("numba:compile", _CompileAnnouncer())

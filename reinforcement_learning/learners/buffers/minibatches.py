@@ -1,0 +1,45 @@
+"""Cutting a batch, a dict of tensors with a row for each transition, into shuffled minibatches."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from reinforcement_learning.learners import distributed
+from reinforcement_learning.learners.buffers.rollout import NO_SUCCESSOR, sum_along_journeys
+
+Batch = dict[str, Tensor]
+
+
+def select(batch: Batch, rows: np.ndarray) -> Batch:
+    indices = torch.as_tensor(rows, device=batch["observation"].device)
+    return {name: column.index_select(0, indices) for name, column in batch.items()}
+
+
+def shuffled_rows(batch: Batch, size: int, random: np.random.Generator) -> Iterator[Batch]:
+    rows = len(batch["observation"])
+    if distributed.all_reduce_min(rows) > 0:
+        for part in np.array_split(
+            random.permutation(rows), distributed.all_reduce_min(max(rows // size, 1))
+        ):
+            yield select(batch, part)
+
+
+def shuffled_sequences(
+    batch: Batch, successor: np.ndarray, size: int, random: np.random.Generator
+) -> Iterator[Batch]:
+    """Each train's run of decisions stays whole. Rows come in the order of torch's packed sequences:
+    all first decisions, longest sequence first, then all second ones. `step_sizes` counts each step's rows.
+    """
+    ones, is_last = np.ones(len(successor), np.int64), successor == NO_SUCCESSOR
+    rows_left = sum_along_journeys(ones, ones, successor)
+    sequence = sum_along_journeys(np.where(is_last, is_last.cumsum() - 1, 0), ones, successor)
+    lengths = np.bincount(sequence)
+    step = lengths[sequence] - rows_left
+    count = distributed.all_reduce_min(min(max(len(successor) // size, 1), len(lengths)))
+    part_of = (random.permutation(len(lengths)) % count)[sequence]
+    order = np.lexsort((sequence, -lengths[sequence], step))
+    for part in range(count):
+        rows = order[part_of[order] == part]
+        yield {**select(batch, rows), "step_sizes": torch.from_numpy(np.bincount(step[rows]))}

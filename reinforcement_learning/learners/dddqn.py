@@ -1,0 +1,182 @@
+"""Dueling double deep Q-learning."""
+
+import copy
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, ClassVar
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from reinforcement_learning.batches import Transitions
+from reinforcement_learning.errors import KitError
+from reinforcement_learning.learners import distributed
+from reinforcement_learning.learners.buffers.priorities import Priorities
+from reinforcement_learning.learners.buffers.replay_buffer import ReplayBuffer
+from reinforcement_learning.learners.buffers.rollout import Rollout
+from reinforcement_learning.learners.hyperparameters import Hyperparameters
+from reinforcement_learning.learners.learner import Learner
+from reinforcement_learning.learners.losses import chosen, q_target, weighted_square
+from reinforcement_learning.learners.networks import DuelingQNetwork
+from reinforcement_learning.settings import Amount, Count, PositiveCount, Share
+
+
+@dataclass(kw_only=True)
+class DDDQNConfig(Hyperparameters):
+    own_loop_defaults: ClassVar[dict[str, Any]] = {
+        "n_step": 1,
+        "batch_size": 128,
+        "update_every": 8,
+        "buffer_min_size": 0,
+    }
+
+    eps_start: Share = 0.2
+    """Epsilon, the probability of a random legal action, at first."""
+    buffer_size: PositiveCount = 200_000
+    """Transitions in the replay buffer."""
+    buffer_min_size: Count = 5_000
+    """Transitions to collect before learning begins."""
+    update_every: PositiveCount = 256
+    """Transitions between gradient steps."""
+    tau: Share = 0.02
+    """How far the target network moves towards the online one after each gradient step."""
+    double: bool = True
+    """Pick the next action with the online network, and value it with the target network."""
+    max_grad_norm: Amount = 10.0
+    """0 switches gradient clipping off."""
+    n_step: PositiveCount = 4
+    """Decisions over which rewards are summed before the target network takes over."""
+    prioritised: bool = False
+    """Replay transitions in proportion to their last TD error."""
+    priority_exponent: Amount = 0.6
+    """A transition's priority is its TD error to this power."""
+    priority_correction: Share = 0.4
+    """Exponent of the importance weights at first. It rises to 1 over the budget."""
+    layer_sizes: str | None = None
+    """In place of two layers of hidden-size: each hidden layer's width, such as 128,128,64."""
+
+    def widths(self) -> list[int]:
+        if self.layer_sizes is None:
+            return [self.hidden_size] * 2
+        if not re.fullmatch(r"[1-9]\d*(, *[1-9]\d*)+", self.layer_sizes):
+            raise KitError(
+                f"--layer-sizes cannot be {self.layer_sizes!r}. Give two or more widths, like 128,64."
+            )
+        return [int(width) for width in self.layer_sizes.split(",")]
+
+
+class DDDQNPolicy(Learner):
+    algorithm = "dddqn"
+    config_type = DDDQNConfig
+    config: DDDQNConfig
+
+    def _new_network(self) -> nn.Module:
+        return DuelingQNetwork(self.state_size, self.action_size, *self.config.widths())
+
+    def _prepare_to_learn(self) -> None:
+        self.optimiser = self._adam(self.network, self.config.learning_rate)
+        config = self.config
+        self.target_network = copy.deepcopy(self.network).requires_grad_(False)
+        seed = int(self.random.integers(2**62))
+        self.memory = ReplayBuffer(self.action_size, config.buffer_size, config.batch_size, self.device, seed)
+        self.priorities = (
+            Priorities(config.buffer_size, config.priority_exponent) if config.prioritised else None
+        )
+        self.rollout = Rollout()
+        self._since_update = 0
+
+    def _learn(self, transitions: Transitions) -> None:
+        config = self.config
+        self._since_update += len(transitions.slot)
+        if config.n_step == 1:
+            self._remember(transitions)
+        else:
+            self.rollout.add(transitions)
+            if self.rollout.fresh >= self.rollout.kept:  # Each drain goes over the kept rows again.
+                self._remember(self.rollout.drain_n_step(config.n_step))
+        updates = distributed.all_reduce_min(self._since_update // config.update_every)
+        self._since_update -= updates * config.update_every
+        least_fill = min(max(config.buffer_min_size, config.batch_size), config.buffer_size)
+        if distributed.all_reduce_min(len(self.memory)) >= least_fill:
+            self.optimiser.param_groups[0]["lr"] = self._decayed(config.learning_rate)
+            for _ in range(updates):
+                self._update()
+
+    def _remember(self, transitions: Transitions) -> None:
+        kept = ("observation", "action", "reward", "discount", "next_observation", "next_mask", "ended")
+        places = self.memory.extend(**{name: getattr(transitions, name) for name in kept})
+        if self.priorities:
+            self.priorities.add(places)
+
+    def _update(self) -> None:
+        config = self.config
+        if self.priorities:
+            correction = config.priority_correction + (1 - config.priority_correction) * self.progress
+            places, weights = self.priorities.draw(config.batch_size, correction, self.memory.random)
+        else:
+            places, weights = self.memory.draw(), np.ones(config.batch_size, np.float32)
+        errors = self.td_errors(self.memory.rows(places))
+        self._gradient_step(
+            weighted_square(errors, self._tensor(weights)), self.optimiser, config.max_grad_norm
+        )
+        if self.priorities:
+            self.priorities.update(places, errors.detach().cpu().numpy())
+        with torch.no_grad():
+            for target, online in zip(
+                self.target_network.parameters(), self.network.parameters(), strict=True
+            ):
+                target.lerp_(online, config.tau)
+
+    def td_errors(self, batch: dict[str, Tensor]) -> Tensor:
+        with torch.no_grad():
+            next_values = self.target_network(batch["next_observation"])
+            choosing_values = self.network(batch["next_observation"]) if self.config.double else next_values
+            target = q_target(
+                batch["reward"], batch["discount"], next_values, choosing_values, batch["next_mask"]
+            )
+        return chosen(self.network(batch["observation"]), batch["action"]) - target
+
+    def metrics(self) -> dict[str, float]:
+        return {**super().metrics(), "buffer_size": len(self.memory)}
+
+    def load_weights(self, weights: dict[str, Any]) -> None:
+        super().load_weights(weights)
+        if not self.evaluation_mode:
+            self.target_network.load_state_dict(weights)
+
+    def training_state(self) -> dict[str, Any]:
+        return {
+            **super().training_state(),
+            "target_network": dict(self.target_network.state_dict()),
+            "memory": self.memory.state(),
+            "since_update": self._since_update,
+            "rollout": self.rollout.state(),
+            "priorities": self.priorities and (self.priorities.tree, self.priorities.highest),
+        }
+
+    def load_training_state(self, state: dict[str, Any]) -> None:
+        super().load_training_state(state)
+        self.target_network.load_state_dict(state["target_network"])
+        self.memory.restore(state["memory"])
+        self._since_update = state["since_update"]
+        self.rollout.restore(state["rollout"])
+        if self.priorities:
+            self.priorities.tree, self.priorities.highest = state["priorities"]
+
+    def save_replay_buffer(self, filename: str | Path) -> None:
+        self.memory.save(filename)
+
+    def load_replay_buffer(self, filename: str | Path) -> None:
+        self.memory.load(filename, self.state_size)
+        if self.priorities:
+            self.priorities.tree[:] = 0
+            self.priorities.add(np.arange(len(self.memory)))
+
+    def test(self) -> None:
+        """A self-check that acts and learns once, on a copy."""
+        trial, state = self.clone(), np.zeros(self.state_size, np.float32)
+        trial.step(0, state, trial.act(0, state), 0.0, state, True)
+        if not trial.evaluation_mode and len(trial.memory):
+            trial._update()

@@ -1,0 +1,113 @@
+"""Deep Monte-Carlo, as in DouZero (Zha et al. 2021, arXiv 2106.06135): regress on whole journeys' returns."""
+
+import math
+import time
+from dataclasses import dataclass
+from typing import Any, Self
+
+from torch import Tensor, nn
+
+from reinforcement_learning.learners import distributed
+from reinforcement_learning.learners.buffers.minibatches import Batch
+from reinforcement_learning.learners.buffers.replay_buffer import ReplayBuffer
+from reinforcement_learning.learners.hyperparameters import Hyperparameters
+from reinforcement_learning.learners.learner import RolloutLearner, mean_of_reports
+from reinforcement_learning.learners.networks import ROLES, RoleScorers
+from reinforcement_learning.observations.builder import Builder
+from reinforcement_learning.settings import Amount, PositiveAmount, PositiveCount, Share
+
+
+@dataclass(kw_only=True)
+class DMCConfig(Hyperparameters):
+    gamma: Share = 1.0
+    """Discount for each environment step."""
+    eps_start: Share = 0.3
+    """Epsilon, the probability of a random legal action, at first."""
+    eps_end: Share = 0.02
+    """Epsilon in the end."""
+    rollout_size: PositiveCount = 16_384
+    """Transitions between updates. An update uses the journeys that have ended since the last."""
+    buffer_size: PositiveCount = 200_000
+    """Transitions that each role keeps."""
+    reuse: PositiveAmount = 2.0
+    """How often a transition is learned from, on average."""
+    max_grad_norm: Amount = 10.0
+    """0 switches gradient clipping off."""
+
+
+class DMCPolicy(RolloutLearner):
+    algorithm = "dmc"
+    config_type = DMCConfig
+    config: DMCConfig
+    network: RoleScorers
+
+    def __init__(
+        self,
+        state_size: int,
+        action_size: int,
+        in_parameters: Any = None,
+        evaluation_mode: bool = False,
+        departure_feature: int | None = None,
+    ) -> None:
+        """`departure_feature` is the value that is positive off the map. Without one, all is routing."""
+        self._departure_feature = departure_feature
+        super().__init__(state_size, action_size, in_parameters, evaluation_mode)
+
+    @classmethod
+    def for_builder(cls, builder: Builder, config: Hyperparameters, evaluation_mode: bool) -> Self:
+        sizes = builder.size, builder.action_count
+        return cls(*sizes, config, evaluation_mode, builder.observation.departure_feature)
+
+    def _new_network(self) -> RoleScorers:
+        return RoleScorers(
+            self.state_size, self.action_size, self.config.hidden_size, self._departure_feature
+        )
+
+    def _prepare_to_learn(self) -> None:
+        super()._prepare_to_learn()
+        self.optimisers = {
+            role: self._adam(self.network.scorers[role], self.config.learning_rate) for role in ROLES
+        }
+        sizes = self.action_size, self.config.buffer_size, self.config.batch_size
+        self.memories = {
+            role: ReplayBuffer(*sizes, self.device, int(self.random.integers(2**62))) for role in ROLES
+        }
+        self._last_update = time.perf_counter()
+
+    def _update(self) -> None:
+        transitions, returns = self.rollout.drain_journeys()
+        departing = self.network.is_departure(self._tensor(transitions.observation)).cpu().numpy()
+        seconds, self._last_update = time.perf_counter() - self._last_update, time.perf_counter()
+        for role, rows in zip(ROLES, (departing, ~departing), strict=True):
+            observation = transitions.observation[rows]
+            self.memories[role].extend(
+                observation=observation, action=transitions.action[rows], returns=returns[rows]
+            )
+            self.network.scorers[role].observations.update(self._tensor(observation))
+            self._fit(role, len(observation))
+            self._metrics[f"{role}_decisions_per_second"] = len(observation) / seconds
+
+    def _fit(self, role: str, fresh: int) -> None:
+        """An episode's unfinished journeys all end at once, so fresh rows are mixed with older ones."""
+        config, optimiser, memory = self.config, self.optimisers[role], self.memories[role]
+        optimiser.param_groups[0]["lr"] = self._decayed(config.learning_rate)
+        reports = []
+        for _ in range(distributed.all_reduce_min(math.ceil(config.reuse * fresh / config.batch_size))):
+            batch = memory.rows(memory.draw())
+            loss = self.loss_of(role, batch)
+            self._gradient_step(loss, optimiser, config.max_grad_norm)
+            reports.append({f"{role}_loss": loss.detach(), f"{role}_return": batch["returns"].mean()})
+        self._metrics |= mean_of_reports(reports)
+
+    def loss_of(self, role: str, batch: Batch) -> Tensor:
+        scores = self.network.scorers[role].score(batch["observation"], batch["action"])
+        return nn.functional.mse_loss(scores, batch["returns"])
+
+    def training_state(self) -> dict[str, Any]:
+        memories = {role: memory.state() for role, memory in self.memories.items()}
+        return {**super().training_state(), "memories": memories}
+
+    def load_training_state(self, state: dict[str, Any]) -> None:
+        super().load_training_state(state)
+        for role, memory in self.memories.items():
+            memory.restore(state["memories"][role])

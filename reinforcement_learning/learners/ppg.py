@@ -1,0 +1,124 @@
+"""Phasic policy gradient (Cobbe et al. 2020, arXiv 2009.04416): PPO, with an auxiliary phase now and then."""
+
+import copy
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+from torch import Tensor
+
+from reinforcement_learning.errors import KitError
+from reinforcement_learning.learners import losses
+from reinforcement_learning.learners.buffers.minibatches import Batch
+from reinforcement_learning.learners.learner import mean_of_reports
+from reinforcement_learning.learners.networks import PhasicActorCritic
+from reinforcement_learning.learners.ppo import PPOAgent, PPOConfig
+from reinforcement_learning.settings import Amount, PositiveCount, Share
+
+
+@dataclass(kw_only=True)
+class PPGConfig(PPOConfig):
+    architecture: Literal["dual", "shared", "detach"] = "dual"
+    """The value head has a tower of its own, shares the policy's, or reads it without training it."""
+    policy_iterations: PositiveCount = 16
+    """PPO updates before each auxiliary phase."""
+    auxiliary_epochs: PositiveCount = 2
+    """Passes of an auxiliary phase over the stored rollouts."""
+    auxiliary_batch_size: PositiveCount = 2048
+    """Transitions in one of its gradient steps."""
+    auxiliary_learning_rate: Amount = 1e-3
+    """The step size of its own Adam, at first."""
+    auxiliary_beta1: Share = 0.9
+    """That Adam's decay of the mean gradient."""
+    auxiliary_beta2: Share = 0.999
+    """That Adam's decay of the mean squared gradient."""
+    auxiliary_max_grad_norm: Amount = 0.5
+    """Its gradient clipping. 0 switches that off."""
+    true_value_coefficient: Amount = 1.0
+    """Weight of the value head's loss in that phase."""
+    auxiliary_value_coefficient: Amount = 1.0
+    """Weight of the auxiliary head's loss."""
+    clone_coefficient: Amount = 4.0
+    """Weight of the KL divergence from the policy as it was before the phase."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not self.critic:
+            raise KitError("ppg cannot do without a critic. Leave out --critic False, or use --policy ppo.")
+        if max(self.auxiliary_beta1, self.auxiliary_beta2) == 1:
+            raise KitError("--auxiliary-beta1 and --auxiliary-beta2 cannot be 1. Give a number below it.")
+
+
+class PPGAgent(PPOAgent):
+    algorithm = "ppg"
+    config_type = PPGConfig
+    config: PPGConfig
+    network: PhasicActorCritic
+
+    def _new_network(self) -> PhasicActorCritic:
+        config = self.config
+        return PhasicActorCritic(
+            self.state_size, self.action_size, config.hidden_size, config.recurrent_size, config.architecture
+        )
+
+    def _prepare_to_learn(self) -> None:
+        super()._prepare_to_learn()
+        betas = (self.config.auxiliary_beta1, self.config.auxiliary_beta2)
+        self.auxiliary_optimiser = self._adam(self.network, self.config.auxiliary_learning_rate, betas)
+        self.stored: list[tuple[Batch, np.ndarray | None]] = []
+
+    def _policy_phase(self, batch: Batch, successor: np.ndarray | None) -> None:
+        super()._policy_phase(batch, successor)
+        self.stored.append(
+            ({name: batch[name] for name in ("observation", "mask", "note", "target")}, successor)
+        )
+        if len(self.stored) >= self.config.policy_iterations:
+            self._auxiliary_phase()
+
+    def _auxiliary_phase(self) -> None:
+        config, network = self.config, self.network
+        learning_rate = self._scheduled(config.auxiliary_learning_rate, config.learning_rate_schedule)
+        self.auxiliary_optimiser.param_groups[0]["lr"] = learning_rate
+        before = copy.deepcopy(network).requires_grad_(False)
+        reports = []
+        for _ in range(config.auxiliary_epochs):
+            for index in self.random.permutation(len(self.stored)):
+                batch, successor = self.stored[index]
+                for minibatch in self._minibatches(batch, successor, config.auxiliary_batch_size):
+                    loss, report = self.auxiliary_loss_of(minibatch, before)
+                    self._gradient_step(loss, self.auxiliary_optimiser, config.auxiliary_max_grad_norm)
+                    reports.append(report)
+        self._metrics |= mean_of_reports(reports)
+        self.stored = []
+        if self.proximal:  # The phase has moved the weights far, and their average means nothing.
+            self.proximal.reset(network)
+
+    def auxiliary_loss_of(self, batch: Batch, before: PhasicActorCritic) -> tuple[Tensor, dict[str, Tensor]]:
+        config, network = self.config, self.network
+        inputs = network.observations(batch["observation"]), batch["note"][:, 1:], batch.get("step_sizes")
+        logits, value, auxiliary_value = network.all_heads(network.features(*inputs))
+        old_logits = before.actor(before.features(*inputs))
+        target = network.returns(batch["target"])
+        report = {
+            "true_value_loss": losses.value_loss(value, target),
+            "auxiliary_value_loss": losses.value_loss(auxiliary_value, target),
+            "clone_kl": losses.kl_divergence(
+                *(losses.masked_log_softmax(x, batch["mask"]) for x in (old_logits, logits))
+            ),
+        }
+        loss = (
+            config.true_value_coefficient * report["true_value_loss"]
+            + config.auxiliary_value_coefficient * report["auxiliary_value_loss"]
+            + config.clone_coefficient * report["clone_kl"]
+        )
+        return loss, {name: number.detach() for name, number in report.items()}
+
+    def training_state(self) -> dict[str, Any]:
+        return {**super().training_state(), "stored": self.stored}
+
+    def load_training_state(self, state: dict[str, Any]) -> None:
+        super().load_training_state(state)
+        self.stored = [
+            ({name: column.to(self.device) for name, column in batch.items()}, successor)
+            for batch, successor in state["stored"]
+        ]

@@ -1,0 +1,273 @@
+"""Proximal policy optimisation, with one actor and one critic shared by all trains."""
+
+from collections import defaultdict, deque
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, ClassVar, Literal, Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from reinforcement_learning.batches import Decisions, Transitions
+from reinforcement_learning.errors import KitError
+from reinforcement_learning.learners import distributed, losses
+from reinforcement_learning.learners.buffers.hidden_states import HiddenStates
+from reinforcement_learning.learners.buffers.minibatches import Batch, shuffled_rows, shuffled_sequences
+from reinforcement_learning.learners.buffers.replay_buffer import ReplayBuffer
+from reinforcement_learning.learners.buffers.rollout import NO_SUCCESSOR, successors, sum_along_journeys
+from reinforcement_learning.learners.hyperparameters import Hyperparameters
+from reinforcement_learning.learners.learner import RolloutLearner, mean_of_reports
+from reinforcement_learning.learners.moving_average import MovingAverage
+from reinforcement_learning.learners.networks import ActorCritic
+from reinforcement_learning.learners.sampling import masked_softmax, sample, uniform_over
+from reinforcement_learning.policy import Preferences
+from reinforcement_learning.settings import Amount, Count, PositiveCount, Share
+
+Schedule = Literal["constant", "linear"]
+_PLAYED = ("observation", "mask", "action", "note")
+
+
+@dataclass(kw_only=True)
+class PPOConfig(Hyperparameters):
+    own_loop_defaults: ClassVar[dict[str, Any]] = {
+        "rollout_size": 512,
+        "batch_size": 128,
+        "epochs": 4,
+        "learning_rate": 1e-3,
+        "entropy_coefficient": 0.02,
+    }
+
+    gamma: Share = 1.0
+    """Discount for each environment step."""
+    learning_rate: Amount = 2e-3
+    """Adam's step size, at first."""
+    batch_size: PositiveCount = 1024
+    """Transitions in one gradient step."""
+    eps_start: Share = 0.0
+    """Epsilon, the probability of a random legal action, at first."""
+    eps_end: Share = 0.0
+    """Epsilon in the end."""
+    rollout_size: PositiveCount = 16_384
+    """Transitions collected for each update."""
+    epochs: PositiveCount = 1
+    """Passes over them."""
+    gae_lambda: Share = 0.95
+    """Applied from one of a train's decisions to its next."""
+    clip: Amount = 0.2
+    """An update gains nothing from changing an action's probability by more than this share."""
+    value_clip: Amount = 0.5
+    """Nor from moving a normalised value further than this."""
+    value_coefficient: Amount = 0.5
+    """Weight of the critic's loss."""
+    entropy_coefficient: Amount = 0.003
+    """Weight of the bonus for an undecided policy."""
+    max_grad_norm: Amount = 0.5
+    """0 switches gradient clipping off."""
+    learning_rate_schedule: Schedule = "linear"
+    """Linear falls to a twentieth over the budget."""
+    clip_schedule: Schedule = "constant"
+    """Linear falls to a twentieth over the budget."""
+    normalise_observations: bool = True
+    """Scale each value by its running mean and variance."""
+    normalise_returns: bool = True
+    """Let the critic predict returns that are scaled likewise."""
+    recurrent_size: Count = 0
+    """Width of a GRU that carries each train's state from one decision to the next. 0 for none."""
+    ewma_decay: Share = 0.0
+    """Above 0, clip against a moving average of the weights that decays by this at each gradient step."""
+    critic: bool = True
+    """If False, learn from whole journeys' returns, kept in a replay memory."""
+    buffer_size: PositiveCount = 50_000
+    """Transitions in that memory."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.recurrent_size and not self.critic:
+            raise KitError(
+                "--recurrent-size needs whole sequences, which --critic False does not keep. Drop one."
+            )
+
+
+class PPOAgent(RolloutLearner):
+    algorithm = "ppo"
+    config_type = PPOConfig
+    samples_actions = True
+    config: PPOConfig
+    network: ActorCritic
+
+    def __init__(
+        self,
+        state_size: int,
+        action_size: int,
+        num_agents: int | None = None,
+        in_parameters: Any = None,
+        evaluation_mode: bool = False,
+    ) -> None:
+        """`num_agents` is accepted for the starter kit's sake. Any number of trains may play."""
+        super().__init__(state_size, action_size, in_parameters, evaluation_mode)
+        # A note is the action's log-probability, and then the hidden state before the decision.
+        self.note_size = 1 + self.config.recurrent_size
+        self.on_policy_batch = self.config.rollout_size
+        self.hidden = HiddenStates(self.config.recurrent_size)
+        self._recent: defaultdict[int, deque] = defaultdict(deque)
+
+    def _new_network(self) -> ActorCritic:
+        return ActorCritic(
+            self.state_size, self.action_size, self.config.hidden_size, self.config.recurrent_size
+        )
+
+    def _prepare_to_learn(self) -> None:
+        super()._prepare_to_learn()
+        config = self.config
+        self.optimiser = self._adam(self.network, config.learning_rate)
+        self.proximal = MovingAverage(self.network, config.ewma_decay) if config.ewma_decay else None
+        self.memory = ReplayBuffer(
+            self.action_size, config.buffer_size, config.batch_size, self.device, seed=0
+        )
+
+    def _choose(self, decisions: Decisions, eps: float) -> np.ndarray:
+        hidden = self.hidden.read(decisions.slot)
+        logits, *next_hidden = self._outputs(decisions.observation, hidden)
+        if next_hidden:
+            self.hidden.write(decisions.slot, next_hidden[0])
+        probabilities = masked_softmax(logits, decisions.mask)
+        self.preferences = Preferences("probability", probabilities)
+        if eps > 0:
+            probabilities = (1 - eps) * probabilities + eps * uniform_over(decisions.mask)
+        actions = sample(probabilities, self.random)
+        if decisions.note is not None:
+            decisions.note[:, 0] = np.log(probabilities[np.arange(len(actions)), actions])
+            decisions.note[:, 1:] = hidden
+        elif len(actions) == 1 and self.config.recurrent_size:
+            # A user's loop may ask for a train's next action before it reports on the last.
+            recent = self._recent[int(decisions.slot[0])]
+            self._recent[int(decisions.slot[0])] = deque([*recent, (decisions.observation, hidden)], maxlen=2)
+        return actions
+
+    def _note_for(self, decision: Decisions, action: int) -> np.ndarray:
+        recent = self._recent[int(decision.slot[0])]
+        while recent and not np.array_equal(recent[0][0], decision.observation):
+            recent.popleft()
+        hidden = recent.popleft()[1] if recent else np.zeros((1, self.config.recurrent_size), np.float32)
+        logits = self._outputs(decision.observation, hidden)[0]
+        probability = masked_softmax(logits, decision.mask)[:, [action]]
+        return np.hstack([np.log(probability.clip(min=1e-8)), hidden])
+
+    def reset(self, env: Any = None) -> None:
+        self.hidden.clear()
+
+    def start_episode(self, train: bool) -> None:
+        self.hidden.clear()
+
+    def release_slots(self, slots: slice) -> None:
+        self.hidden.clear(slots)
+
+    def for_evaluation(self) -> Self:
+        player = super().for_evaluation()
+        player.hidden = HiddenStates(self.config.recurrent_size)
+        return player
+
+    def _update(self) -> None:
+        if self.config.critic:
+            transitions = self.rollout.drain()
+            successor = successors(transitions)
+            self._policy_phase(self._with_advantages(transitions, successor), successor)
+        else:
+            transitions, returns = self.rollout.drain_journeys()
+            self.memory.extend(returns=returns, **{name: getattr(transitions, name) for name in _PLAYED})
+            if distributed.all_reduce_min(len(self.memory)) > 0:
+                self._policy_phase(self._from_memory(), successor=None)
+        if self.config.normalise_observations:  # Afterwards, so that the update saw what the actor had seen.
+            self.network.observations.update(self._tensor(transitions.observation))
+
+    @torch.no_grad()
+    def _with_advantages(self, transitions: Transitions, successor: np.ndarray) -> Batch:
+        network = self.network
+        batch = {name: self._tensor(getattr(transitions, name)) for name in _PLAYED}
+        value, hidden = network.estimate(batch["observation"], batch["note"][:, 1:])
+        cut = successor == NO_SUCCESSOR
+        next_value = value[self._tensor(successor)]
+        next_observation = self._tensor(transitions.next_observation[cut])
+        next_value[self._tensor(cut)] = network.estimate(next_observation, hidden[self._tensor(cut)])[0]
+        errors = transitions.reward + transitions.discount * next_value.cpu().numpy() - value.cpu().numpy()
+        advantage = self._tensor(
+            sum_along_journeys(errors, transitions.discount * self.config.gae_lambda, successor)
+        )
+
+        target = value + advantage
+        if self.config.normalise_returns:
+            network.returns.update(target[:, None])
+        self._metrics["explained_variance"] = losses.explained_variance(value, target).item()
+        return {**batch, "advantage": losses.standardised(advantage), "value": value, "target": target}
+
+    def _from_memory(self) -> Batch:
+        batch = self.memory.rows(self.random.permutation(len(self.memory)))
+        return {**batch, "advantage": losses.standardised(batch["returns"])}
+
+    def _policy_phase(self, batch: Batch, successor: np.ndarray | None) -> None:
+        config = self.config
+        clip = self._scheduled(config.clip, config.clip_schedule)
+        learning_rate = self._scheduled(config.learning_rate, config.learning_rate_schedule)
+        self.optimiser.param_groups[0]["lr"] = learning_rate
+        reports = []
+        for _ in range(config.epochs):
+            for minibatch in self._minibatches(batch, successor, config.batch_size):
+                loss, report = self.loss_of(minibatch, clip)
+                self._gradient_step(loss, self.optimiser, config.max_grad_norm)
+                reports.append(report)
+                if self.proximal:
+                    self.proximal.update(self.network)
+        self._metrics |= {**mean_of_reports(reports), "learning_rate": learning_rate, "clip": clip}
+
+    def _minibatches(self, batch: Batch, successor: np.ndarray | None, size: int) -> Iterator[Batch]:
+        if self.config.recurrent_size and successor is not None:
+            return shuffled_sequences(batch, successor, size, self.random)
+        return shuffled_rows(batch, size, self.random)
+
+    def loss_of(self, batch: Batch, clip: float) -> tuple[Tensor, dict[str, Tensor]]:
+        config, network = self.config, self.network
+        inputs = network.observations(batch["observation"]), batch["note"][:, 1:], batch.get("step_sizes")
+        logits, value = network.heads(network.features(*inputs))
+        log_probabilities = losses.masked_log_softmax(logits, batch["mask"])
+        taken, behaviour = losses.chosen(log_probabilities, batch["action"]), batch["note"][:, 0]
+        proximal = behaviour
+        if self.proximal:
+            averaged = self.proximal.network.actor(self.proximal.network.features(*inputs))
+            proximal = losses.chosen(losses.masked_log_softmax(averaged, batch["mask"]), batch["action"])
+
+        report = {
+            "policy_loss": losses.clipped_policy_loss(taken, proximal, behaviour, batch["advantage"], clip),
+            "entropy": losses.entropy(log_probabilities),
+            "kl": losses.approximate_kl(taken.detach() - behaviour),
+            "clip_fraction": (((taken.detach() - proximal).exp() - 1).abs() > clip).float().mean(),
+        }
+        loss = report["policy_loss"] - config.entropy_coefficient * report["entropy"]
+        if config.critic:
+            old_value, target = network.returns(batch["value"]), network.returns(batch["target"])
+            report["value_loss"] = losses.clipped_value_loss(value, old_value, target, config.value_clip)
+            loss = loss + config.value_coefficient * report["value_loss"]
+        return loss, {name: number.detach() for name, number in report.items()}
+
+    def _scheduled(self, value: float, schedule: Schedule) -> float:
+        return self._decayed(value) if schedule == "linear" else value
+
+    def load_weights(self, weights: dict[str, Any]) -> None:
+        super().load_weights(weights)
+        if not self.evaluation_mode and self.proximal:
+            self.proximal.reset(self.network)
+
+    def training_state(self) -> dict[str, Any]:
+        return {
+            **super().training_state(),
+            "memory": self.memory.state(),
+            "hidden": self.hidden.rows,
+            "proximal": self.proximal and self.proximal.state(),
+        }
+
+    def load_training_state(self, state: dict[str, Any]) -> None:
+        super().load_training_state(state)
+        self.memory.restore(state["memory"])
+        self.hidden.rows = state["hidden"]
+        if self.proximal:
+            self.proximal.restore(state["proximal"])

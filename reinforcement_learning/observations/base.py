@@ -1,0 +1,33 @@
+"""What every observation does."""
+
+from typing import Any, ClassVar
+
+import numpy as np
+from flatland.envs.rail_env import RailEnv
+
+from reinforcement_learning.control.base import Control
+
+
+class Observation:
+    """Describes trains, and changes nothing. A subclass sets the first three names, and `describe`."""
+
+    name: str
+    size: int
+    default_control: ClassVar[str]
+    version: ClassVar[int] = 1  # Raise it whenever a value changes its meaning.
+    needs_default_control: ClassVar[bool] = False
+    needs_stock_env: ClassVar[bool] = False
+    option_names: ClassVar[tuple[str, ...]] = ()  # The constructor's arguments, each kept as an attribute.
+    departure_feature: ClassVar[int | None] = None  # The value, if any, that is positive only off the map.
+    dtype: ClassVar[Any] = np.float32
+
+    def open(self, control: Control) -> None:
+        """The control holds the episodes, and whatever it has worked out about them."""
+        self.control = control
+
+    def start(self, lane: int, env: RailEnv | None) -> None:
+        """A new episode has been put into this lane. `env` is None on the compiled simulator."""
+
+    def describe(self, slots: np.ndarray, values: np.ndarray) -> None:
+        """Fill in a row of zeros for each slot. The slots are in rising order."""
+        raise NotImplementedError

@@ -1,0 +1,46 @@
+"""Making a policy that can learn, from the name of an algorithm or of a user's class."""
+
+import inspect
+from typing import Any
+
+from reinforcement_learning.errors import KitError, suggestion
+from reinforcement_learning.learners.hyperparameters import Hyperparameters
+from reinforcement_learning.learners.registry import ALGORITHMS, learner_class
+from reinforcement_learning.observations.builder import Builder
+from reinforcement_learning.per_train import PerTrainAdapter
+from reinforcement_learning.policy import Policy
+from reinforcement_learning.scenarios.env_files import MOST_TRAINS
+from reinforcement_learning.user_code import import_class
+
+
+def policy_class(name: str) -> Any:
+    if name in ALGORITHMS:
+        return learner_class(name)
+    if ":" in name:
+        return import_class(name, Policy)
+    raise KitError(
+        f"Unknown policy {name!r}.{suggestion(name, ALGORITHMS)} "
+        f"Choose {', '.join(ALGORITHMS)}, or module:Class."
+    )
+
+
+def config_type(name: str) -> type[Hyperparameters]:
+    """A class that has no settings of its own, but asks for `in_parameters`, gets the starter kit's."""
+    kind = policy_class(name)
+    if hasattr(kind, "config_type"):
+        return kind.config_type
+    return config_type("dddqn") if "in_parameters" in inspect.signature(kind).parameters else Hyperparameters
+
+
+def construct(name: str, builder: Builder, config: Hyperparameters, evaluation_mode: bool) -> Policy:
+    if name in ALGORITHMS:
+        return learner_class(name).for_builder(builder, config, evaluation_mode)
+    offered = {
+        "state_size": builder.size,
+        "action_size": builder.action_count,
+        "in_parameters": config,
+        "evaluation_mode": evaluation_mode,
+        "num_agents": MOST_TRAINS,
+        "departure_feature": builder.observation.departure_feature,
+    }
+    return PerTrainAdapter.construct(policy_class(name), offered)

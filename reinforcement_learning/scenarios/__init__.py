@@ -1,0 +1,1 @@
+"""Where episodes come from: suites, files, the map pool and timetables."""

@@ -1,0 +1,39 @@
+"""Writing episodes as a test folder that the official Redis evaluator accepts."""
+
+import csv
+from pathlib import Path
+from typing import Any
+
+from flatland.envs.persistence import RailEnvPersister
+
+from reinforcement_learning.parallel import run_jobs
+from reinforcement_learning.scenarios.metadata import generator_columns
+from reinforcement_learning.scenarios.sources import EpisodeKey, GeneratedSource, Source
+from reinforcement_learning.storage import atomic_folder
+
+
+def write_test_folder(cases: list[tuple[Source, EpisodeKey]], out: Path) -> None:
+    # The evaluator wants exactly Test_<n>/Level_<m>, whatever the sources are called.
+    names = list(dict.fromkeys(source.name for source, _ in cases))
+    standard = all(name.startswith("Test_") and name[5:].isdecimal() for name in names)
+    tests = [source.name if standard else f"Test_{names.index(source.name)}" for source, _ in cases]
+    labels = [(test, f"Level_{tests[:index].count(test)}") for index, test in enumerate(tests)]
+    with atomic_folder(out) as folder:
+        jobs = [
+            (*case, folder / test / f"{level}.pkl") for case, (test, level) in zip(cases, labels, strict=True)
+        ]
+        described = dict(run_jobs(_write_episode, jobs, None if len(jobs) > 10 else 1))
+        rows = [{"test_id": test, "env_id": level, **described[i]} for i, (test, level) in enumerate(labels)]
+        with (folder / "metadata.csv").open("w", newline="") as file:
+            table = csv.DictWriter(file, list(rows[0]))
+            table.writeheader()
+            table.writerows(rows)
+
+
+def _write_episode(source: Source, key: EpisodeKey, path: Path) -> dict[str, Any]:
+    env = source.open_env(key, "default")
+    path.parent.mkdir(exist_ok=True)
+    RailEnvPersister.save(env, str(path))
+    if isinstance(source, GeneratedSource):
+        return generator_columns(source, env.random_seed)
+    return {"n_agents": len(env.agents), "x_dim": env.width, "y_dim": env.height}

@@ -1,0 +1,128 @@
+"""The flags that choose episodes, shared by every command."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from reinforcement_learning.errors import KitError, suggestion
+from reinforcement_learning.scenarios.ecml import ecml_suite
+from reinforcement_learning.scenarios.env_files import find_env_files
+from reinforcement_learning.scenarios.metadata import read_metadata
+from reinforcement_learning.scenarios.sources import Case, EpisodeKey, FileSource, Purpose, Source
+from reinforcement_learning.scenarios.suites import GENERATED_SUITES, generated_suite
+from reinforcement_learning.settings import Count, PositiveCount, Settings
+from reinforcement_learning.stock.reward_classes import new_rewards
+
+LEVELS_PER_SEED = 1000
+
+
+@dataclass(kw_only=True)
+class EpisodeChoice(Settings):
+    suite: str | None = None
+    """flatland3 (the default), flatland3-disrupted, quick, starter or ecml2026."""
+    ecml_folder: Path | None = None
+    """For the suite ecml2026: the folder with level_0_scenario_1.pkl and stations.pkl."""
+    tests: str | None = None
+    """Which tests, such as 0-8 or 0,2,4. By default all, or 0-8,11 when training on flatland3."""
+    envs: Path | None = None
+    """In place of a suite: an environment file, a folder, a zip file or a metadata.csv."""
+    rewards: str | None = None
+    """default, ecml2026, or a flatland-rl reward class as module:Class. The suite ecml2026 brings its own."""
+    trust_files: bool = False
+    """Load environment files even if they name classes that are not known to be harmless."""
+
+    @property
+    def reward_name(self) -> str:
+        return self.rewards or ("ecml2026" if self.suite == "ecml2026" else "default")
+
+    def sources(self) -> list[Source]:
+        new_rewards(self.reward_name)  # Refuse a wrong name before any work is done.
+        if self.suite and self.envs:
+            raise KitError("Both --suite and --envs are given. Choose one.")
+        sources = self._from_path(self.envs) if self.envs else self._from_suite(self.suite or "flatland3")
+        if self.tests is None:
+            return sources
+        names = list(dict.fromkeys(source.name for source in sources))
+        # Test_4 is number 4 wherever it stands. Other names count from 0.
+        matches = [re.fullmatch(r"(?:.*/)?Test_(\d+)", name) for name in names]
+        numbers = [int(match[1]) for match in matches if match] if all(matches) else list(range(len(names)))
+        wanted = parse_tests(self.tests, max(numbers) + 1)
+        if absent := sorted(set(wanted) - set(numbers)):
+            raise KitError(
+                f"There is no test {absent[0]}. Choose from {', '.join(map(str, sorted(numbers)))}."
+            )
+        chosen = {name for name, number in zip(names, numbers, strict=True) if number in wanted}
+        return [source for source in sources if source.name in chosen]
+
+    def _from_suite(self, name: str) -> list[Source]:
+        names = [*GENERATED_SUITES, "ecml2026"]
+        if name not in names:
+            raise KitError(
+                f"Unknown suite {name!r}.{suggestion(name, names)} Choose from {', '.join(names)}."
+            )
+        return ecml_suite(self.ecml_folder, self.trust_files) if name == "ecml2026" else generated_suite(name)
+
+    def _from_path(self, path: Path) -> list[Source]:
+        if path.suffix.lower() in (".csv", ".tsv"):
+            return read_metadata(path, self.trust_files)
+        sources: list[Source] = []
+        for file in find_env_files(path, self.trust_files):
+            inner = Path(str(file)).relative_to(path if Path(str(file)) != path else path.parent)
+            group = inner.parent.as_posix() if inner.parent.name else path.stem
+            sources.append(FileSource(file, group, inner.with_suffix("").as_posix()))
+        return sources
+
+
+@dataclass(kw_only=True)
+class EvaluationChoice(EpisodeChoice):
+    levels: PositiveCount | None = None
+    """Episodes of each test. By default the suite's own number."""
+    seed: Count = 0
+    """Another number gives other episodes of a suite."""
+
+    def cases(self) -> list[Case]:
+        return evaluation_cases(self.sources(), self.levels, self.seed)
+
+    def case_named(self, label: str) -> Case:
+        number = re.search(r"\d{1,9}$", label)
+        known = {}
+        for source in self.sources():
+            for level in (
+                range(source.fixed_levels) if source.fixed_levels else [int(number[0]) if number else 0]
+            ):
+                key = EpisodeKey(Purpose.EVALUATION, level)
+                known[source.label(key)] = source, key
+        if label not in known:
+            hint = suggestion(label, known) or f" Write one like {next(iter(known))}."
+            raise KitError(f"There is no episode {label!r} among those chosen.{hint}")
+        return known[label]
+
+
+def evaluation_cases(sources: list[Source], levels: int | None, seed: int = 0) -> list[Case]:
+    cases: list[Case] = []
+    for source in sources:
+        if source.fixed_levels:
+            room = (
+                levels - sum(taken.name == source.name for taken, _ in cases)
+                if levels
+                else source.fixed_levels
+            )
+            numbers = range(min(room, source.fixed_levels))
+        else:
+            numbers = range(
+                seed * LEVELS_PER_SEED, seed * LEVELS_PER_SEED + (levels or source.default_levels)
+            )
+        cases += [(source, EpisodeKey(Purpose.EVALUATION, level)) for level in numbers]
+    return cases
+
+
+def parse_tests(text: str, count: int) -> list[int]:
+    numbers: set[int] = set()
+    for part in text.split(","):
+        match = re.fullmatch(r"\s*(\d+)\s*(?:[-\u2013]\s*(\d+)\s*)?", part)
+        if not match or not int(match[1]) <= int(match[2] or match[1]) < count:
+            raise KitError(
+                f"--tests cannot be {text!r}. Give numbers from 0 to {count - 1}, like 0-2 or 0,2."
+            )
+        numbers.update(range(int(match[1]), int(match[2] or match[1]) + 1))
+    return sorted(numbers)

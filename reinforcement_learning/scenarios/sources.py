@@ -1,0 +1,236 @@
+"""Where episodes come from. A source gives them as stock environments, or as arrays for the twin."""
+
+import enum
+import math
+import warnings
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field
+from fractions import Fraction
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from flatland.core.env_observation_builder import DummyObservationBuilder
+from flatland.env_generation.env_generator import env_generator
+from flatland.envs.rail_env import RailEnv
+from flatland.envs.step_utils.speed_counter import SpeedCounter
+
+from reinforcement_learning.errors import KitError, first_line
+from reinforcement_learning.railway.episode import (
+    PENALTY_NAMES,
+    PLATFORM,
+    STOP_RECORD,
+    Episode,
+    copy_episode,
+    free_resources,
+    new_trains,
+)
+from reinforcement_learning.railway.timetable import disruption, disruption_array, new_clock
+from reinforcement_learning.scenarios.env_files import EnvFile
+from reinforcement_learning.scenarios.map_pool import MapRecipe, PooledMap, load_or_generate
+from reinforcement_learning.scenarios.timetables import SPEED_SHARE, draw_lines, draw_times
+from reinforcement_learning.stock.internals import forget_other_maps
+from reinforcement_learning.stock.mirror import Mirror
+from reinforcement_learning.stock.reader import reseed, unmodelled_features
+from reinforcement_learning.stock.reward_classes import named_reward_parameters, new_rewards
+
+SEEDS_PER_PURPOSE = 10**9
+_SEEDS_PER_SOURCE = 10**6
+
+
+class Purpose(enum.IntEnum):
+    """Each purpose has a range of seeds to itself."""
+
+    TRAINING = 1
+    SELECTION = 2
+    EVALUATION = 3
+
+
+class EpisodeKey(NamedTuple):
+    """All that decides an episode of a source."""
+
+    purpose: Purpose
+    level: int  # Picks the map.
+    draw: int = 0  # In the twin, picks the timetable and the malfunctions.
+
+
+class Source(ABC):
+    name: str  # Results are grouped under it.
+    train_count: int  # The most that an episode has.
+    default_levels = 10
+    fixed_levels: int | None = None  # How many episodes it has to evaluate, if that is not a choice.
+
+    @abstractmethod
+    def open_env(self, key: EpisodeKey, rewards: str) -> RailEnv: ...
+
+    @abstractmethod
+    def draw_episode(self, key: EpisodeKey, rewards: str) -> Episode: ...
+
+    def label(self, key: EpisodeKey) -> str:
+        return f"{self.name}/Level_{key.level}"
+
+    def unmodelled_features(self) -> list[str]:
+        return []
+
+    def map_for(self, key: EpisodeKey) -> tuple[MapRecipe, int] | None:
+        """The pooled map, with its seed, that `draw_episode` will need."""
+        return None
+
+
+Case = tuple[Source, EpisodeKey]
+
+
+class OpenEnv(Source):
+    """An environment that somebody else has made, such as a competition's runner."""
+
+    name = "environment"
+
+    def __init__(self, env: RailEnv) -> None:
+        self.env, self.train_count = env, len(env.agents)
+
+    def open_env(self, key: EpisodeKey, rewards: str) -> RailEnv:
+        return self.env
+
+    def draw_episode(self, key: EpisodeKey, rewards: str) -> Episode:
+        return Mirror(self.env).episode
+
+    def case(self) -> Case:
+        return self, EpisodeKey(Purpose.EVALUATION, 0)
+
+
+def seed_of(source_number: int, key: EpisodeKey) -> int:
+    return key.purpose * SEEDS_PER_PURPOSE + source_number * _SEEDS_PER_SOURCE + key.level % _SEEDS_PER_SOURCE
+
+
+@dataclass
+class GeneratedSource(Source):
+    """One test of flatland-rl's `env_generator`."""
+
+    name: str
+    number: int
+    train_count: int
+    recipe: MapRecipe
+    malfunction_interval: int
+    malfunction_steps: tuple[int, int] = (20, 50)
+    speed_shares: tuple[tuple[float, float], ...] = ((1.0, 0.25), (0.5, 0.25), (0.33, 0.25), (0.25, 0.25))
+    listed: tuple[tuple[str, int], ...] = ()  # The evaluation levels of a metadata.csv: name and seed.
+    _maps: dict[int, PooledMap] = field(default_factory=dict, init=False, repr=False, compare=False)
+
+    def __post_init__(self) -> None:
+        self.fixed_levels = len(self.listed) or None
+
+    def open_env(self, key: EpisodeKey, rewards: str) -> RailEnv:
+        forget_other_maps()
+        listed = self.listed and key.purpose == Purpose.EVALUATION
+        try:
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore")  # It warns whenever fewer cities fit than were asked for.
+                env, _, _ = env_generator(
+                    n_agents=self.train_count,
+                    x_dim=self.recipe.width,
+                    y_dim=self.recipe.height,
+                    n_cities=self.recipe.cities,
+                    max_rail_pairs_in_city=self.recipe.rail_pairs_in_city,
+                    max_rails_between_cities=self.recipe.rails_between_cities,
+                    grid_mode=self.recipe.grid_mode,
+                    malfunction_interval=self.malfunction_interval,
+                    malfunction_duration_min=self.malfunction_steps[0],
+                    malfunction_duration_max=self.malfunction_steps[1],
+                    speed_ratios=dict(self.speed_shares),
+                    seed=self.listed[key.level][1] if listed else self._stock_seed(key),
+                    obs_builder_object=DummyObservationBuilder(),
+                    rewards=new_rewards(rewards),
+                )
+        except ValueError as error:
+            raise KitError(f"No map fits {self.name} ({first_line(error)}). Make it larger.") from error
+        return env
+
+    def label(self, key: EpisodeKey) -> str:
+        return f"{self.name}/{self.listed[key.level][0]}" if self.listed else super().label(key)
+
+    def __getstate__(self) -> dict:
+        return {**vars(self), "_maps": {}}  # Another process loads its own.
+
+    def _stock_seed(self, key: EpisodeKey) -> int:
+        # Each stock episode has a map of its own, so let the draw vary it too.
+        return seed_of(self.number, key._replace(level=key.level + key.draw))
+
+    def draw_episode(self, key: EpisodeKey, rewards: str) -> Episode:
+        seed = seed_of(self.number, key)
+        if seed not in self._maps:
+            self._maps[seed] = load_or_generate(self.recipe, seed)
+        pooled = self._maps[seed]
+        cell_length, speeds, disruptions = self._rules
+        episode = Episode(
+            nodes=pooled.nodes,
+            sections=pooled.sections,
+            distances=pooled.distances,
+            stops=np.zeros(0, STOP_RECORD),
+            disruptions=disruptions,
+            reward_parameters=named_reward_parameters(rewards),
+            clock=new_clock(0, cell_length),
+            trains=new_trains(self.train_count),
+            platforms=np.zeros(0, PLATFORM),
+            resources=free_resources(pooled.nodes),
+            penalties=np.zeros((self.train_count, len(PENALTY_NAMES))),
+        )
+        episode.clock["random"] = key.draw
+        draw_lines(episode, pooled.cities, pooled.stations, speeds)
+        draw_times(
+            episode,
+            3 * int(8 * (self.recipe.width + self.recipe.height + self.train_count / len(pooled.cities))),
+        )
+        return episode
+
+    def map_for(self, key: EpisodeKey) -> tuple[MapRecipe, int]:
+        return self.recipe, seed_of(self.number, key)
+
+    @cached_property
+    def _rules(self) -> tuple[int, np.ndarray, np.ndarray]:
+        exact: list[tuple[Fraction, float]] = [
+            (SpeedCounter(v).max_speed, share) for v, share in self.speed_shares
+        ]
+        cell_length = math.lcm(*(speed.denominator for speed, _ in exact))
+        speeds = np.array([(int(speed * cell_length), share) for speed, share in exact], SPEED_SHARE)
+        rate = 1 / self.malfunction_interval if self.malfunction_interval else 0
+        return cell_length, speeds, disruption_array([disruption(rate, *self.malfunction_steps)])
+
+
+class FileSource(Source):
+    """One environment file. Evaluation plays it as it is; training varies its malfunctions."""
+
+    fixed_levels = 1
+
+    def __init__(self, file: EnvFile, name: str, label: str) -> None:
+        self.file, self.name, self._label = file, name, label
+        contents = file.read_environment()
+        self.train_count = len(contents.get("agents") or contents["agents_static"])
+
+    def open_env(self, key: EpisodeKey, rewards: str) -> RailEnv:
+        env = self.file.open(new_rewards(rewards))
+        if env.dones["__all__"]:
+            raise KitError(f"{self.file} was saved after its episode had ended. Save it before that.")
+        if key.purpose != Purpose.EVALUATION:
+            reseed(env, key.purpose * SEEDS_PER_PURPOSE + key.draw % SEEDS_PER_PURPOSE)
+        return env
+
+    def draw_episode(self, key: EpisodeKey, rewards: str) -> Episode:
+        episode = copy_episode(self._as_loaded[0])._replace(
+            reward_parameters=named_reward_parameters(rewards)
+        )
+        episode.clock["random"] = key.draw
+        return episode
+
+    def __getstate__(self) -> dict:
+        return {name: value for name, value in vars(self).items() if name != "_as_loaded"}
+
+    def label(self, key: EpisodeKey) -> str:
+        return self._label
+
+    def unmodelled_features(self) -> list[str]:
+        return self._as_loaded[1]
+
+    @cached_property
+    def _as_loaded(self) -> tuple[Episode, list[str]]:
+        env = self.open_env(EpisodeKey(Purpose.EVALUATION, 0), "default")
+        return Mirror(env).episode, unmodelled_features(env)

@@ -1,0 +1,1 @@
+"""The stock environment. Every use of flatland-rl's private attributes is here."""

@@ -1,0 +1,133 @@
+"""Reading what is fixed in a `RailEnv` (track, timetable, rules) into an `Episode`."""
+
+import math
+from collections.abc import Iterator
+from fractions import Fraction
+from typing import Any
+
+from flatland.core.effects_generator import EffectsGenerator, MultiEffectsGeneratorWrapped
+from flatland.envs.malfunction_effects_generators import (
+    IntermediateStopMalfunctionEffectsGenerator,
+    MalfunctionEffectsGenerator,
+)
+from flatland.envs.malfunction_generators import ParamMalfunctionGen
+from flatland.envs.rail_env import RailEnv
+
+from reinforcement_learning.errors import KitError
+from reinforcement_learning.railway.episode import (
+    NEVER,
+    Episode,
+)
+from reinforcement_learning.railway.network import Network, Place
+from reinforcement_learning.railway.timetable import (
+    Call,
+    Service,
+    build_episode,
+    disruption,
+    disruption_array,
+    new_clock,
+)
+from reinforcement_learning.stock import internals
+from reinforcement_learning.stock.reward_classes import is_modelled, reward_parameters_of
+
+_FINEST_CELL = 10**12  # Keeps cells times this within 64 bits.
+
+
+def read_scenario(env: RailEnv) -> tuple[Network, Episode]:
+    """The episode as it is before its first step."""
+    services = [service_of(agent) for agent in env.agents]
+    network = Network(env.rail.grid, env.resource_map.level_free_positions, [s.start for s in services])
+    if (step_limit := internals.step_limit(env)) is None:
+        raise KitError("This environment has no step limit yet. Call its reset() first.")
+    clock = new_clock(step_limit, min(_cell_length(env), _FINEST_CELL))
+    clock["acceleration"] = round(Fraction(env.acceleration_delta) * int(clock[0].cell_length))
+    clock["braking"] = round(-Fraction(env.braking_delta) * int(clock[0].cell_length))
+    disruptions = [found for effect in effects_of(env.effects_generator) if (found := _disruption_of(effect))]
+    return network, build_episode(
+        network, services, clock, disruption_array(disruptions), reward_parameters_of(env.rewards)
+    )
+
+
+def unmodelled_features(env: RailEnv) -> list[str]:
+    """What the compiled simulator would get wrong about this environment."""
+    features = [
+        f"the effects generator {type(effect).__name__}"
+        for effect in effects_of(env.effects_generator)
+        if _disruption_of(effect) is None
+    ]
+    if not is_modelled(env.rewards):
+        features.append(f"the reward class {type(env.rewards).__name__}")
+    if not env.remove_agents_at_target:
+        features.append("trains that stay at their target")
+    if _cell_length(env) > _FINEST_CELL:
+        features.append("speeds that are not simple fractions")
+    return features
+
+
+def reseed(env: RailEnv, seed: int) -> None:
+    """Give it other malfunctions. A saved environment may hold some drawn in advance, so those go too."""
+    internals.seed(env, seed)
+    for effect in effects_of(env.effects_generator):
+        generator = getattr(effect, "malfunction_generator", None)
+        if isinstance(generator, ParamMalfunctionGen):
+            internals.forget_drawn_numbers(generator)
+
+
+def _place(cell: Any, heading: Any) -> Place:
+    return (int(cell[0]), int(cell[1])), int(heading)
+
+
+def service_of(agent: Any) -> Service:
+    windows = zip(
+        agent.waypoints[1:-1],
+        (agent.waypoints_latest_arrival or [])[1:-1],
+        (agent.waypoints_earliest_departure or [])[1:-1],
+        strict=False,
+    )
+    calls = [
+        Call(
+            [_place(option.position, option.direction) for option in options if option.direction is not None],
+            NEVER if latest is None else min(int(latest), NEVER),
+            int(earliest or 0),
+        )
+        for options, latest, earliest in windows
+    ]
+    return Service(
+        start=_place(*agent.initial_configuration),
+        targets=[_place(*target) for target in agent.targets],
+        speed=agent.speed_counter.max_speed,
+        earliest_departure=int(agent.earliest_departure or 0),
+        latest_arrival=NEVER if agent.latest_arrival is None else int(agent.latest_arrival),
+        calls=calls,
+    )
+
+
+def _cell_length(env: RailEnv) -> int:
+    amounts = [env.acceleration_delta, env.braking_delta]
+    for agent in env.agents:
+        amounts += [agent.speed_counter.max_speed, agent.speed_counter.speed, agent.speed_counter.distance]
+    return math.lcm(*(Fraction(amount).denominator for amount in amounts))
+
+
+def effects_of(generator: Any) -> Iterator[Any]:
+    """The effects generators that change the episode, in the order in which they run."""
+    if type(generator) is MultiEffectsGeneratorWrapped:
+        for inner in generator.effects_generators:
+            yield from effects_of(inner)
+    elif type(generator) is EffectsGenerator:
+        if any(vars(generator).values()):  # Without hooks it does nothing.
+            yield generator
+    elif type(generator).__name__ != "RecordStepsEffectsGenerator":  # By name: it is new in 4.3.
+        yield generator
+
+
+def _disruption_of(effect: Any) -> tuple | None:
+    if type(effect) is IntermediateStopMalfunctionEffectsGenerator:
+        generator, first_step = internals.stop_delay_settings(effect)
+        rate, shortest, longest = generator.get_process_data()
+        return disruption(rate, shortest, longest, first_step, at_stops=True)
+    if type(effect) is MalfunctionEffectsGenerator:
+        generator = effect.malfunction_generator
+        if getattr(type(generator), "generate", None) is ParamMalfunctionGen.generate:
+            return disruption(*generator.get_process_data())
+    return None

@@ -1,0 +1,83 @@
+"""Saving a run: best.pt, last.pt, and the weights along the way."""
+
+import random
+import time
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+import torch
+
+from reinforcement_learning.formats.checkpoint import Checkpoint
+from reinforcement_learning.formats.run_folder import RunFolder
+from reinforcement_learning.learners.hyperparameters import Hyperparameters
+from reinforcement_learning.policy import Policy
+from reinforcement_learning.storage import write_text
+from reinforcement_learning.training.config import RunConfig
+from reinforcement_learning.training.schedules import Totals
+
+
+class Checkpointer:
+    def __init__(
+        self, folder: RunFolder, config: RunConfig, learner_config: Hyperparameters, layout: dict[str, Any]
+    ) -> None:
+        self._folder, self._config, self._layout = folder, config, layout
+        self.settings = config.plain() | learner_config.plain()
+        self._best_score: float | None = None
+        self._saved_seconds, self._saved_episodes = 0.0, 0
+
+    def begin(self, totals: Totals, state: dict[str, Any] | None) -> None:
+        """`state` is the training section of the checkpoint that the run goes on from."""
+        self._saved_seconds, self._saved_episodes = totals.seconds, totals.episodes
+        self._folder.roll_back(state["metrics_bytes"] if state else 0, totals.decisions)
+        if state:
+            self._best_score = state["best_score"]
+            _restore_global_generators(state["generators"])
+
+    def keep_if_best(self, policy: Policy, totals: Totals, score: float) -> bool:
+        if self._best_score is not None and score <= self._best_score:
+            return False
+        self._best_score = score
+        self._checkpoint(policy, totals).write(self._folder.best)
+        return True
+
+    def is_due(self, totals: Totals) -> bool:
+        by_clock = 0 < self._config.checkpoint_seconds <= totals.seconds - self._saved_seconds
+        return by_clock or 0 < self._config.checkpoint_interval <= totals.episodes - self._saved_episodes
+
+    def save(self, policy: Policy, totals: Totals, collector_state: dict[str, Any], is_final: bool) -> None:
+        began, folder, checkpoint = time.perf_counter(), self._folder, self._checkpoint(policy, totals)
+        if self._config.keep_checkpoints and not is_final:
+            checkpoint.write(folder.snapshot(totals.decisions))
+        if self._best_score is None:  # With no evaluation yet, the latest is the best that we know.
+            checkpoint.write(folder.best)
+        checkpoint.training = {
+            "policy": policy.training_state(),
+            "collector": collector_state,
+            "best_score": self._best_score,
+            "metrics_bytes": folder.metrics_bytes(),
+            "generators": _global_generators(),
+        }
+        checkpoint.write(folder.last)
+        if not folder.saved_mark.exists():
+            write_text(folder.saved_mark, "")
+        if self._config.save_replay_buffer:
+            policy.save_replay_buffer(folder.path / "replay_buffer.pt")  # type: ignore[attr-defined]
+        self._saved_seconds, self._saved_episodes = (
+            totals.seconds + time.perf_counter() - began,
+            totals.episodes,
+        )
+
+    def _checkpoint(self, policy: Policy, totals: Totals) -> Checkpoint:
+        return Checkpoint(self._config.policy, self._layout, self.settings, policy.weights(), asdict(totals))
+
+
+def _global_generators() -> dict[str, Any]:
+    """A user's policy is likely to draw from these."""
+    return {"python": random.getstate(), "numpy": np.random.get_state(), "torch": torch.get_rng_state()}
+
+
+def _restore_global_generators(state: dict[str, Any]) -> None:
+    random.setstate(state["python"])
+    np.random.set_state(state["numpy"])
+    torch.set_rng_state(state["torch"])

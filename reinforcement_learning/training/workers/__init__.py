@@ -1,0 +1,1 @@
+"""Collecting in other processes, here or on a Ray cluster."""

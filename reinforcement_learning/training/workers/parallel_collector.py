@@ -1,0 +1,152 @@
+"""Collection by several workers, behind the same methods as one `Collector`."""
+
+import pickle
+from collections.abc import Callable
+from dataclasses import replace
+from math import ceil
+from typing import Any
+
+import numpy as np
+
+from reinforcement_learning.batches import Transitions, concatenate
+from reinforcement_learning.errors import KitError, notify
+from reinforcement_learning.policy import Policy
+from reinforcement_learning.stopwatch import Stopwatch
+from reinforcement_learning.training.schedules import Conditions, Totals
+from reinforcement_learning.training.stats import Stats
+from reinforcement_learning.training.workers.process_pool import ProcessPool
+from reinforcement_learning.training.workers.worker import Request, Result, WorkerDied, WorkerPool, WorkerSpec
+
+OFF_POLICY_REQUEST_SIZE = 2048
+SLOTS_PER_WORKER = 2**32
+MOST_DEATHS_IN_A_ROW = 3
+
+
+class ParallelCollector:
+    """Workers get their next request before the learner learns from the last, so that both work at once."""
+
+    def __init__(self, spec: WorkerSpec, policy: Policy) -> None:
+        config = spec.config
+        if not policy.works_in_batches:
+            raise KitError(
+                "--workers needs a policy with act_batch and step_batch. Add those, or drop the flag."
+            )
+        if config.stragglers and not policy.on_policy_batch:
+            raise KitError(
+                f"--stragglers is for on-policy learners, and {config.policy} never waits. Drop the flag."
+            )
+        self._spec, self._policy, self._count = spec, policy, config.workers
+        self._needed = config.workers - config.stragglers if policy.on_policy_batch else 1
+        self._request_size = ceil(policy.on_policy_batch / self._needed) or OFF_POLICY_REQUEST_SIZE
+        self._round = self._started = 0
+        self._working: dict[int, int] = {}  # By worker: the round of its request.
+        self._deaths = [0] * self._count
+        self._stats, self._stopwatch = self._new_stats(), Stopwatch()
+        self._cut_slots: dict[int, set[int]] = {}  # By worker: the slots whose latest transition was dropped.
+        self.pool: WorkerPool | None = None
+
+    def _new_stats(self) -> Stats:
+        stats = Stats(np.zeros(self._spec.layout["actions"], np.int64))
+        stats.counts.update({"workers/dropped_transitions": 0, "workers/restarts": 0})
+        return stats
+
+    def collect(self, totals: Totals, conditions: Conditions, deliver: Callable[[Transitions], None]) -> None:
+        self._stopwatch.restart()
+        fresh: dict[int, Result] = {}
+        while len(fresh) < self._needed:
+            pool = self._request_from_idle(conditions, resting=list(fresh))
+            for number in pool.wait(list(self._working), seconds=1.0):
+                if result := self._receive(pool, number):
+                    fresh[number] = result
+        self._round += 1
+        self._request_from_idle(conditions, resting=[])
+        self._stopwatch.lap("wait")
+
+        batches = []
+        for number, result in fresh.items():
+            totals.add(result.totals)
+            self._stats.absorb(result.stats)
+            batches.append(
+                result.transitions._replace(slot=result.transitions.slot + number * SLOTS_PER_WORKER)
+            )
+        deliver(concatenate(batches))
+        self._stopwatch.lap("learn")
+
+    def _request_from_idle(self, conditions: Conditions, resting: list[int]) -> WorkerPool:
+        idle = [
+            number for number in range(self._count) if number not in self._working and number not in resting
+        ]
+        weights = pickle.dumps(_on_cpu(self._policy.weights())) if idle else b""
+        if self.pool is None:
+            self.pool = self._new_pool(len(weights))
+            for number in range(self._count):
+                self._start_worker(self.pool, number)
+        for number in idle:
+            self.pool.send(number, Request(self._request_size, conditions), weights)
+            self._working[number] = self._round
+        return self.pool
+
+    def _new_pool(self, weight_bytes: int) -> WorkerPool:
+        config = self._spec.config
+        if config.ray is None:
+            return ProcessPool(weight_bytes)
+        from reinforcement_learning.training.workers.ray_pool import RayPool
+
+        return RayPool(config.ray, config.worker_device, config.workers)
+
+    def _start_worker(self, pool: WorkerPool, number: int) -> None:
+        self._started += 1
+        config = self._spec.config
+        share = replace(config, concurrent_trains=ceil(config.concurrent_trains / self._needed))
+        pool.start(number, replace(self._spec, config=share, seed=(*self._spec.seed, self._started)))
+
+    def _receive(self, pool: WorkerPool, number: int) -> Result | None:
+        requested_in = self._working.pop(number)
+        try:
+            result = pool.receive(number)
+        except WorkerDied:
+            self._deaths[number] += 1
+            if self._deaths[number] >= MOST_DEATHS_IN_A_ROW:
+                raise KitError(
+                    f"Worker {number} keeps dying, perhaps for lack of memory. Use fewer --workers."
+                ) from None
+            notify(f"Worker {number} died. Starting another.")
+            self._stats.counts["workers/restarts"] += 1
+            self._start_worker(pool, number)
+            return None
+        self._deaths[number] = 0
+        if self._policy.on_policy_batch and requested_in < self._round:
+            self._stats.counts["workers/dropped_transitions"] += len(result.transitions.slot)
+            self._cut_slots.setdefault(number, set()).update(result.transitions.slot.tolist())
+            return None
+        mark_cuts(result.transitions, self._cut_slots.get(number, set()))
+        return result
+
+    def take_stats(self) -> Stats:
+        stats, self._stats = self._stats, self._new_stats()
+        stats.add_seconds(self._stopwatch.take())
+        return stats
+
+    def state(self) -> dict[str, Any]:
+        """The episodes under way are not kept. A resumed run draws new ones."""
+        return {"workers_started": self._started}
+
+    def restore(self, state: dict[str, Any]) -> None:
+        self._started = state["workers_started"]
+
+    def close(self) -> None:
+        if self.pool:
+            self.pool.close()
+
+
+def mark_cuts(transitions: Transitions, cut_slots: set[int]) -> None:
+    """The first transition of each of these slots continues nothing. Takes those slots out of the set."""
+    assert transitions.continues is not None
+    if cut_slots:
+        slots, first_rows = np.unique(transitions.slot, return_index=True)
+        transitions.continues[first_rows[np.isin(slots, list(cut_slots))]] = False
+        cut_slots.difference_update(slots.tolist())
+
+
+def _on_cpu(weights: dict[str, Any]) -> dict[str, Any]:
+    return {name: value.cpu() if hasattr(value, "cpu") else value for name, value in weights.items()}

@@ -1,0 +1,79 @@
+"""Workers as processes on this machine."""
+
+import contextlib
+import ctypes
+import multiprocessing
+import traceback
+from multiprocessing.connection import Connection, wait
+from typing import Any, NamedTuple
+
+from reinforcement_learning.errors import KitError
+from reinforcement_learning.parallel import serve_parent
+from reinforcement_learning.training.workers.worker import Request, Result, Worker, WorkerDied, WorkerSpec
+
+
+class _Process(NamedTuple):
+    process: Any
+    pipe: Connection
+    weights: Any  # Shared memory. It is written only while the worker is idle, so it needs no lock.
+
+
+class ProcessPool:
+    def __init__(self, weight_bytes: int) -> None:
+        self._room = 2 * weight_bytes + 2**20
+        self.workers: dict[int, _Process] = {}
+
+    def start(self, number: int, spec: WorkerSpec) -> None:
+        if number in self.workers:
+            self._stop(number)
+        context = multiprocessing.get_context("spawn")
+        ours, theirs = context.Pipe()
+        weights = context.RawArray(ctypes.c_char, self._room)
+        process = context.Process(target=_serve, args=(spec, theirs, weights), daemon=True)
+        process.start()
+        theirs.close()  # So that its death shows as the end of the pipe.
+        self.workers[number] = _Process(process, ours, weights)
+
+    def send(self, number: int, request: Request, weights: bytes) -> None:
+        if len(weights) > self._room:
+            raise KitError("The policy's weights have more than doubled in size. Train it without --workers.")
+        worker = self.workers[number]
+        ctypes.memmove(worker.weights, weights, len(weights))
+        with contextlib.suppress(OSError):  # `receive` reports its death.
+            worker.pipe.send((request, len(weights)))
+
+    def wait(self, numbers: list[int], seconds: float) -> list[int]:
+        ready = wait([self.workers[number].pipe for number in numbers], seconds)
+        return [number for number in numbers if self.workers[number].pipe in ready]
+
+    def receive(self, number: int) -> Result:
+        try:
+            reply = self.workers[number].pipe.recv()
+        except (EOFError, OSError) as error:
+            raise WorkerDied from error
+        if isinstance(reply, Exception):
+            raise reply
+        return reply
+
+    def close(self) -> None:
+        for number in list(self.workers):
+            self._stop(number)
+
+    def _stop(self, number: int) -> None:
+        worker = self.workers.pop(number)
+        worker.process.kill()
+        worker.process.join()
+        worker.pipe.close()
+
+
+def _serve(spec: WorkerSpec, pipe: Connection, weights: Any) -> None:
+    serve_parent()
+    try:
+        worker = Worker(spec)
+        while True:
+            request, size = pipe.recv()
+            pipe.send(worker.serve(request, weights[:size]))
+    except (EOFError, ConnectionError):
+        return
+    except Exception as error:
+        pipe.send(error if isinstance(error, KitError) else RuntimeError(traceback.format_exc()))

@@ -1,0 +1,78 @@
+import numpy as np
+import pytest
+
+from reinforcement_learning.parallel import run_jobs
+from reinforcement_learning.scenarios.map_pool import MapRecipe, cache_path, load_or_generate
+from reinforcement_learning.scenarios.selection import EpisodeChoice
+from reinforcement_learning.scenarios.sources import EpisodeKey, Purpose, seed_of
+from reinforcement_learning.scenarios.suites import generated_suite
+from reinforcement_learning.stock.mirror import Mirror
+from tests.helpers import data_path
+
+RECIPE = MapRecipe(25, 25, 2)
+
+
+def test_the_three_purposes_never_share_a_seed():
+    extremes = [
+        [seed_of(number, EpisodeKey(purpose, level)) for number, level in ((0, 0), (99, 10**9 - 1))]
+        for purpose in Purpose
+    ]
+    assert np.all(np.diff(np.ravel(extremes)) > 0)
+
+
+def test_pooled_timetables_look_like_flatlands_own():
+    def statistics(episodes):
+        trains, limits = (
+            np.concatenate([e.trains for e in episodes]),
+            [e.clock[0].step_limit for e in episodes],
+        )
+        distances = np.concatenate([e.distances[e.trains["goal"], e.trains["start"]] for e in episodes])
+        speeds = np.concatenate([e.trains["max_speed"] / e.clock[0].cell_length for e in episodes])
+        windows = trains["latest_arrival"] - trains["earliest_departure"]
+        return [
+            np.mean(x)
+            for x in (limits, np.minimum(distances, 200), speeds, windows, trains["earliest_departure"])
+        ]
+
+    source, keys = (
+        generated_suite("flatland3")[2],
+        [EpisodeKey(Purpose.TRAINING, level) for level in range(20)],
+    )
+    stock = [Mirror(source.open_env(key, "default")).episode for key in keys]
+    drawn = [
+        source.draw_episode(key._replace(draw=1000 * n + key.level), "default")
+        for key in keys
+        for n in range(10)
+    ]
+    assert statistics(drawn) == pytest.approx(statistics(stock), rel=0.08)
+
+
+def test_processes_share_the_map_cache_and_a_damaged_entry_is_rebuilt(tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr("reinforcement_learning.scenarios.map_pool.cache_folder", lambda: tmp_path)
+    expected, path = load_or_generate(RECIPE, 1), cache_path(RECIPE, 1)
+    path.write_bytes(path.read_bytes()[:200])
+    rebuilt = load_or_generate(RECIPE, 1)
+    assert "damaged" in capsys.readouterr().err
+    for other in (
+        rebuilt,
+        load_or_generate(RECIPE, 1),
+        *dict(run_jobs(load_or_generate, [(RECIPE, 1)] * 2, 2)).values(),
+    ):
+        np.testing.assert_array_equal(other.distances, expected.distances)
+    assert load_or_generate(RECIPE, 2).nodes.tobytes() != expected.nodes.tobytes()
+
+
+def test_fresh_timetables_on_the_loaded_map_keep_its_crossings_and_malfunctions():
+    source = EpisodeChoice(suite="ecml2026", ecml_folder=data_path("ecml2026"), tests="4").sources()[0]
+    departures = []
+    for draw in (1, 2):
+        key = EpisodeKey(Purpose.TRAINING, 0, draw)
+        env, drawn = source.open_env(key, "ecml2026"), source.draw_episode(key, "ecml2026")
+        stock = Mirror(env).episode
+        assert len(env.resource_map.level_free_positions) == 35
+        assert stock.disruptions["at_stops_only"].tolist() == [True, False]
+        for name in ("disruptions", "stops", "distances"):
+            np.testing.assert_array_equal(getattr(drawn, name), getattr(stock, name))
+        departures.append(stock.trains["start"].tolist())
+    assert len(departures[0]) == 90
+    assert departures[0] != departures[1]
