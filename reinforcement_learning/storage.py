@@ -48,6 +48,16 @@ def check_writable(path: Path) -> None:
         raise KitError(f"Cannot write a file at {path}. Choose another path.")
 
 
+def check_outputs(paths: dict[str, Path | None]) -> None:
+    """`paths` are by flag. Each must be writable, and no two may be the same."""
+    flags: dict[Path, str] = {}
+    for flag, path in paths.items():
+        if path:
+            check_writable(path)
+            if (other := flags.setdefault(path.resolve(), flag)) != flag:
+                raise KitError(f"{other} and {flag} would both write {path}. Give each a file of its own.")
+
+
 @contextmanager
 def atomic_folder(path: Path) -> Iterator[Path]:
     """A folder to fill, which appears at `path` only when it is whole."""

@@ -220,7 +220,7 @@ def choose_actions(episode, style, random):
 
 def play(player, env):
     """In this stock environment."""
-    return scoring.play(player, StockEngine("default"), OpenEnv(env).case())
+    return scoring.play(player, StockEngine("default"), OpenEnv(env).case())[0]
 
 
 def save_env(env, path):

@@ -6,22 +6,23 @@ import tyro
 from rich.console import Console
 
 from reinforcement_learning.cli.flags import parse
+from reinforcement_learning.cli.playing import PlayingFlags
 from reinforcement_learning.errors import KitError
-from reinforcement_learning.evaluation.report import report_page
+from reinforcement_learning.evaluation.result_files import results_csv, results_json
 from reinforcement_learning.evaluation.scoring import evaluate
-from reinforcement_learning.evaluation.summary import results_csv, results_json, results_table, training_table
+from reinforcement_learning.evaluation.tables import fates_table, results_table, training_table
 from reinforcement_learning.policies.choice import PolicyFlags
 from reinforcement_learning.policies.names import checkpoint_path
-from reinforcement_learning.scenarios.selection import EpisodeChoice, EvaluationChoice
+from reinforcement_learning.scenarios.selection import EpisodeChoice
 from reinforcement_learning.settings import PositiveCount, flag
-from reinforcement_learning.storage import check_writable, write_text
+from reinforcement_learning.storage import check_outputs, write_text
 
 MOST_SNAPSHOTS = 8
 
 
 @dataclass(kw_only=True)
-class Options(PolicyFlags, EvaluationChoice):
-    """Score policies on the same episodes, in the stock environment."""
+class Options(PlayingFlags):
+    """Score policies on the same episodes."""
 
     policies: tyro.conf.Positional[tuple[str, ...]] = ()
     """planner, shortest-path, random, shipped checkpoints' names, files, run folders, or module:Class."""
@@ -34,27 +35,27 @@ class Options(PolicyFlags, EvaluationChoice):
     report: Path | None = None
     """Write an HTML report here."""
 
-    def replay_command(self, policy: str, episode: str) -> str:
+    def replay_command(self, policy: str, episode: str, out: str) -> str:
         words = ["flatland-kit", "replay", policy]
         for name in (*EpisodeChoice.names(), *PolicyFlags.names()):
             if getattr(self, name) != getattr(Options, name):
                 words += [flag(name), str(getattr(self, name))]
-        return shlex.join([*words, f"--episode={episode}", "--out", "replay.html"])
+        return shlex.join([*words, f"--episode={episode}", "--out", out])
 
 
 def main(arguments: list[str]) -> None:
     options = parse(Options, "evaluate", arguments)
     if not options.policies:
         raise KitError("No policy is named. Try: flatland-kit evaluate planner ppo --suite quick")
-    for path in filter(None, (options.json, options.csv, options.report)):
-        check_writable(path)
+    check_outputs({"--json": options.json, "--csv": options.csv, "--report": options.report})
     entries = [entry for name in options.policies for entry in _unfold_run(name)]
     choices = [options.choice(name) for name, _ in entries]
-    scored = evaluate(choices, options.cases(), options.reward_name, options.processes)
+    scored = evaluate(choices, options.cases(), options.reward_name, options.processes, options.engine)
     results = [replace(result, **origin) for result, (_, origin) in zip(scored, entries, strict=True)]
 
     console = Console()
-    console.print(results_table([result for result in results if not result.is_snapshot]))
+    chosen = [result for result in results if not result.is_snapshot]
+    console.print(results_table(chosen), fates_table(chosen))
     for run in dict.fromkeys(result.run for result in results if result.is_snapshot):
         console.print(training_table([result for result in results if result.run == run]))
     if options.json:
@@ -62,7 +63,9 @@ def main(arguments: list[str]) -> None:
     if options.csv:
         write_text(options.csv, results_csv(results))
     if options.report:
-        write_text(options.report, report_page(results, options.reward_name, options.replay_command))
+        from reinforcement_learning.evaluation.report import report_page  # matplotlib is slow to import.
+
+        write_text(options.report, report_page(results, options.description(), options.replay_command))
 
 
 def _unfold_run(name: str) -> list[tuple[str, dict]]:

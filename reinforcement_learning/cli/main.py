@@ -8,7 +8,8 @@ from reinforcement_learning.errors import KitError, printable, suggestion
 
 COMMANDS = {
     "train": "Train a policy.",
-    "evaluate": "Score policies on the same episodes, in the stock environment.",
+    "evaluate": "Score policies on the same episodes.",
+    "compare": "Compare runs over their training seeds, for a paper.",
     "replay": "Write one episode as an interactive page or a clip.",
     "inspect": "Describe a checkpoint, a run or an environment file.",
     "generate": "Write a suite as a test folder for the official evaluator.",

@@ -4,21 +4,21 @@ from pathlib import Path
 import tyro
 
 from reinforcement_learning.cli.flags import parse
-from reinforcement_learning.envs.engines import StockEngine
+from reinforcement_learning.cli.playing import PlayingFlags
 from reinforcement_learning.errors import KitError
+from reinforcement_learning.evaluation.engine_choice import choose_engines
 from reinforcement_learning.evaluation.recording import record
 from reinforcement_learning.evaluation.replay_clip import replay_clip
 from reinforcement_learning.evaluation.replay_page import replay_page
-from reinforcement_learning.policies.choice import PolicyFlags
+from reinforcement_learning.evaluation.summary import ENGINE_PLACES
 from reinforcement_learning.policies.player import Player
 from reinforcement_learning.policies.resolve import resolve
-from reinforcement_learning.scenarios.selection import EvaluationChoice
 from reinforcement_learning.storage import atomic_writer, check_writable
 
 
 @dataclass(kw_only=True)
-class Options(PolicyFlags, EvaluationChoice):
-    """Play one episode in the stock environment, and write it as a page or a clip."""
+class Options(PlayingFlags):
+    """Play one episode, and write it as a page or a clip."""
 
     policy: tyro.conf.Positional[str]
     """planner, shortest-path, random, a shipped checkpoint's name, a file, a run folder, or module:Class."""
@@ -36,9 +36,15 @@ def main(arguments: list[str]) -> None:
     check_writable(options.out)
     case = options.case_named(options.episode) if options.episode else options.cases()[0]
     player = Player(*resolve(options.choice(options.policy)))
-    recording = record(player, StockEngine(options.reward_name), case)
+    (engine,) = choose_engines({options.policy: player}, [case], options.reward_name, options.engine)[
+        options.policy
+    ]
+    recording = record(player, engine(options.reward_name), case)
     content = replay_clip(recording) if kind == ".gif" else replay_page(recording, options.policy).encode()
     with atomic_writer(options.out) as file:
         file.write(content)
     result = recording.result
-    print(f"Wrote {options.out}: {result.episode}, score {result.score:.3f}, arrived {result.arrived:.0%}.")
+    print(
+        f"Wrote {options.out}: {result.episode}, score {result.score:.3f}, arrived {result.arrived:.0%}, "
+        f"{ENGINE_PLACES[engine.name]}."
+    )

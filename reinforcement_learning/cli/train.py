@@ -5,7 +5,7 @@ from rich.console import Console
 from reinforcement_learning.cli.train_settings import read_settings
 from reinforcement_learning.errors import KitError
 from reinforcement_learning.evaluation.scoring import evaluate
-from reinforcement_learning.evaluation.summary import results_table
+from reinforcement_learning.evaluation.tables import fates_table, results_table
 from reinforcement_learning.formats.config_file import read_config
 from reinforcement_learning.formats.run_folder import RunFolder
 from reinforcement_learning.learners import distributed
@@ -15,6 +15,9 @@ from reinforcement_learning.training import torchrun
 from reinforcement_learning.training.config import BUDGETS, RunConfig
 from reinforcement_learning.training.schedules import Totals, progress
 from reinforcement_learning.training.trainer import Trainer
+
+# Its episodes are those of `evaluate --seed 999`, so that watching runs end cannot tune them to seed 0.
+CLOSING_SEED = 999
 
 
 def main(arguments: list[str]) -> None:
@@ -34,10 +37,11 @@ def main(arguments: list[str]) -> None:
     if not finished:
         print(f"Saved. To go on: flatland-kit train --resume {shlex.quote(str(folder.path))}")
     elif config.final_levels:
-        print("Scoring the best checkpoint in the stock environment.", flush=True)
+        print("Scoring the best checkpoint.", flush=True)
         choices = [PolicyChoice(name) for name in (str(folder.best), "shortest-path", "random")]
-        cases = evaluation_cases(config.evaluation_sources(), config.final_levels)
-        Console().print(results_table(evaluate(choices, cases, config.reward_name), each_test=False))
+        cases = evaluation_cases(config.evaluation_sources(), config.final_levels, CLOSING_SEED)
+        results = evaluate(choices, cases, config.reward_name)
+        Console().print(results_table(results, each_test=False), fates_table(results))
 
 
 def _refuse_spent_budget(config: RunConfig, used: Totals, folder: RunFolder) -> None:

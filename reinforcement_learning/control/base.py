@@ -5,7 +5,8 @@ from typing import Any, ClassVar
 import numpy as np
 
 from reinforcement_learning.kernels.compiled_list import CompiledList
-from reinforcement_learning.railway.episode import Episode
+from reinforcement_learning.railway.episode import Episode, restore_array
+from reinforcement_learning.railway.waits import WAIT
 
 
 class Control:
@@ -24,11 +25,13 @@ class Control:
         """All that a checkpoint must know to rebuild this control."""
         return {"name": self.name, "version": self.version}
 
-    def open(self, episodes: CompiledList[Episode], stride: int) -> None:
+    def open(self, episodes: CompiledList[Episode], lanes: int, stride: int) -> None:
         self.episodes, self.stride = episodes, stride
+        self._waits = np.zeros(lanes * stride, WAIT)  # By slot. `command` keeps them up to date.
 
     def start(self, lane: int, seed: int) -> None:
         """A new episode has been put into this lane."""
+        self._waits_in(lane).view(np.uint8).fill(0)
 
     def ask(self, slots: np.ndarray, masks: np.ndarray) -> int:
         """Fill a row of each for every train that must choose now, and count them."""
@@ -38,8 +41,26 @@ class Control:
         """Set every train's Flatland action. `choices` is by slot, with -1 for trains that gave none."""
         raise NotImplementedError
 
+    def explain(self, lane: int) -> np.ndarray:
+        """Why each of this episode's trains stands, and for whom it waits, as WAIT records."""
+        waits = self._waits_in(lane)
+        self._find_blockers(lane, waits)
+        return waits
+
+    def branches(self, lane: int) -> np.ndarray | None:
+        """[train, answer]: the node that each of an asked train's first answers leads to, for replays."""
+        return None
+
+    def _find_blockers(self, lane: int, waits: np.ndarray) -> None:
+        raise NotImplementedError
+
+    def _waits_in(self, lane: int) -> np.ndarray:
+        return self._waits[lane * self.stride :][: len(self.episodes.items[lane].trains)]
+
     def lane_state(self, lane: int) -> dict[str, Any]:
         """What `restore_lane` needs to bring a freshly started episode to this point."""
-        return {}
+        return {"waits": self._waits_in(lane)}
 
-    def restore_lane(self, lane: int, state: dict[str, Any]) -> None: ...
+    def restore_lane(self, lane: int, state: dict[str, Any]) -> None:
+        if "waits" in state:  # Checkpoints of version 1 have none.
+            restore_array(self._waits_in(lane), state["waits"])

@@ -1,7 +1,7 @@
 """Episodes that advance together, one step at a time: on the compiled twin, or on stock environments."""
 
 from abc import ABC, abstractmethod
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from flatland.envs.rail_env import RailEnv
@@ -9,7 +9,9 @@ from flatland.envs.rail_env import RailEnv
 from reinforcement_learning.kernels.compiled_list import CompiledList
 from reinforcement_learning.observations.builder import Builder
 from reinforcement_learning.railway.episode import CHANGING_FIELDS, Episode, restore_array
+from reinforcement_learning.railway.malfunction_draws import MalfunctionDraws
 from reinforcement_learning.railway.simulator import step_all
+from reinforcement_learning.scenarios.episode_cache import load_exact_episode
 from reinforcement_learning.scenarios.sources import EpisodeKey, Source
 from reinforcement_learning.stock.mirror import Mirror, actions_of
 from reinforcement_learning.stock.reward_classes import is_modelled, new_rewards
@@ -17,6 +19,8 @@ from reinforcement_learning.stock.reward_classes import is_modelled, new_rewards
 
 class Engine(ABC):
     """Each episode runs in a numbered *lane*. Lanes are filled in order, and then reused."""
+
+    name: ClassVar[str]
 
     def __init__(self, rewards: str) -> None:
         self.rewards = rewards
@@ -45,6 +49,11 @@ class Engine(ABC):
 
 
 class CompiledEngine(Engine):
+    """The twin, with timetables and malfunctions of its own drawing."""
+
+    name = "compiled"
+    draws_malfunctions = True
+
     def start(self, lane: int, source: Source, key: EpisodeKey) -> Episode:
         episode = source.draw_episode(key, self.rewards)
         self.episodes.put(lane, episode)
@@ -52,7 +61,7 @@ class CompiledEngine(Engine):
 
     def step(self) -> list[int]:
         ended = np.empty(len(self.episodes.items), np.int64)
-        return ended[: step_all(self.episodes.typed, ended)].tolist()
+        return ended[: step_all(self.episodes.typed, ended, self.draws_malfunctions)].tolist()
 
     def lane_state(self, lane: int) -> dict[str, Any]:
         return {name: getattr(self.episodes.items[lane], name) for name in CHANGING_FIELDS}
@@ -62,7 +71,32 @@ class CompiledEngine(Engine):
             restore_array(getattr(self.episodes.items[lane], name), state[name])
 
 
+class ExactEngine(CompiledEngine):
+    """The twin, with the stock environment's own episodes and malfunctions, and so with its results."""
+
+    draws_malfunctions = False
+
+    def __init__(self, rewards: str) -> None:
+        super().__init__(rewards)
+        self._draws: dict[int, MalfunctionDraws] = {}
+
+    def start(self, lane: int, source: Source, key: EpisodeKey) -> Episode:
+        episode, self._draws[lane] = load_exact_episode(source, key, self.rewards)
+        self.episodes.put(lane, episode)
+        return episode
+
+    def step(self) -> list[int]:
+        for lane, draws in self._draws.items():
+            draws.strike(self.episodes.items[lane])
+        ended = super().step()
+        for lane in ended:
+            del self._draws[lane]
+        return ended
+
+
 class StockEngine(Engine):
+    name = "stock"
+
     def __init__(self, rewards: str) -> None:
         super().__init__(rewards)
         self._mirrors: dict[int, Mirror] = {}

@@ -99,7 +99,9 @@ class VectorEnv:
         self.decisions, transitions = decisions, self.assembler.close(decisions) if self.assembler else None
         self.stopwatch.lap("preproc")
 
-        outcomes = {lane: outcome_of(self.episode(lane)) for lane in ended}
+        outcomes = {
+            lane: outcome_of(self.engine.episodes, lane, self.builder.control.explain(lane)) for lane in ended
+        }
         self.idle += ended
         self._running_trains -= sum(outcome.trains for outcome in outcomes.values())
         self.stopwatch.lap("reset")

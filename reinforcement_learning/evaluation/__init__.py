@@ -1,1 +1,1 @@
-"""Scoring policies in the stock environment, and showing the results."""
+"""Scoring policies, and showing the results."""

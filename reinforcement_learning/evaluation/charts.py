@@ -1,4 +1,4 @@
-"""The report's charts."""
+"""The look of every chart."""
 
 import base64
 import io
@@ -7,6 +7,7 @@ from contextlib import contextmanager
 
 import matplotlib
 from matplotlib.axes import Axes
+from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
 
 PALETTE = ("#2563c9", "#d9772b", "#12966f", "#8b4fd6", "#dc3a3a", "#0e9bb5", "#b8a016", "#647082")
@@ -22,6 +23,13 @@ _STYLE = {
     "legend.frameon": False,
     "svg.hashsalt": "flatland-kit",
 }
+
+
+def colours(count: int) -> list[str]:
+    """All different, however many."""
+    if count <= len(PALETTE):
+        return list(PALETTE[:count])
+    return [to_hex(matplotlib.colormaps["turbo"]((index + 0.5) / count)) for index in range(count)]
 
 
 @contextmanager

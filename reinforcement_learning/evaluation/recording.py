@@ -1,58 +1,98 @@
-"""One episode in the stock environment, recorded for a replay."""
+"""One episode, recorded for a replay."""
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from reinforcement_learning.batches import Decisions
+from reinforcement_learning.control.five_actions import EveryStep
 from reinforcement_learning.envs.engines import Engine
 from reinforcement_learning.envs.vector import VectorEnv
-from reinforcement_learning.evaluation.scoring import EpisodeResult, play
+from reinforcement_learning.evaluation.results import EpisodeResult
+from reinforcement_learning.evaluation.scoring import play
 from reinforcement_learning.policies.player import Player
-from reinforcement_learning.railway.episode import BROKEN, BROKEN_OFF_MAP, DONE, MOVING, STOPPED, Episode
+from reinforcement_learning.railway.episode import (
+    BROKEN,
+    BROKEN_OFF_MAP,
+    DONE,
+    MOVING,
+    READY,
+    STOPPED,
+    Episode,
+)
 from reinforcement_learning.scenarios.sources import Case
 
 LOOKS = ("waiting", "moving", "held", "broken", "deadlocked", "arrived")
+NOT_WAITING = -1
+
+
+class RecordedDecisions(NamedTuple):
+    """Those of one step, with a row for each."""
+
+    step: int
+    handles: np.ndarray
+    choices: np.ndarray
+    ratings: np.ndarray  # Of each action. NaN if it was masked, and 0 if the policy gives none.
+    branches: np.ndarray  # The nodes that its first two actions lead to, or -1.
 
 
 @dataclass
 class Recording:
+    action_names: tuple[str, ...]
+    engine: str
     episode: Episode = field(init=False)  # As it ended.
     result: EpisodeResult = field(init=False)
+    fates: np.ndarray = field(init=False)
     first_step: int = 0
-    nodes: list[np.ndarray] = field(default_factory=list)  # For each step, by train.
+    # For each step, by train.
+    nodes: list[np.ndarray] = field(default_factory=list)
     looks: list[np.ndarray] = field(default_factory=list)
+    waits: list[np.ndarray] = field(default_factory=list)  # The reason, and the two trains in the way.
     penalties: list[tuple[int, int, int, float]] = field(default_factory=list)  # Step, train, kind, amount.
-    # For each step with decisions: the step, trains, choices, and each action's rating (NaN if illegal).
-    decisions: list[tuple[int, np.ndarray, np.ndarray, np.ndarray]] = field(default_factory=list)
+    decisions: list[RecordedDecisions] = field(default_factory=list)
     rating_kind: str | None = None
-    action_names: tuple[str, ...] = ()
 
 
 def record(player: Player, engine: Engine, case: Case) -> Recording:
-    recording = Recording(action_names=player.builder.control.action_names)
+    control = player.builder.control
+    recording = Recording(control.action_names, engine.name)
     paid: Any = 0.0
+    was_ready: Any = False
 
     def note(env: VectorEnv, decisions: Decisions | None, choices: np.ndarray | None) -> None:
-        nonlocal paid
-        episode = env.episode(0)
+        nonlocal paid, was_ready
+        episode = recording.episode = env.episode(0)
         step, trains = int(episode.clock[0].step), episode.trains
-        if decisions is None:
-            recording.first_step = step
-        recording.episode = episode
+        recording.first_step = step - len(recording.nodes)
         recording.nodes.append(trains["node"].copy())
         recording.looks.append(_looks(trains))
+
+        waits, is_ready = control.explain(0), trains["state"] == READY
+        is_waiting = (trains["state"] == STOPPED) | (is_ready & was_ready)
+        explanations = np.column_stack([waits["reason"], waits["blockers"]]).astype(np.int16)
+        recording.waits.append(np.where(is_waiting[:, None], explanations, NOT_WAITING))
         for handle, kind in np.argwhere(episode.penalties != paid).tolist():
             recording.penalties.append((step, handle, kind, float((episode.penalties - paid)[handle, kind])))
-        paid = episode.penalties.copy()
-        preferences = player.policy.preferences
-        if preferences and decisions is not None and choices is not None and len(choices):
-            recording.rating_kind = preferences.kind
-            ratings = np.where(decisions.mask, preferences.values, np.nan)
-            recording.decisions.append((step - 1, decisions.slot, choices, ratings))
+        paid, was_ready = episode.penalties.copy(), is_ready
+        # A planner commands every train at every step, which is no list of decisions.
+        if (
+            decisions is not None
+            and choices is not None
+            and len(choices)
+            and not isinstance(control, EveryStep)
+        ):
+            note_decisions(step, decisions, choices)
 
-    recording.result = play(player, engine, case, note)
+    def note_decisions(step: int, decisions: Decisions, choices: np.ndarray) -> None:
+        preferences, branches = player.policy.preferences, control.branches(0)
+        recording.rating_kind = preferences.kind if preferences else None
+        ratings = np.where(decisions.mask, preferences.values if preferences else 0, np.nan)
+        own = np.full((len(choices), 2), -1) if branches is None else branches[decisions.slot]
+        recording.decisions.append(RecordedDecisions(step, decisions.slot, choices, ratings, own))
+
+    recording.result, outcome = play(player, engine, case, note)
+    recording.fates = outcome.fates
     return recording
 
 

@@ -3,36 +3,48 @@
 import base64
 import gzip
 import json
+import math
 from typing import Any
 
 import numpy as np
 
 from reinforcement_learning.evaluation.recording import LOOKS, Recording, station_cells, track_pieces
+from reinforcement_learning.evaluation.summary import FATE_LABELS
 from reinforcement_learning.evaluation.templating import render
 from reinforcement_learning.railway.episode import NEVER, PENALTY_NAMES, UNREACHABLE, Episode, Record
+from reinforcement_learning.railway.fates import FATE_NAMES
+from reinforcement_learning.railway.waits import REASON_NAMES
 
 
 def replay_page(recording: Recording, policy_name: str) -> str:
-    episode, nodes, looks = recording.episode, np.array(recording.nodes), np.array(recording.looks)
+    episode, first = recording.episode, recording.first_step
+    nodes, looks, waits = np.array(recording.nodes), np.array(recording.looks), np.array(recording.waits)
     trains = [_timetable(episode, train) for train in episode.trains]
     for handle, train in enumerate(trains):
-        train["moves"] = _changes(nodes[:, handle], recording.first_step)
-        train["looks"] = _changes(looks[:, handle], recording.first_step)
-        train["rest"] = _unfinished_route(episode, episode.trains[handle])
+        record = episode.trains[handle]
+        train["moves"], train["looks"] = _changes(nodes[:, handle], first), _changes(looks[:, handle], first)
+        train["waits"] = _changes(waits[:, handle], first)
+        # From each node that it came to, by the shortest path.
+        cells_left = episode.distances[record.goal, [node for node in train["moves"][1] if node >= 0]]
+        train["cellsLeft"] = [cells if cells < UNREACHABLE else None for cells in cells_left.tolist()]
+        train["rest"] = _unfinished_route(episode, record)
+        train["fate"] = FATE_LABELS.get(FATE_NAMES[recording.fates[handle]])
     for step, handle, kind, amount in recording.penalties:
         trains[handle]["penalties"].append([step, PENALTY_NAMES[kind].replace("_", " "), round(amount, 1)])
-    for step, handles, choices, ratings in recording.decisions:
-        for handle, choice, row in zip(handles.tolist(), choices.tolist(), ratings.tolist(), strict=True):
-            trains[handle]["decisions"].append(
-                [step, choice, *(None if x != x else round(x, 2) for x in row)]
-            )
+    for step, *columns in recording.decisions:
+        for handle, choice, ratings, branches in zip(*(column.tolist() for column in columns), strict=True):  # type: ignore[attr-defined]
+            rounded = [None if math.isnan(rating) else round(rating, 2) for rating in ratings]
+            trains[handle]["decisions"].append([step, choice, rounded, branches])
+    only_exits = np.where(episode.nodes["exit_count"] == 1, episode.nodes["exits"][:, 0], -1)
     data = {
         "firstStep": recording.first_step,
         "lastStep": recording.result.steps,
         "looks": LOOKS,
+        "reasons": REASON_NAMES,
         "actions": recording.action_names,
         "ratingKind": recording.rating_kind,
         "nodes": episode.nodes[["row", "column", "heading", "resource"]].tolist(),
+        "onlyExits": only_exits.tolist(),
         "track": track_pieces(episode),
         "stations": station_cells(episode),
         "trains": trains,
@@ -43,20 +55,23 @@ def replay_page(recording: Recording, policy_name: str) -> str:
     )
 
 
-def _changes(values: np.ndarray, first_step: int) -> list[list[int]]:
+def _changes(values: np.ndarray, first_step: int) -> list[list[Any]]:
     """The steps at which the value changes, and what it changes to."""
-    steps = np.flatnonzero(np.diff(values, prepend=-2))
+    rows = values.reshape(len(values), -1)
+    steps = np.flatnonzero(np.diff(rows, axis=0, prepend=-2).any(axis=1))
     return [(steps + first_step).tolist(), values[steps].tolist()]
 
 
 def _timetable(episode: Episode, train: Record) -> dict[str, Any]:
     stops = [
         {
-            "nodes": episode.platforms["node"][stop.first_platform : stop.end_platform].tolist(),
+            "nodes": platforms["node"].tolist(),
+            "haltedAt": platforms["node"][platforms["halted"]].tolist(),
             "due": int(stop.latest_arrival) if stop.latest_arrival < NEVER else None,
             "leaves": int(stop.earliest_departure),
         }
         for stop in episode.stops[train.first_stop : train.end_stop]
+        for platforms in [episode.platforms[stop.first_platform : stop.end_platform]]
     ]
     return {
         "speed": float(train.max_speed / episode.clock[0].cell_length),

@@ -1,63 +1,81 @@
 """Results as one HTML page."""
 
 from collections.abc import Callable
+from itertools import combinations
 from typing import Any
 
 import flatland
 import numpy as np
 
-from reinforcement_learning.evaluation.charts import PALETTE, chart, data_url, short
-from reinforcement_learning.evaluation.scoring import PolicyResult
-from reinforcement_learning.evaluation.summary import by_test, margin, summarise
+from reinforcement_learning.evaluation.charts import chart, colours, data_url, short
+from reinforcement_learning.evaluation.results import PolicyResult
+from reinforcement_learning.evaluation.summary import (
+    FATE_LABELS,
+    by_test,
+    engines_sentence,
+    margin,
+    mean_fates,
+    summarise,
+)
 from reinforcement_learning.evaluation.templating import render
 from reinforcement_learning.railway.episode import PENALTY_NAMES
 
 WORST_SHOWN = 3
+ReplayCommand = Callable[[str, str, str], str]  # From a policy's name, an episode's, and the file to write.
 
 
-def report_page(results: list[PolicyResult], rewards: str, replay_command: Callable[[str, str], str]) -> str:
-    """`replay_command` takes a policy's name and an episode's."""
-    policies = [_describe(result, replay_command) for result in results]
+def report_page(results: list[PolicyResult], episodes: str, replay_command: ReplayCommand) -> str:
+    """`episodes` says which were played."""
+    policies = [_describe(number, result, replay_command) for number, result in enumerate(results)]
     # Of a run's checkpoints, only the one that training chose goes into the comparisons.
     compared = [policy for policy in policies if not policy["result"].is_snapshot]
-    for policy in policies:
-        policy["colour"] = PALETTE[compared.index(policy) % len(PALETTE)] if policy in compared else "#c9d0d9"
-    best = max(compared, key=lambda policy: policy["summary"]["score"])
+    for policy, colour in zip(compared, colours(len(compared)), strict=True):
+        policy["colour"] = colour
+    ranked = sorted(compared, key=lambda policy: -policy["summary"]["score"])
     return render(
         "report.html",
         episode_count=len(results[0].episodes),
+        episodes=episodes,
+        engines=engines_sentence(results),
         flatland_version=flatland.__version__,
-        rewards=rewards,
         policies=policies,
         compared=compared,
-        best=best["name"],
-        differences=[paired_difference(p["result"], best["result"]) for p in compared if p is not best],
+        differences=[
+            paired_difference(one["result"], other["result"]) for one, other in combinations(ranked, 2)
+        ],
+        fate_labels=FATE_LABELS,
         kinds={
-            kind: PALETTE[i] for i, kind in enumerate(PENALTY_NAMES) if any(p["lost"][kind] for p in compared)
+            kind: kind.replace("_", " ") for kind in PENALTY_NAMES if any(p["lost"][kind] for p in compared)
         },
-        most_lost=max(sum(policy["lost"].values()) for policy in compared) or 1,
+        largest={field: max(max(p[field].values()) for p in compared) or 1 for field in ("fates", "lost")},
         test_chart=_test_chart(compared),
         training_chart=_training_chart(policies),
     )
 
 
-def _describe(result: PolicyResult, replay_command: Callable[[str, str], str]) -> dict[str, Any]:
+def _describe(number: int, result: PolicyResult, replay_command: ReplayCommand) -> dict[str, Any]:
     worst = sorted(result.episodes, key=lambda episode: episode.score)[:WORST_SHOWN]
     return {
         "name": result.name,
+        "colour": "#c9d0d9",
         "result": result,
         "summary": summarise(result.episodes),
         "tests": {test: summarise(episodes) for test, episodes in by_test(result.episodes).items()},
+        "fates": mean_fates(result.episodes),
         "lost": {kind: np.mean([e.penalties[kind] for e in result.episodes]) for kind in PENALTY_NAMES},
-        "worst": [(episode, replay_command(result.name, episode.episode)) for episode in worst],
+        "worst": [
+            (episode, replay_command(result.name, episode.episode, f"replay-{number + 1}-{rank + 1}.html"))
+            for rank, episode in enumerate(worst)
+        ],
     }
 
 
-def paired_difference(result: PolicyResult, reference: PolicyResult) -> dict[str, Any]:
-    gains = [one.score - other.score for one, other in zip(result.episodes, reference.episodes, strict=True)]
-    mean, half_width = float(np.mean(gains)), margin(gains, [episode.test for episode in result.episodes])
+def paired_difference(first: PolicyResult, second: PolicyResult) -> dict[str, Any]:
+    gains = [one.score - other.score for one, other in zip(first.episodes, second.episodes, strict=True)]
+    mean, half_width = float(np.mean(gains)), margin(gains, [episode.test for episode in first.episodes])
     return {
-        "name": result.name,
+        "first": first.name,
+        "second": second.name,
         "mean": mean,
         "margin": half_width,
         "is_clear": half_width is not None and abs(mean) > half_width,

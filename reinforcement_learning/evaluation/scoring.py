@@ -1,46 +1,21 @@
-"""Several policies on the same episodes, in the stock environment, across the cores."""
+"""Several policies on the same episodes, across the cores."""
 
-from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
-from rich.console import Console
-from rich.progress import track
 
 from reinforcement_learning.batches import Decisions
-from reinforcement_learning.envs.engines import Engine, StockEngine
+from reinforcement_learning.envs.engines import CompiledEngine, Engine, StockEngine
 from reinforcement_learning.envs.vector import VectorEnv
+from reinforcement_learning.evaluation.engine_choice import EngineName, choose_engines
+from reinforcement_learning.evaluation.results import EpisodeResult, PolicyResult
 from reinforcement_learning.parallel import run_jobs
 from reinforcement_learning.policies.choice import PolicyChoice
 from reinforcement_learning.policies.player import Player, Watcher
 from reinforcement_learning.policies.resolve import resolve
 from reinforcement_learning.railway.episode import PENALTY_NAMES
-from reinforcement_learning.scenarios.sources import Case, EpisodeKey, Source
-
-
-@dataclass
-class EpisodeResult:
-    test: str
-    episode: str
-    trains: int
-    steps: int
-    score: float
-    arrived: float
-    deadlocked: float
-    penalties: dict[str, float]  # The score lost to each kind.
-    seconds_per_step: float  # The policy's and its builder's, without the environment's.
-    first_step_seconds: float
-    slowest_step_seconds: float  # After the first.
-
-
-@dataclass
-class PolicyResult:
-    name: str
-    episodes: list[EpisodeResult]
-    # For the checkpoints of a run folder.
-    run: str | None = None
-    training_seconds: float = 0.0
-    is_snapshot: bool = False  # One from along the way, and not the run's best.
+from reinforcement_learning.railway.outcome import Outcome, fate_shares
+from reinforcement_learning.scenarios.sources import Case
 
 
 def evaluate(
@@ -48,46 +23,68 @@ def evaluate(
     cases: list[Case],
     rewards: str,
     processes: int | None = None,
+    engine: EngineName = "auto",
 ) -> list[PolicyResult]:
     _player.cache_clear()  # A checkpoint file may have changed since the last call.
-    for choice in choices:  # Refuse a bad policy before any long work.
-        _player(choice)
+    _warm_player.cache_clear()
+    players = {choice.name: _player(choice) for choice in choices}  # Refuses a bad one before any long work.
+    engines = choose_engines(players, cases, rewards, engine, processes)
+    # Before other processes start, so that they find the kernels compiled.
+    _warm_up(warmed := [(choice, kind) for choice in choices for kind in set(engines[choice.name])])
+
     # The largest first, so that no core is left alone with one at the end.
     order = sorted(range(len(cases)), key=lambda index: -cases[index][0].train_count)
     keys = [(choice, index) for index in order for choice in dict.fromkeys(choices)]
-    finished = run_jobs(_play_case, [(choice, *cases[index], rewards) for choice, index in keys], processes)
-    console = Console(stderr=True)
-    shown = track(
-        finished, "Evaluating", len(keys), console=console, transient=True, disable=not console.is_terminal
-    )
-    results = {keys[job]: result for job, result in shown}
+    jobs = [(choice, engines[choice.name][index], cases[index], rewards) for choice, index in keys]
+    finished = run_jobs(_play_case, jobs, processes, "Evaluating", partial(_warm_up, warmed))
+    results = {keys[job]: result for job, result in finished}
     return [
-        PolicyResult(choice.name, [results[choice, index] for index in range(len(cases))])
+        PolicyResult(
+            choice.name,
+            [results[choice, index] for index in range(len(cases))],
+            _name_of(engines[choice.name]),
+        )
         for choice in choices
     ]
 
 
+def _name_of(engines: list[type[Engine]]) -> str:
+    return engines[0].name if len(set(engines)) == 1 else "mixed"
+
+
 @cache
 def _player(choice: PolicyChoice) -> Player:
-    player = Player(*resolve(choice))
-    player.warm_up()
-    return player
+    return Player(*resolve(choice))
 
 
-def _play_case(choice: PolicyChoice, source: Source, key: EpisodeKey, rewards: str) -> EpisodeResult:
-    return play(_player(choice), StockEngine(rewards), (source, key))
+@cache
+def _warm_player(choice: PolicyChoice, engine: type[Engine]) -> Player:
+    _player(choice).warm_up((StockEngine if engine is StockEngine else CompiledEngine)("default"))
+    return _player(choice)
 
 
-def play(player: Player, engine: Engine, case: Case, watch: Watcher = lambda *_: None) -> EpisodeResult:
-    thinking: list[float] = []  # The policy's and the builder's time so far, after each step.
+def _warm_up(pairs: list[tuple[PolicyChoice, type[Engine]]]) -> None:
+    for pair in pairs:
+        _warm_player(*pair)
+
+
+def _play_case(choice: PolicyChoice, engine: type[Engine], case: Case, rewards: str) -> EpisodeResult:
+    return play(_warm_player(choice, engine), engine(rewards), case)[0]
+
+
+def play(
+    player: Player, engine: Engine, case: Case, watch: Watcher = lambda *_: None
+) -> tuple[EpisodeResult, Outcome]:
+    thinking = [0.0]  # The policy's and the builder's time so far, at each step.
 
     def time_step(env: VectorEnv, decisions: Decisions | None, choices: np.ndarray | None) -> None:
-        thinking.append(env.stopwatch.seconds["preproc"] + env.stopwatch.seconds["inference"])
+        if decisions is not None:
+            thinking.append(env.stopwatch.seconds["preproc"] + env.stopwatch.seconds["inference"])
         watch(env, decisions, choices)
 
     (outcome,), (source, key) = player.play(engine, [case], time_step), case
     seconds = np.diff(thinking).tolist()
-    return EpisodeResult(
+    result = EpisodeResult(
         test=source.name,
         episode=source.label(key),
         trains=outcome.trains,
@@ -99,4 +96,7 @@ def play(player: Player, engine: Engine, case: Case, watch: Watcher = lambda *_:
         seconds_per_step=sum(seconds) / len(seconds),
         first_step_seconds=seconds[0],
         slowest_step_seconds=max(seconds[1:], default=0.0),
+        punctuality=outcome.punctuality,
+        fates=fate_shares(outcome),
     )
+    return result, outcome

@@ -1,21 +1,27 @@
-"""Results as tables, JSON and CSV."""
+"""Means and intervals over episodes."""
 
-import csv
-import io
-import json
 from collections.abc import Sequence
-from dataclasses import asdict
-from pathlib import Path
 
 import numpy as np
-from rich import box
-from rich.bar import Bar
-from rich.table import Table
-from rich.text import Text
-from scipy import stats
+from scipy.special import stdtrit
 
-from reinforcement_learning.errors import printable
-from reinforcement_learning.evaluation.scoring import EpisodeResult, PolicyResult
+from reinforcement_learning.evaluation.results import EpisodeResult, PolicyResult
+
+# As tables and pages show them.
+ENGINE_PLACES = {
+    "compiled": "on the compiled twin",
+    "stock": "in the stock environment",
+    "mixed": "on both engines",
+}
+FATE_LABELS = {
+    "impossible": "could not have arrived",
+    "stayed_by_choice": "never departed, by choice",
+    "stayed_by_mask": "never departed, masked",
+    "stayed_for_room": "never departed, no room",
+    "jammed": "jammed",
+    "deadlocked": "deadlocked",
+    "under_way": "still under way",
+}
 
 
 def mean_of(episodes: list[EpisodeResult], field: str) -> float:
@@ -36,7 +42,7 @@ def margin(values: Sequence[float], tests: Sequence[str]) -> float | None:
     if shares.sum() == 0:
         return 0.0
     freedom = shares.sum() ** 2 / (shares**2 / [len(group) - 1 for group in groups]).sum()  # Welch's
-    return float(stats.t.ppf(0.975, freedom) * np.sqrt(shares.sum()))
+    return float(stdtrit(freedom, 0.975) * np.sqrt(shares.sum()))
 
 
 def _margin_of(episodes: list[EpisodeResult], field: str) -> float | None:
@@ -47,95 +53,24 @@ def by_test(episodes: list[EpisodeResult]) -> dict[str, list[EpisodeResult]]:
     return {test: [e for e in episodes if e.test == test] for test in dict.fromkeys(e.test for e in episodes)}
 
 
-def summarise(episodes: list[EpisodeResult]) -> dict[str, float | None]:
-    summary: dict[str, float | None] = {}
-    for field in ("score", "arrived", "deadlocked"):
-        summary |= {field: mean_of(episodes, field), f"{field}_margin": _margin_of(episodes, field)}
-    seconds = sum(episode.seconds_per_step * episode.steps for episode in episodes)
-    return {**summary, "seconds_per_step": seconds / sum(episode.steps for episode in episodes)}
+def mean_fates(episodes: list[EpisodeResult]) -> dict[str, float]:
+    return {fate: float(np.mean([episode.fates[fate] for episode in episodes])) for fate in episodes[0].fates}
 
 
-def results_json(results: list[PolicyResult]) -> str:
-    policies = [
-        {
-            "name": result.name,
-            **({"training_seconds": result.training_seconds} if result.run else {}),
-            **summarise(result.episodes),
-            "tests": [
-                {"test": test, **summarise(episodes)} for test, episodes in by_test(result.episodes).items()
-            ],
-            "episodes": [asdict(episode) for episode in result.episodes],
-        }
-        for result in results
-    ]
-    return json.dumps({"format_version": 1, "policies": policies}, indent=1) + "\n"
-
-
-def results_csv(results: list[PolicyResult]) -> str:
-    rows = []
-    for result in results:
-        for episode in result.episodes:
-            row = {"policy": result.name, **asdict(episode)}
-            row |= {f"lost_to_{kind}": lost for kind, lost in row.pop("penalties").items()}
-            rows.append({column: _as_text(value) for column, value in row.items()})
-    file = io.StringIO()
-    table = csv.DictWriter(file, list(rows[0]))
-    table.writeheader()
-    table.writerows(rows)
-    return file.getvalue()
-
-
-def _as_text(value: object) -> object:
-    """A spreadsheet would run a name such as =SUM(A1) as a formula."""
-    return (
-        f"'{value}"
-        if isinstance(value, str) and value.startswith(("=", "+", "-", "@", "\t", "\r"))
-        else value
+def engines_sentence(results: list[PolicyResult]) -> str:
+    """Where the episodes were played."""
+    names = {
+        place: [r.name for r in results if r.engine == engine] for engine, place in ENGINE_PLACES.items()
+    }
+    used = {place: own for place, own in names.items() if own}
+    return ", and ".join(
+        place + (f" ({', '.join(own)})" if len(used) > 1 else "") for place, own in used.items()
     )
 
 
-def training_table(results: list[PolicyResult]) -> Table:
-    """One run's checkpoints, with a bar for each score."""
-    table = Table("Minutes", "Checkpoint", "Score", "Arrived", "", box=box.SIMPLE_HEAD, collapse_padding=True)
-    for result in sorted(results, key=lambda result: result.training_seconds):
-        score, arrived = mean_of(result.episodes, "score"), mean_of(result.episodes, "arrived")
-        name, minutes = Text(Path(result.name).name), f"{result.training_seconds / 60:.1f}"
-        table.add_row(minutes, name, f"{score:.3f}", f"{arrived:.1%}", Bar(1, 0, score, width=30))
-    return table
-
-
-def results_table(results: list[PolicyResult], each_test: bool = True) -> Table:
-    count = len(results[0].episodes)
-    caption = f"{count} episode{'s' * (count != 1)} in the stock environment; ± is a 95% interval."
-    table = Table(box=box.SIMPLE_HEAD, caption=caption, caption_justify="left", collapse_padding=True)
-    table.add_column("Test", overflow="fold")
-    table.add_column("Policy", overflow="fold")
-    for heading in ("Score", "Arrived", "Deadlocked", "ms/step"):
-        table.add_column(heading, justify="right", no_wrap=True)
-    tests = list(by_test(results[0].episodes))
-    for test in tests if each_test and len(tests) > 1 else ():
-        for index, result in enumerate(results):
-            table.add_row(
-                Text("" if index else printable(test)), *_cells(result.name, by_test(result.episodes)[test])
-            )
-    table.add_section()
-    for index, result in enumerate(results):
-        table.add_row("" if index else "All", *_cells(result.name, result.episodes), style="bold")
-    return table
-
-
-def _cells(name: str, episodes: list[EpisodeResult]) -> list[Text | str]:
-    summary = summarise(episodes)
-
-    def with_margin(field: str, style: str) -> str:
-        half_width = summary[f"{field}_margin"]
-        return f"{summary[field]:{style}}" + ("" if half_width is None else f" ±{half_width:{style}}")
-
-    milliseconds = 1000 * (summary["seconds_per_step"] or 0)
-    return [
-        Text(printable(name)),
-        with_margin("score", ".3f"),
-        with_margin("arrived", ".1%"),
-        f"{summary['deadlocked']:.1%}",
-        f"{milliseconds:.2f}",
-    ]
+def summarise(episodes: list[EpisodeResult]) -> dict[str, float | None]:
+    summary: dict[str, float | None] = {}
+    for field in ("score", "arrived", "deadlocked", "punctuality"):
+        summary |= {field: mean_of(episodes, field), f"{field}_margin": _margin_of(episodes, field)}
+    seconds = sum(episode.seconds_per_step * episode.steps for episode in episodes)
+    return {**summary, "seconds_per_step": seconds / sum(episode.steps for episode in episodes)}

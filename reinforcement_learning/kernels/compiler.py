@@ -1,5 +1,6 @@
 """How kernels are compiled and cached. Set NUMBA_DISABLE_JIT=1 to run them as plain Python."""
 
+import multiprocessing
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
@@ -51,7 +52,7 @@ class _CompileAnnouncer(event.Listener):
 
     def on_start(self, started: event.Event) -> None:
         ours = started.data["dispatcher"].py_func.__module__.startswith("reinforcement_learning.")
-        if ours and not self.announced:
+        if ours and not self.announced and multiprocessing.parent_process() is None:
             self.announced = True
             notify("Compiling kernels. This takes up to a minute or so, and is cached for later runs.")
 

@@ -54,7 +54,7 @@ class Builder(ObservationBuilder):
         }
 
     def open(self, episodes: CompiledList[Episode], lanes: int, stride: int) -> None:
-        self.control.open(episodes, stride)
+        self.control.open(episodes, lanes, stride)
         self.observation.open(self.control)
         self._slots, self._choices = np.zeros((2, lanes * stride), np.int64)
         self._masks = np.zeros((lanes * stride, self.action_count), bool)

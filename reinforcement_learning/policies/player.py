@@ -18,7 +18,7 @@ from reinforcement_learning.scenarios.sources import Case, EpisodeKey, Generated
 from reinforcement_learning.stock.internals import forget_other_maps
 from reinforcement_learning.stock.mirror import actions_of
 
-# Sees the environment before the first step, and after each with the decisions and choices that led there.
+# Sees the environment with the decisions and choices of each coming step, and at the end with None.
 Watcher = Callable[[VectorEnv, Decisions | None, np.ndarray | None], None]
 
 
@@ -32,14 +32,15 @@ class Player:
         """Play these episodes side by side, to their end."""
         env = self._begin(engine, cases)
         outcomes: dict[int, Outcome] = {}
-        watch(env, None, None)
         decisions = env.observe()
         while len(outcomes) < len(cases):
             choices = decide(self.policy, decisions, train=False)
-            result = env.step(choices)
+            env.stopwatch.lap("inference")
             watch(env, decisions, choices)
-            decisions = result.decisions
-            outcomes |= result.outcomes
+            env.stopwatch.restart()
+            decisions, _, ended = env.step(choices)
+            outcomes |= ended
+        watch(env, None, None)
         self.finish()
         return [outcomes[lane] for lane in range(len(cases))]
 

@@ -28,6 +28,15 @@ def is_symmetric_switch(node: Record) -> bool:
 
 
 @inline_kernel
+def can_come_towards(theirs: Record, ours: Record) -> bool:
+    """Whether a train at `theirs` can leave its cell by the way that we would enter it."""
+    towards = False
+    for index in range(theirs.exit_count):
+        towards |= theirs.exits[index] == ours.opposite
+    return towards
+
+
+@inline_kernel
 def can_depart(train: Record, clock: Record) -> bool:
     """Whether a move in the coming step puts the train on the map, given room."""
     repaired = train.state == BROKEN_OFF_MAP and train.malfunction == 0

@@ -1,38 +1,53 @@
 """What an episode came to."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from reinforcement_learning.kernels.compiler import kernel
+from reinforcement_learning.kernels.compiled_list import CompiledList
+from reinforcement_learning.kernels.compiler import allocating_kernel
 from reinforcement_learning.railway.episode import DONE, PENALTY_NAMES, Episode
+from reinforcement_learning.railway.fates import FATE_NAMES, find_fates, punctuality
 
 
 class Outcome(NamedTuple):
     score: float  # As the trajectory runner has it: no train costs more than the step limit.
     arrived: float
     deadlocked: float
+    punctuality: float
     steps: int
     trains: int
     penalties: np.ndarray  # By kind, as shares of the score, before that cap.
+    fates: np.ndarray  # By train, as places in FATE_NAMES.
 
 
-def outcome_of(episode: Episode) -> Outcome:
-    lost = np.zeros(len(PENALTY_NAMES))
-    return Outcome(*_sum_up(episode.clock, episode.trains, episode.penalties, lost), penalties=lost)
+def outcome_of(episodes: CompiledList[Episode], lane: int, waits: np.ndarray) -> Outcome:
+    lost, fates = np.zeros(len(PENALTY_NAMES)), np.zeros(len(waits), np.int8)
+    return Outcome(*_sum_up(episodes.typed, lane, waits, lost, fates), penalties=lost, fates=fates)
 
 
-@kernel
+def fate_shares(outcome: Outcome) -> dict[str, float]:
+    """Of the trains that did not arrive, as shares of all trains."""
+    shares = np.bincount(outcome.fates, minlength=len(FATE_NAMES)) / outcome.trains
+    return dict(zip(FATE_NAMES[1:], shares[1:].tolist(), strict=True))
+
+
+@allocating_kernel
 def _sum_up(
-    clock: np.ndarray, trains: np.ndarray, penalties: np.ndarray, lost: np.ndarray
-) -> tuple[float, float, float, int, int]:
+    episodes: Any, lane: int, waits: np.ndarray, lost: np.ndarray, fates: np.ndarray
+) -> tuple[float, float, float, float, int, int]:
     """Compiled, because a small episode takes less time to play than numpy would take here."""
-    step_limit, count = clock[0].step_limit, len(trains)
-    paid, arrived, deadlocked = 0.0, 0, 0
+    episode = episodes[lane]
+    trains, penalties, clock = episode.trains, episode.penalties, episode.clock[0]
+    count, paid, arrived, deadlocked = len(trains), 0.0, 0, 0
     for handle in range(count):
-        paid += max(penalties[handle].sum(), -step_limit)
+        total = 0.0
+        for kind in range(len(lost)):
+            total += penalties[handle, kind]
+            lost[kind] -= penalties[handle, kind] / (clock.step_limit * count)
+        paid += max(total, -clock.step_limit)
         arrived += trains[handle].state == DONE
         deadlocked += trains[handle].deadlocked
-        for kind in range(len(lost)):
-            lost[kind] -= penalties[handle, kind] / (step_limit * count)
-    return 1 + paid / (step_limit * count), arrived / count, deadlocked / count, int(clock[0].step), count
+    find_fates(episode, waits, fates)
+    score = 1 + paid / (clock.step_limit * count)
+    return score, arrived / count, deadlocked / count, punctuality(episode), int(clock.step), count

@@ -29,13 +29,16 @@ from reinforcement_learning.railway.rewards import charge, note_platform_visits,
 
 
 @allocating_kernel
-def step_all(episodes: Any, ended: np.ndarray) -> int:
+def step_all(episodes: Any, ended: np.ndarray, draws_malfunctions: bool) -> int:
     """Step every running episode. Lists those that have just ended in `ended`, and counts them."""
     count = 0
     for index in range(len(episodes)):
         episode = episodes[index]
         if not episode.clock[0].over:
-            step(episode)
+            if draws_malfunctions:
+                draw_malfunctions(episode)
+            apply_actions(episode)
+            mark_deadlocks(episode)
             if episode.clock[0].over:
                 ended[count] = index
                 count += 1
@@ -209,7 +212,7 @@ def _carry_out_move(episode: Episode, handle: int) -> None:
     if previous_state == MOVING and train.state == STOPPED:
         parameters = episode.reward_parameters[0]
         if parameters.braking_charged or not train.may_move:
-            charge(episode, handle, COLLISION, parameters.collision * train.speed / clock.cell_length)
+            charge(episode, handle, COLLISION, parameters.collision * (train.speed / clock.cell_length))
     if train.state != MOVING:
         train.speed = 0
     elif previous_node != NOWHERE:  # A train covers no distance in the step in which it appears.

@@ -79,6 +79,10 @@ class CompetitionMap:
         return {"_map_file": self._map_file, "_stations_file": self._stations_file}  # Not what is cached.
 
     @cached_property
+    def digests(self) -> tuple[str, str]:
+        return self._map_file.digest(), self._stations_file.digest()
+
+    @cached_property
     def env(self) -> RailEnv:
         return self._map_file.open()
 
@@ -151,6 +155,9 @@ class EcmlSource(Source):
     def __init__(self, competition_map: CompetitionMap, number: int) -> None:
         self.map, self.number, self.level = competition_map, number, LEVELS[number]
         self.name, self.train_count = f"Test_{number}", max(self.level.train_counts)
+
+    def identity(self, key: EpisodeKey) -> tuple:
+        return self.map.digests, self.number, self.level, tuple(map(int, key))
 
     def _timetable(self, key: EpisodeKey) -> tuple[list[Service], int]:
         random = np.random.default_rng([seed_of(self.number, key), key.draw])

@@ -1,5 +1,6 @@
 """Loading environment files. They are pickles from strangers, so only known classes may be named."""
 
+import hashlib
 import io
 import pickle
 import re
@@ -154,6 +155,9 @@ class EnvFile(NamedTuple):
             raise KitError(
                 f"{self} is empty, cut short or no environment file ({first_line(error)}). Copy it again."
             ) from error
+
+    def digest(self) -> str:
+        return hashlib.sha256(self._bytes()).hexdigest()
 
     def _bytes(self) -> bytes:
         if self.content is not None:

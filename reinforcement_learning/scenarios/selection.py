@@ -83,6 +83,11 @@ class EvaluationChoice(EpisodeChoice):
     def cases(self) -> list[Case]:
         return evaluation_cases(self.sources(), self.levels, self.seed)
 
+    def description(self) -> str:
+        """Which episodes these are, for a caption."""
+        origin = str(self.envs) if self.envs else f"suite {self.suite or 'flatland3'}, seed {self.seed}"
+        return f"{origin}{f', tests {self.tests}' if self.tests else ''}, {self.reward_name} rewards"
+
     def case_named(self, label: str) -> Case:
         number = re.search(r"\d{1,9}$", label)
         known = {}

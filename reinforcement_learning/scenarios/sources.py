@@ -66,6 +66,10 @@ class Source(ABC):
     @abstractmethod
     def draw_episode(self, key: EpisodeKey, rewards: str) -> Episode: ...
 
+    def identity(self, key: EpisodeKey) -> tuple:
+        """All that decides the stock episode, as plain data. It is cached under that."""
+        raise NotImplementedError
+
     def label(self, key: EpisodeKey) -> str:
         return f"{self.name}/Level_{key.level}"
 
@@ -121,7 +125,6 @@ class GeneratedSource(Source):
 
     def open_env(self, key: EpisodeKey, rewards: str) -> RailEnv:
         forget_other_maps()
-        listed = self.listed and key.purpose == Purpose.EVALUATION
         try:
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore")  # It warns whenever fewer cities fit than were asked for.
@@ -137,7 +140,7 @@ class GeneratedSource(Source):
                     malfunction_duration_min=self.malfunction_steps[0],
                     malfunction_duration_max=self.malfunction_steps[1],
                     speed_ratios=dict(self.speed_shares),
-                    seed=self.listed[key.level][1] if listed else self._stock_seed(key),
+                    seed=self._stock_seed(key),
                     obs_builder_object=DummyObservationBuilder(),
                     rewards=new_rewards(rewards),
                 )
@@ -148,10 +151,16 @@ class GeneratedSource(Source):
     def label(self, key: EpisodeKey) -> str:
         return f"{self.name}/{self.listed[key.level][0]}" if self.listed else super().label(key)
 
+    def identity(self, key: EpisodeKey) -> tuple:
+        malfunctions = self.malfunction_interval, self.malfunction_steps
+        return self.train_count, self.recipe, malfunctions, self.speed_shares, self._stock_seed(key)
+
     def __getstate__(self) -> dict:
         return {**vars(self), "_maps": {}}  # Another process loads its own.
 
     def _stock_seed(self, key: EpisodeKey) -> int:
+        if self.listed and key.purpose == Purpose.EVALUATION:
+            return self.listed[key.level][1]
         # Each stock episode has a map of its own, so let the draw vary it too.
         return seed_of(self.number, key._replace(level=key.level + key.draw))
 
@@ -226,6 +235,9 @@ class FileSource(Source):
 
     def label(self, key: EpisodeKey) -> str:
         return self._label
+
+    def identity(self, key: EpisodeKey) -> tuple:
+        return self.file.digest(), tuple(map(int, key))
 
     def unmodelled_features(self) -> list[str]:
         return self._as_loaded[1]

@@ -42,6 +42,11 @@ def stop_delay_settings(effect: Any) -> tuple[Any, int]:
     return _private(effect, "_malfunction_generator"), _private(effect, "_earliest_condition") or 0
 
 
+def ring_of(generator: Any) -> tuple[float, int, Any]:
+    """A malfunction generator's probability, its position among its numbers, and those, if drawn yet."""
+    return tuple(_private(generator, name) for name in ("_malfunction_prob", "_rand_idx", "_cached_rand"))
+
+
 def forget_drawn_numbers(generator: Any) -> None:
     for name in ("_cached_rand", "_cached_broken"):
         _private(generator, name)  # Writing to an attribute that is gone would pass unnoticed.

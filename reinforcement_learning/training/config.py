@@ -53,7 +53,7 @@ class RunConfig(BuilderFlags, EpisodeChoice):
     evaluation_tests: str | None = None
     """The tests to evaluate on, if they are not those trained on."""
     final_levels: Count = 3
-    """Levels of each test for the closing table, in the stock environment. 0 leaves it out."""
+    """Levels of each test for the closing table. 0 leaves it out."""
     checkpoint_seconds: Amount = 60.0
     """Save last.pt this often. With 0, only at the end and on Ctrl-C."""
     checkpoint_interval: Count = 0

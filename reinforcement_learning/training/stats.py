@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from reinforcement_learning.railway.episode import PENALTY_NAMES
+from reinforcement_learning.railway.fates import FATE_NAMES
 from reinforcement_learning.railway.outcome import Outcome
 
 
@@ -45,16 +46,21 @@ class Stats:
         values |= {f"timer/{phase}": seconds for phase, seconds in self.seconds.items()}
         values |= self.counts
         if self.outcomes:
-            score, arrived, deadlocked, steps, _, penalties = (
-                np.mean(x, axis=0) for x in zip(*self.outcomes, strict=True)
+            *columns, fates = zip(*self.outcomes, strict=True)
+            score, arrived, deadlocked, punctuality, steps, _, penalties = (
+                np.mean(x, axis=0) for x in columns
             )
+            weights = np.concatenate([np.full(len(own), 1 / len(own) / len(fates)) for own in fates])
+            shares = np.bincount(np.concatenate(fates), weights, len(FATE_NAMES))
             values |= {
                 "training/score": score,
                 "training/completion": arrived,
                 "training/deadlocked": deadlocked,
+                "training/punctuality": punctuality,
                 "training/nb_steps": steps,
                 "training/raw_reward": np.mean(self.raw_rewards),
                 "training/shaped_reward": np.mean(self.shaped_rewards),
             }
             values |= {f"penalties/{name}": lost for name, lost in zip(PENALTY_NAMES, penalties, strict=True)}
+            values |= {f"fates/{name}": share for name, share in zip(FATE_NAMES[1:], shares[1:], strict=True)}
         return {name: float(value) for name, value in values.items()}

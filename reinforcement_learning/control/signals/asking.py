@@ -12,6 +12,7 @@ from reinforcement_learning.control.signals.traffic import cost_to_go, refresh_r
 from reinforcement_learning.kernels.compiler import inline_kernel, kernel
 from reinforcement_learning.railway.episode import DONE, NOWHERE, UNREACHABLE, Episode, Record
 from reinforcement_learning.railway.motion import can_depart
+from reinforcement_learning.railway.waits import BLOCKED, MASKED
 
 # How long a train waits whose every branch is masked.
 RECHECK_STEPS = 2
@@ -55,8 +56,9 @@ def _offer_branches(episode: Episode, memory: SignalsMemory, train: Record, driv
         for branch in (BEST, OTHER):
             driver.branches[branch] = episode.nodes[train.node].exits[branch]
     if not _any_branch_is_free(episode, memory, train, driver):  # Spares a queue the search for traps.
+        driver.wait_reason = BLOCKED
         return False
-    can_move = False
+    can_move = is_masked = False
     for branch in (BEST, OTHER):
         after = driver.branches[branch]
         passable = after != NOWHERE and episode.distances[train.goal, after] < UNREACHABLE
@@ -65,8 +67,10 @@ def _offer_branches(episode: Episode, memory: SignalsMemory, train: Record, driv
             episode, memory, train, after
         )
         can_move |= free and driver.legal[branch]
+        is_masked |= free and not driver.legal[branch]
     driver.legal[HOLD] = True
     if not can_move:
+        driver.wait_reason = MASKED if is_masked else BLOCKED
         return False
 
     survey_traffic(episode, memory)
@@ -114,6 +118,7 @@ def _weigh_branches(episode: Episode, memory: SignalsMemory, handle: int) -> Non
             return
     driver.asked = driver.legal[BEST] or driver.legal[OTHER]
     if not driver.asked:
+        driver.wait_reason = MASKED
         driver.hold_until = episode.clock[0].step + (RECHECK_STEPS_OFF_MAP if off_map else RECHECK_STEPS)
 
 

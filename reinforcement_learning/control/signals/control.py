@@ -14,9 +14,12 @@ from reinforcement_learning.control.signals.memory import (
     new_memory,
     new_shared_arrays,
 )
+from reinforcement_learning.control.signals.outlook import trace_path
+from reinforcement_learning.control.signals.traffic import next_on_route
 from reinforcement_learning.kernels.compiled_list import CompiledList
 from reinforcement_learning.kernels.compiler import allocating_kernel, inline_kernel
-from reinforcement_learning.railway.episode import NEVER, Episode, restore_array
+from reinforcement_learning.railway.episode import NEVER, NOWHERE, Episode, restore_array
+from reinforcement_learning.railway.waits import is_waiting, second_way, train_in_the_way
 
 DEFAULT_OPTIONS = {
     "trap_mask": True,
@@ -42,11 +45,12 @@ class Signals(Control):
     def layout(self) -> dict[str, Any]:
         return {**super().layout(), "options": self._options}
 
-    def open(self, episodes: CompiledList[Episode], stride: int) -> None:
-        super().open(episodes, stride)
+    def open(self, episodes: CompiledList[Episode], lanes: int, stride: int) -> None:
+        super().open(episodes, lanes, stride)
         self.memories: CompiledList[SignalsMemory] = CompiledList()
 
     def start(self, lane: int, seed: int) -> None:
+        super().start(lane, seed)
         episode = self.episodes.items[lane]
         memory = new_memory(episode, seed, self._shared)
         start_drivers(episode, memory)
@@ -56,12 +60,21 @@ class Signals(Control):
         return _ask_all(self.episodes.typed, self.memories.typed, self.stride, slots, masks)
 
     def command(self, choices: np.ndarray) -> None:
-        _command_all(self.episodes.typed, self.memories.typed, self.stride, choices)
+        _command_all(self.episodes.typed, self.memories.typed, self.stride, choices, self._waits)
+
+    def branches(self, lane: int) -> np.ndarray:
+        return self.memories.items[lane].drivers["branches"]
+
+    def _find_blockers(self, lane: int, waits: np.ndarray) -> None:
+        _find_blockers(self.episodes.typed, self.memories.typed, lane, waits)
 
     def lane_state(self, lane: int) -> dict[str, Any]:
-        return {name: getattr(self.memories.items[lane], name) for name in KEPT_FIELDS}
+        return super().lane_state(lane) | {
+            name: getattr(self.memories.items[lane], name) for name in KEPT_FIELDS
+        }
 
     def restore_lane(self, lane: int, state: dict[str, Any]) -> None:
+        super().restore_lane(lane, state)
         for name in KEPT_FIELDS:
             restore_array(getattr(self.memories.items[lane], name), state[name])
 
@@ -89,6 +102,22 @@ def _ask_one(
 
 
 @allocating_kernel
-def _command_all(episodes: Any, memories: Any, stride: int, choices: np.ndarray) -> None:
+def _command_all(episodes: Any, memories: Any, stride: int, choices: np.ndarray, waits: np.ndarray) -> None:
     for lane in range(len(episodes)):
-        command_trains(episodes[lane], memories[lane], choices[lane * stride :])
+        command_trains(episodes[lane], memories[lane], choices[lane * stride :], waits[lane * stride :])
+
+
+@allocating_kernel
+def _find_blockers(episodes: Any, memories: Any, lane: int, waits: np.ndarray) -> None:
+    """Along each waiting train's route, and along its other branch."""
+    episode, memory = episodes[lane], memories[lane]
+    for handle in range(len(waits)):
+        train, driver, wait = episode.trains[handle], memory.drivers[handle], waits[handle]
+        best = (
+            train.start if train.node == NOWHERE else next_on_route(episode, memory, train.node, driver.goal)
+        )
+        for way in range(2):
+            entry, length = second_way(episode, train, best, wait.reason) if way else best, 0
+            if is_waiting(episode, train, wait) and entry != NOWHERE:
+                length = trace_path(episode, memory, train, driver, entry)
+            wait.blockers[way] = train_in_the_way(episode, handle, memory.scratch[:length], wait.reason)

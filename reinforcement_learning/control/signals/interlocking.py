@@ -15,6 +15,7 @@ from reinforcement_learning.railway.episode import (
     Record,
 )
 from reinforcement_learning.railway.motion import action_towards, is_symmetric_switch
+from reinforcement_learning.railway.waits import BLOCKED, CHOSE, MASKED, note_wait
 
 
 @inline_kernel
@@ -110,7 +111,7 @@ def _is_met_from_beyond(episode: Episode, memory: SignalsMemory, target: int) ->
 
 
 @inline_kernel
-def command_trains(episode: Episode, memory: SignalsMemory, choices: np.ndarray) -> None:
+def command_trains(episode: Episode, memory: SignalsMemory, choices: np.ndarray, waits: np.ndarray) -> None:
     """Like an interlocking, grant one move after the other, so that two never trap each other."""
     trains = episode.trains
     if episode.reward_parameters[0].collision > 0:
@@ -120,7 +121,9 @@ def command_trains(episode: Episode, memory: SignalsMemory, choices: np.ndarray)
     for handle in range(len(trains)):
         if not cannot_brake(episode, trains[handle]):
             _command_train(episode, memory, handle, choices[handle])
-    for driver in memory.drivers:
+    for handle in range(len(trains)):
+        driver = memory.drivers[handle]
+        note_wait(episode, trains[handle], waits[handle], driver.wait_reason)
         if driver.booking != NOWHERE:
             memory.booked[episode.nodes[driver.booking].resource] = NOWHERE
 
@@ -131,6 +134,8 @@ def _command_train(episode: Episode, memory: SignalsMemory, handle: int, choice:
     # A stop would put a repaired train on the map.
     train.action = DO_NOTHING if train.node == NOWHERE else STOP
     driver.booking = NOWHERE
+    if not driver.at_signal or driver.asked or driver.waved_on:
+        driver.wait_reason = BLOCKED
     if not driver.at_signal:
         if train.node == NOWHERE:
             return
@@ -143,6 +148,7 @@ def _command_train(episode: Episode, memory: SignalsMemory, handle: int, choice:
     elif driver.asked or driver.waved_on:
         choice = BEST if driver.waved_on else choice
         if choice < 0 or choice == HOLD or not driver.legal[choice]:
+            driver.wait_reason = CHOSE if choice < 0 or choice == HOLD else MASKED
             driver.hold_until = clock.step + _hold_steps(episode, memory.options[0], train, driver)
             return
         after = driver.branches[choice]

@@ -27,6 +27,7 @@ DRIVER = record_type(
     branches="2i4",  # The nodes that BEST and OTHER lead to.
     legal="3i1",
     booking="i4",  # The node that it was granted in this step.
+    wait_reason="i1",  # Why it stands, if it does.
     branches_seen="i1",  # How many of its outlooks were filled in this step.
     on_map="i2",  # The summary's two counts, as they stood when its signal was set.
     jammed="i2",

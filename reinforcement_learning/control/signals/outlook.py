@@ -14,7 +14,7 @@ from reinforcement_learning.control.signals.traffic import (
 )
 from reinforcement_learning.kernels.compiler import inline_kernel, kernel
 from reinforcement_learning.railway.episode import NOBODY, NOWHERE, UNREACHABLE, Episode, Record
-from reinforcement_learning.railway.motion import goal_of
+from reinforcement_learning.railway.motion import can_come_towards, goal_of
 
 MOST_ONCOMING_CHECKED = 3
 MEETING_STEPS = 6  # Two trains that are due at a cell within this many steps are taken to meet there.
@@ -34,7 +34,7 @@ def look_ahead(episode: Episode, memory: SignalsMemory, handle: int, entry: int,
     outlook.congestion = (
         cost_to_go(episode, memory, entry, driver.goal) / PLAIN_COST - distance - into_section
     )
-    length = _trace_path(episode, memory, train, driver, entry)
+    length = trace_path(episode, memory, train, driver, entry)
     if episode.distances[train.goal, memory.scratch[length - 1]] == 0:
         outlook.to_target = length - 1
     _find_trains(episode, memory, handle, memory.scratch[:length], outlook)
@@ -52,7 +52,7 @@ def _clear(outlook: Record) -> None:
 
 
 @inline_kernel
-def _trace_path(episode: Episode, memory: SignalsMemory, train: Record, driver: Record, here: int) -> int:
+def trace_path(episode: Episode, memory: SignalsMemory, train: Record, driver: Record, here: int) -> int:
     """Write the nodes ahead into `scratch`, and count them."""
     stop, goal = driver.next_stop, driver.goal
     for length in range(1, SIGHT + 1):
@@ -84,7 +84,7 @@ def _find_trains(
             other = episode.trains[occupant]
             if other.deadlocked or episode.clock[0].step - memory.drivers[occupant].since > JAM_STEPS:
                 outlook.to_jam = min(outlook.to_jam, cells)
-            if _can_come_towards(episode.nodes[other.node], node):
+            if can_come_towards(episode.nodes[other.node], node):
                 if oncoming == 0:
                     outlook.to_oncoming, outlook.oncoming = cells, occupant
                     outlook.our_switches, outlook.their_switches = ours, theirs
@@ -95,14 +95,6 @@ def _find_trains(
                 leaders += 1
         ours += node.exit_count > 1
     outlook.oncoming_count, outlook.leader_count = oncoming, leaders
-
-
-@inline_kernel
-def _can_come_towards(theirs: Record, ours: Record) -> bool:
-    towards = False
-    for index in range(theirs.exit_count):
-        towards |= theirs.exits[index] == ours.opposite
-    return towards
 
 
 @inline_kernel
@@ -151,7 +143,7 @@ def _find_escapes(
         if occupant in (NOBODY, handle) or checked == MOST_ONCOMING_CHECKED:
             continue
         theirs, goal = episode.trains[occupant].node, memory.drivers[occupant].goal
-        if not _can_come_towards(episode.nodes[theirs], episode.nodes[here]):
+        if not can_come_towards(episode.nodes[theirs], episode.nodes[here]):
             continue
         checked += 1
         before = escape_share(episode, memory, theirs, goal)

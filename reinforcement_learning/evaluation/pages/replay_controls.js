@@ -34,7 +34,10 @@ function seek(time) {
 function select(handle) {
   view.selected = handle;
   byId("pick").value = handle ?? "";
-  byId("diagram-box").hidden = handle === null;
+  byId("refusal").textContent = "";
+  byId("diagram").hidden = handle === null;
+  byId("diagram-hint").hidden = handle !== null;
+  byId("tooltip").hidden = true;
   if (handle !== null) prepareDiagram(data.trains[handle]);
 }
 
@@ -42,6 +45,23 @@ function findSelected() {
   if (view.selected === null) return;
   const train = data.trains[view.selected], start = nodes[train.start];
   [view.x, view.y] = poseOf(train, view.time) ?? [start.column + 0.5, start.row + 0.5];
+  view.isFitted = false;
+}
+
+// The map stays as it is while the train is in view.
+function showOnMap(handle) {
+  select(handle);
+  const pose = poseOf(data.trains[handle], view.time), { clientWidth, clientHeight } = byId("map");
+  const isInView = pose && Math.abs(pose[0] - view.x) * view.scale < clientWidth / 2 - 8 && Math.abs(pose[1] - view.y) * view.scale < clientHeight / 2 - 8;
+  if (!isInView && !view.isFitted) findSelected();
+}
+
+function pick({ target }) {
+  const isKnown = /^\d+$/.test(target.value) && +target.value < data.trains.length;
+  if (isKnown) return showOnMap(+target.value);
+  if (target.value === "" && !target.validity.badInput) return select(null);
+  byId("refusal").textContent = `No such train. Choose 0 to ${data.trains.length - 1}.`;
+  target.value = view.selected ?? "";
 }
 
 function togglePlay() {
@@ -53,10 +73,12 @@ function togglePlay() {
 function zoom(factor, [x, y] = [view.x, view.y]) {
   const scale = Math.min(Math.max(view.scale * factor, 0.5), 120), kept = view.scale / scale;
   [view.x, view.y, view.scale] = [x + (view.x - x) * kept, y + (view.y - y) * kept, scale];
+  view.isFitted = false;
 }
 
 function pan(right, down) {
   [view.x, view.y] = [view.x + right / view.scale, view.y + down / view.scale];
+  view.isFitted = false;
 }
 
 const changeSpeed = (by) => byId("speed").selectedIndex = Math.min(Math.max(byId("speed").selectedIndex + by, 0), SPEEDS.length - 1);
@@ -87,7 +109,7 @@ on(byId("map"), "pointerdown", (event) => { dragged = 0; event.target.setPointer
 on(byId("map"), "pointermove", (event) => {
   if (!event.buttons) return;
   dragged += Math.hypot(event.movementX, event.movementY);
-  pan(-event.movementX, -event.movementY);
+  if (dragged >= 4) pan(-event.movementX, -event.movementY);
 });
 on(byId("map"), "click", (event) => dragged < 4 && select(trainNear(mapPoint(event))));
 on(byId("map"), "wheel", (event) => { event.preventDefault(); zoom(Math.exp(-event.deltaY / 500), mapPoint(event)); });
@@ -95,17 +117,23 @@ for (const name of ["pointerdown", "pointermove"]) on(byId("diagram"), name, (ev
 on(byId("play"), "click", togglePlay);
 on(byId("fit"), "click", fitMap);
 on(byId("scrub"), "input", (event) => seek(+event.target.value));
-on(byId("pick"), "input", (event) => data.trains[event.target.value] && select(+event.target.value));
-new ResizeObserver(redraw).observe(byId("map"));
+on(byId("diagram"), "pointermove", hover);
+on(byId("diagram"), "pointerleave", () => hover(null));
+on(byId("pick"), "change", pick);
+// Leaving the box gives the keys back to the page.
+on(byId("pick"), "keyup", (event) => ["Enter", "Escape"].includes(event.key) && event.target.blur());
+new ResizeObserver(() => { if (view.isFitted) fitMap(); redraw(); }).observe(byId("map"));
 
 byId("speed").append(...SPEEDS.map((speed) => new Option(`${speed} steps/s`, speed, false, speed === 15)));
 Object.assign(byId("scrub"), { min: data.firstStep, max: data.lastStep });
 listEvents((event) => {
   view.playing = false;
   seek(event.step);
-  select(event.handle);
-  findSelected();
-  view.scale = Math.max(view.scale, 14);
+  showOnMap(event.handle);
+  if (view.scale < 9) {  // Too small to see what happened.
+    findSelected();
+    view.scale = 14;
+  }
   redraw();
 });
 fitMap();

@@ -29,6 +29,33 @@ function prepareDiagram(train) {
   diagram = { from, until, runs: meetings(train, from, until) };
 }
 
+const isOncoming = ({ points }) => points.at(-1)[1] < points[0][1];
+const colourOf = (run) => isOncoming(run) ? "#d9772b" : colours.soft;
+
+// The other train's line that the pointer is on, if any.
+function runNear(left, top) {
+  let nearest = null, least = 6;
+  for (const run of diagram.x ? diagram.runs : []) {
+    const points = run.points.map(([step, index]) => [diagram.x(step) - left, diagram.y(index) - top]);
+    points.slice(1).forEach(([x, y], index) => {
+      const [dx, dy] = [points[index][0] - x, points[index][1] - y];
+      const share = Math.min(Math.max(-(x * dx + y * dy) / (dx * dx + dy * dy || 1), 0), 1);
+      const distance = Math.hypot(x + share * dx, y + share * dy);
+      if (distance < least) [nearest, least] = [run, distance];
+    });
+  }
+  return nearest;
+}
+
+function hover(event) {
+  const run = diagram.hovered = event && runNear(event.offsetX, event.offsetY), tooltip = byId("tooltip");
+  tooltip.hidden = !run;
+  if (!run) return;
+  tooltip.textContent = `Train ${run.handle}, ${isOncoming(run) ? "oncoming" : "same way"}`;
+  const left = Math.min(event.offsetX + 10, byId("diagram").clientWidth - tooltip.offsetWidth);
+  Object.assign(tooltip.style, { left: `${left}px`, top: `${Math.max(event.offsetY - 24, 0)}px` });
+}
+
 function diagramTime(event) {
   const box = byId("diagram").getBoundingClientRect();
   const share = (event.clientX - box.left - MARGIN.left) / (box.width - MARGIN.left - MARGIN.right);
@@ -46,6 +73,12 @@ function drawDiagram() {
   }
   const { context, width, height } = freshContext(canvas);
   context.drawImage(diagram.picture, 0, 0, width, height);
+  if (diagram.hovered) {
+    context.beginPath();
+    for (const [step, index] of diagram.hovered.points) context.lineTo(diagram.x(step), diagram.y(index));
+    Object.assign(context, { strokeStyle: colourOf(diagram.hovered), lineWidth: 3 });
+    context.stroke();
+  }
   const share = (view.time - diagram.from) / (diagram.until - diagram.from);
   if (share < 0 || share > 1) return;
   context.fillStyle = colours.ink;
@@ -63,10 +96,15 @@ function drawLines() {
     Object.assign(context, { strokeStyle: colour, lineWidth: thickness });
     context.stroke();
   };
-  const label = (text, left, baseline, colour, textAlign) => {
+  // A label that would overprint an earlier one is left out.
+  diagram.labels = [];
+  const label = (text, anchor, baseline, colour, textAlign) => {
+    const length = context.measureText(text).width, left = anchor - length * { left: 0, center: 0.5, right: 1 }[textAlign];
+    if (diagram.labels.some((other) => left < other.right + 3 && other.left < left + length + 3 && Math.abs(other.baseline - baseline) < 11)) return 0;
+    diagram.labels.push({ left, right: left + length, baseline });
     Object.assign(context, { fillStyle: colour, textAlign });
-    context.fillText(text, left, baseline);
-    return context.measureText(text).width;
+    context.fillText(text, anchor, baseline);
+    return length;
   };
 
   const spacing = [5, 10, 20, 50, 100, 200, 500, 1000].find((steps) => x(from + steps) - x(from) > 60) ?? 5000;
@@ -76,7 +114,7 @@ function drawLines() {
   }
   const stops = train.stops.map((stop, number) =>
     [`stop ${number + 1}`, train.route.findIndex((node) => stop.nodes.includes(node)), stop.due]);
-  for (const [name, index, due] of [["origin", 0, null], ...stops, ["target", top, train.due]]) {
+  for (const [name, index, due] of [["origin", 0, null], ["target", top, train.due], ...stops]) {
     if (index < 0) continue;
     line([[from, index], [until, index]], colours.line, 1);
     label(name, MARGIN.left - 8, y(index) + 4, colours.soft, "right");
@@ -89,10 +127,11 @@ function drawLines() {
   context.beginPath();
   context.rect(MARGIN.left, MARGIN.top - 4, width - MARGIN.left - MARGIN.right, height - MARGIN.top - MARGIN.bottom + 8);
   context.clip();
-  for (const { handle, points } of runs) {
-    const colour = points.at(-1)[1] < points[0][1] ? "#d9772b" : colours.soft;
-    line(points, `${colour}aa`, 1.2);
-    if (runs.length <= 40 && x(points[0][0]) > MARGIN.left + 18) label(handle, x(points[0][0]) - 3, y(points[0][1]) + 2, colour, "right");
+  Object.assign(diagram, { x, y, top });
+  for (const run of runs) line(run.points, `${colourOf(run)}aa`, 1.2);
+  for (const run of [...runs].sort((one, other) => other.points.length - one.points.length)) {
+    const [step, index] = run.points.find(([step]) => x(step) > MARGIN.left + 24) ?? [Infinity, 0];
+    if (step <= until) label(run.handle, x(step) - 3, Math.min(Math.max(y(index) + 3, MARGIN.top + 6), y(0)), colourOf(run), "right");
   }
   const own = train.visits.flatMap((visit, index) => pointsOf(train, visit, index));
   line(train.arrival === undefined ? own : [...own, [train.arrival, top]], colours.accent, 2.5);

@@ -35,8 +35,9 @@ function fitMap() {
   const extent = (part) => data.track.reduce(
     ([low, high], piece) => [Math.min(low, piece[part]), Math.max(high, piece[part] + 1)], [Infinity, 0]);
   const [[top, bottom], [left, right]] = [extent(0), extent(1)], canvas = byId("map");
-  view.scale = Math.min((canvas.clientWidth - 48) / (right - left), (canvas.clientHeight - 72) / (bottom - top), 60);
-  [view.x, view.y] = [(left + right) / 2, (top + bottom) / 2 + 8 / view.scale];
+  view.scale = Math.min((canvas.clientWidth - 24) / (right - left), (canvas.clientHeight - 24) / (bottom - top), 60);
+  [view.x, view.y] = [(left + right) / 2, (top + bottom) / 2];
+  view.isFitted = true;
 }
 
 function mapPoint(event) {
@@ -76,7 +77,38 @@ function drawRoute(context, train, pixel) {
   }
 }
 
-function drawTrain(context, handle, [x, y, dx, dy], pixel) {
+function label(context, text, [x, y], pixel, colour) {
+  context.save();
+  context.translate(x, y);
+  context.scale(pixel, pixel);
+  Object.assign(context, { fillStyle: colour, strokeStyle: "white", lineWidth: 3, textAlign: "center", textBaseline: "middle" });
+  if (colour !== "white") context.strokeText(text, 0, 0.5);
+  context.fillText(text, 0, 0.5);
+  context.restore();
+}
+
+// The first cells of the tracks between which the train's latest decision chose.
+function drawBranches(context, train, pixel) {
+  const branches = decisionsUntil(train, view.time).at(-1)?.branches ?? [];
+  if (!branches.length || branches.includes(-1)) return;
+  const ends = branches.map((entry, action) => {
+    const path = new Path2D();
+    let node = entry, last = entry;
+    for (let cells = 0; cells < 3 && node >= 0; cells++, node = data.onlyExits[node]) {
+      const { row, column, heading } = nodes[last = node];
+      addPiece(path, row, column, (heading + 2) % 4, nodes[data.onlyExits[node]]?.heading ?? heading);
+    }
+    Object.assign(context, { strokeStyle: action ? colours.soft : colours.ink, lineWidth: Math.max(0.2, 3.5 * pixel) });
+    context.stroke(path);
+    return [nodes[last].column + 0.5, nodes[last].row + 0.5];
+  });
+  // Each name goes on the side that faces away from the other.
+  const side = ends[0][1] <= ends[1][1] ? -1 : 1;
+  ends.forEach(([x, y], action) =>
+    label(context, data.actions[action], [x, y + (action ? -side : side) * 11 * pixel], pixel, action ? colours.soft : colours.ink));
+}
+
+function drawTrain(context, handle, [x, y, dx, dy], pixel, isInTheWay) {
   const size = Math.max(0.46, 5.5 * pixel);
   context.save();
   context.translate(x, y);
@@ -86,6 +118,12 @@ function drawTrain(context, handle, [x, y, dx, dy], pixel) {
     context.arc(0, 0, 1.9, 0, 7);
     context.fillStyle = `${colours.accent}33`;
     context.fill();
+  }
+  if (isInTheWay) {
+    context.beginPath();
+    context.arc(0, 0, 1.7, 0, 7);
+    Object.assign(context, { strokeStyle: colours.ink, lineWidth: 0.25 });
+    context.stroke();
   }
   context.rotate(Math.atan2(dy, dx));
   context.beginPath();
@@ -97,13 +135,7 @@ function drawTrain(context, handle, [x, y, dx, dy], pixel) {
   context.fill();
   context.stroke();
   context.restore();
-  if (view.scale < 26) return;
-  context.save();
-  context.translate(x, y);
-  context.scale(pixel, pixel);
-  Object.assign(context, { fillStyle: "white", textAlign: "center", textBaseline: "middle" });
-  context.fillText(handle, 0, 0.5);
-  context.restore();
+  if (view.scale >= 26) label(context, handle, [x, y], pixel, "white");
 }
 
 function drawMap() {
@@ -116,9 +148,12 @@ function drawMap() {
   context.strokeStyle = colours.waiting;
   context.lineWidth = Math.max(0.09, pixel);
   context.stroke(trackPath);
-  if (view.selected !== null) drawRoute(context, data.trains[view.selected], pixel);
+  const selected = data.trains[view.selected];
+  if (selected) drawRoute(context, selected, pixel);
+  if (selected) drawBranches(context, selected, pixel);
+  const blockers = (selected && waitOf(selected, view.time)?.blockers) || [];
   data.trains.forEach((train, handle) => {
     const pose = poseOf(train, view.time);
-    if (pose) drawTrain(context, handle, pose, pixel);
+    if (pose) drawTrain(context, handle, pose, pixel, blockers.includes(handle));
   });
 }

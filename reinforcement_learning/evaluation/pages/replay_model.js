@@ -2,7 +2,7 @@
 const byId = (id) => document.getElementById(id);
 const bytes = Uint8Array.from(atob(byId("data").textContent), (letter) => letter.charCodeAt(0));
 const data = await new Response(new Blob([bytes]).stream().pipeThrough(new DecompressionStream("gzip"))).json();
-const view = { time: data.firstStep, selected: null, playing: false, x: 0, y: 0, scale: 1 };
+const view = { time: data.firstStep, selected: null, playing: false, x: 0, y: 0, scale: 1, isFitted: true };
 
 const pageStyle = getComputedStyle(document.body);
 const colours = Object.fromEntries(
@@ -27,6 +27,8 @@ for (const train of data.trains) {
     .map((node, index) => ({ node, enter: steps[index], leave: steps[index + 1] ?? data.lastStep + 1 }))
     .filter((visit) => visit.node >= 0);
   train.route = [...train.visits.map((visit) => visit.node), ...train.rest];
+  train.decisions = train.decisions.map(([step, choice, ratings, branches]) => ({ step, choice, ratings, branches }));
+  train.penalty = train.penalties.reduce((sum, [, , amount]) => sum + amount, 0);
   train.arrival = train.looks[0][train.looks[1].indexOf(data.looks.indexOf("arrived"))];
 }
 
@@ -34,6 +36,15 @@ function lookOf(train, time) {
   const [steps, looks] = train.looks;
   return data.looks[looks[latest(steps.length, (index) => steps[index], time)]];
 }
+
+// Why it stands and which trains are in its way, or null if it is not waiting.
+function waitOf(train, time) {
+  const [steps, waits] = train.waits, [reason, ...blockers] = waits[latest(steps.length, (index) => steps[index], time)];
+  return reason < 0 ? null : { reason: data.reasons[reason], blockers: [...new Set(blockers)].filter((handle) => handle >= 0) };
+}
+
+const decisionsUntil = (train, time) =>
+  train.decisions.slice(0, latest(train.decisions.length, (index) => train.decisions[index].step, time) + 1);
 
 // The index of the visit that the train is on, or -1 off the map.
 function visitAt(train, time) {

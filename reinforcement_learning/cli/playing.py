@@ -1,0 +1,13 @@
+"""The flags of every command that plays episodes for a score."""
+
+from dataclasses import dataclass
+
+from reinforcement_learning.evaluation.engine_choice import EngineName
+from reinforcement_learning.policies.choice import PolicyFlags
+from reinforcement_learning.scenarios.selection import EvaluationChoice
+
+
+@dataclass(kw_only=True)
+class PlayingFlags(PolicyFlags, EvaluationChoice):
+    engine: EngineName = "auto"
+    """auto is the compiled twin wherever its results are identical to the stock environment's."""

@@ -1,0 +1,1 @@
+"""Comparing runs over their training seeds."""

@@ -1,0 +1,167 @@
+"""The comparison as rows, and those as Markdown, LaTeX and CSV."""
+
+import re
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from reinforcement_learning.errors import printable
+from reinforcement_learning.evaluation.comparison.bootstrap import (
+    Estimate,
+    estimate,
+    interquartile_mean,
+    mean,
+)
+from reinforcement_learning.evaluation.result_files import csv_text
+from reinforcement_learning.evaluation.results import PolicyResult
+from reinforcement_learning.evaluation.summary import by_test, mean_of
+
+LEAST_SEEDS = 3  # With fewer, the luck of a seed cannot be told from a real difference.
+Cells = list[list[str]]  # The first row is the header.
+
+
+@dataclass
+class Group:
+    label: str
+    results: list[PolicyResult]
+    is_trained: bool  # If not, it is one given POLICY, and has no seeds.
+
+    def values(self, field: str) -> np.ndarray:
+        return np.array([[getattr(episode, field) for episode in result.episodes] for result in self.results])
+
+
+@dataclass
+class Row:
+    group: Group
+    estimates: dict[str, Estimate]  # mean, iqm, arrived, and for all but the reference, difference.
+    verdict: str
+
+
+def compare(groups: list[Group], reference: Group) -> list[Row]:
+    tests, rows = [episode.test for episode in reference.results[0].episodes], []
+    for group in groups:
+        scores = group.values("score")
+        estimates = {
+            "mean": estimate(mean, tests, scores),
+            "iqm": estimate(interquartile_mean, tests, scores),
+            "arrived": estimate(mean, tests, group.values("arrived")),
+        }
+        verdict = "reference"
+        if group is not reference:
+            difference = estimates["difference"] = estimate(mean, tests, scores, reference.values("score"))
+            if any(side.is_trained and len(side.results) < LEAST_SEEDS for side in (group, reference)):
+                verdict = "too few seeds"
+            else:
+                verdict = (
+                    ("better" if difference.value > 0 else "worse")
+                    if difference.excludes_zero
+                    else "not clear"
+                )
+        rows.append(Row(group, estimates, verdict))
+    return rows
+
+
+def summary_cells(rows: list[Row]) -> Cells:
+    def text(row: Row, name: str, style: str) -> str:
+        if name not in row.estimates:
+            return ""
+        value, low, high = row.estimates[name]
+        return f"{value:{style}}" + ("" if low is None else f" [{low:{style}}, {high:{style}}]")
+
+    return [
+        ["Group", "Seeds", "Mean", "IQM", "Arrived", "Difference", "Verdict"],
+        *(
+            [
+                row.group.label,
+                str(len(row.group.results)) if row.group.is_trained else "",
+                text(row, "mean", ".3f"),
+                text(row, "iqm", ".3f"),
+                text(row, "arrived", ".0%"),
+                text(row, "difference", "+.3f"),
+                row.verdict,
+            ]
+            for row in rows
+        ),
+    ]
+
+
+def by_test_cells(groups: list[Group]) -> Cells:
+    """Score and share arrived."""
+    columns = [
+        by_test([episode for result in group.results for episode in result.episodes]) for group in groups
+    ]
+    return [
+        ["Test", *(group.label for group in groups)],
+        *(
+            [
+                test,
+                *(
+                    f"{mean_of(own[test], 'score'):.3f} / {mean_of(own[test], 'arrived'):.0%}"
+                    for own in columns
+                ),
+            ]
+            for test in columns[0]
+        ),
+    ]
+
+
+def each_run_cells(groups: list[Group]) -> Cells:
+    return [
+        ["Checkpoint", "Group", "Score", "Arrived"],
+        *(
+            [
+                r.name,
+                group.label,
+                f"{mean_of(r.episodes, 'score'):.3f}",
+                f"{mean_of(r.episodes, 'arrived'):.0%}",
+            ]
+            for group in groups
+            for r in group.results
+        ),
+    ]
+
+
+def markdown(tables: list[Cells], caption: str) -> str:
+    def escaped(text: str) -> str:
+        # An underscore inside a word, and brackets with no link after them, are plain text already.
+        return re.sub(r"[\\`*|<>&~$]|(?<![^\W_])_|_(?![^\W_])|\](?=[(\[])", r"\\\g<0>", printable(text))
+
+    blocks = [escaped(caption)]
+    for header, *body in tables:
+        lines = [f"| {' | '.join(map(escaped, cells))} |" for cells in (header, *body)]
+        blocks.append("\n".join([lines[0], "|---" * len(header) + "|", *lines[1:]]))
+    return "\n\n".join(blocks) + "\n"
+
+
+_LATEX = str.maketrans(
+    {letter: f"\\{letter}" for letter in "&%$#_{}"}
+    | {"[": "{[}", "]": "{]}", "*": "{*}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
+    | {"\\": r"\textbackslash{}", "<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}"}
+)
+
+
+def latex(cells: Cells, caption: str) -> str:
+    header, *body = (" & ".join(printable(cell).translate(_LATEX) for cell in row) + r" \\" for row in cells)
+    lines = [
+        "% Needs \\usepackage{booktabs}.",
+        r"\begin{table}",
+        r"\centering\footnotesize",
+        rf"\caption{{{printable(caption).translate(_LATEX)}}}",
+        rf"\begin{{tabular}}{{l{'r' * (len(cells[0]) - 2)}l}}",
+        *(r"\toprule", header, r"\midrule", *body, r"\bottomrule"),
+        r"\end{tabular}",
+        r"\end{table}",
+    ]
+    return "\n".join(lines) + "\n"
+
+
+def comparison_csv(rows: list[Row]) -> str:
+    lines = []
+    for row in rows:
+        line: dict[str, Any] = {"group": row.group.label, "runs": len(row.group.results)}
+        for name in ("mean", "iqm", "arrived", "difference"):
+            columns = (name, f"{name}_low", f"{name}_high")
+            line |= zip(columns, row.estimates.get(name, (None,) * 3), strict=True)
+        lines.append(line | {"verdict": row.verdict})
+    return csv_text(lines)

@@ -1,0 +1,52 @@
+"""Which engine plays an episode: the twin wherever it gives the stock environment's very results."""
+
+from typing import Literal
+
+from reinforcement_learning.envs.engines import Engine, ExactEngine, StockEngine, stock_only_features
+from reinforcement_learning.errors import KitError, notify
+from reinforcement_learning.per_train import unwrapped
+from reinforcement_learning.policies.player import Player
+from reinforcement_learning.scenarios.episode_cache import fill_cache, inexact_features_of
+from reinforcement_learning.scenarios.sources import Case
+from reinforcement_learning.stock.exact import untested_version
+
+EngineName = Literal["auto", "compiled", "stock"]
+
+
+def choose_engines(
+    players: dict[str, Player],
+    cases: list[Case],
+    rewards: str,
+    wanted: EngineName,
+    processes: int | None = None,
+) -> dict[str, list[type[Engine]]]:
+    """For each policy's name, the engine of each case. It caches the episodes that the twin will play."""
+    if wanted == "stock":
+        return {name: [StockEngine] * len(cases) for name in players}
+
+    def is_exact(subject: str, obstacles: list[str]) -> bool:
+        if obstacles and wanted == "compiled":
+            raise KitError(
+                f"{subject} needs the stock environment, for {', '.join(obstacles)}. Leave out --engine."
+            )
+        if obstacles:
+            notify(f"{subject} plays in the slower stock environment, for {', '.join(obstacles)}.")
+        return not obstacles
+
+    on_twin = [name for name, player in players.items() if is_exact(name, _obstacles(player, rewards))]
+    engines: list[type[Engine]] = []
+    if on_twin:
+        fill_cache(cases, processes)
+        engines = [
+            ExactEngine if is_exact(source.label(key), inexact_features_of(source, key)) else StockEngine
+            for source, key in cases
+        ]
+    return {name: engines if name in on_twin else [StockEngine] * len(cases) for name in players}
+
+
+def _obstacles(player: Player, rewards: str) -> list[str]:
+    obstacles = [*untested_version(), *stock_only_features([], player.builder, rewards)]
+    # `reset` is the only method that is handed the environment.
+    if not type(unwrapped(player.policy)).reset.__module__.startswith("reinforcement_learning."):
+        obstacles.append("a reset(env) that may read the environment")
+    return obstacles

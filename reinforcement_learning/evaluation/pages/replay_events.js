@@ -1,0 +1,34 @@
+// The lists beside the map. What costs most comes first.
+function lostTrain(train, handle) {
+  const [steps, looks] = train.looks, look = data.looks[looks.at(-1)];
+  // Where its trouble began: its last halt, or the first step in which it could have departed.
+  const step = !train.visits.length ? train.departs + 2 : look === "moving" ? data.lastStep : steps.at(-1);
+  return { step, handle, look, text: train.fate, cost: train.penalty };
+}
+
+function breakdowns(train, handle) {
+  const [steps, looks] = train.looks;
+  return steps.flatMap((step, index) => data.looks[looks[index]] !== "broken" ? [] : [{
+    step, handle, look: "broken", isOnMap: visitAt(train, step) >= 0,
+    text: `broken at step ${step}, for ${(steps[index + 1] ?? data.lastStep + 1) - step}`,
+  }]);
+}
+
+function listEvents(onChoose) {
+  const buttons = (events) => events.map((event) => Object.assign(
+    element("button", "", dot(event.look), `Train ${event.handle} ${event.text}`, event.cost ? element("span", "bad", +event.cost.toFixed(1)) : ""),
+    { onclick: () => onChoose(event) }));
+  const byCost = (one, other) => one.cost - other.cost;
+  const lost = data.trains.map(lostTrain).filter(({ text }) => text).sort(byCost);
+  const charged = data.trains.flatMap((train, handle) => train.fate ? [] : train.penalties.map(([step, kind, cost]) =>
+    ({ step: step - 1, handle, look: "arrived", text: kind, cost }))).sort(byCost);
+  const broken = data.trains.flatMap(breakdowns).sort((one, other) => one.step - other.step);
+  const offMap = broken.filter(({ isOnMap }) => !isOnMap);
+
+  const lists = { lost: ["Lost trains", lost], charged: ["Penalties of the others", charged], broken: ["Breakdowns on the map", broken.filter(({ isOnMap }) => isOnMap)] };
+  for (const [id, [title, events]] of Object.entries(lists)) {
+    if (events.length) byId("events").append(heading(`${title} (${events.length})`), Object.assign(element("div", "", ...buttons(events)), { id }));
+  }
+  if (!byId("events").children.length) byId("events").append(element("div", "soft", "Every train arrived without a penalty."));
+  if (offMap.length) byId("events").append(element("details", "", element("summary", "", `Breakdowns off the map (${offMap.length})`), ...buttons(offMap)));
+}

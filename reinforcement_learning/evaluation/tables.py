@@ -1,0 +1,105 @@
+"""Results as tables on the terminal."""
+
+from pathlib import Path
+
+from rich import box
+from rich.bar import Bar
+from rich.table import Table
+from rich.text import Text
+
+from reinforcement_learning.errors import printable
+from reinforcement_learning.evaluation.results import EpisodeResult, PolicyResult
+from reinforcement_learning.evaluation.summary import (
+    by_test,
+    engines_sentence,
+    mean_fates,
+    mean_of,
+    summarise,
+)
+
+_FATE_HEADINGS = {
+    "impossible": "Could\nnot",
+    "stayed_by_choice": "Stayed:\nchoice",
+    "stayed_by_mask": "Stayed:\nmask",
+    "stayed_for_room": "Stayed:\nno room",
+    "jammed": "Jammed",
+    "deadlocked": "Dead-\nlocked",
+    "under_way": "Under\nway",
+}
+
+
+def fates_table(results: list[PolicyResult]) -> Table:
+    caption = "Trains that did not arrive, as shares of all. Stayed means that it never departed."
+    table = Table(box=box.SIMPLE_HEAD, caption=caption, caption_justify="left", collapse_padding=True)
+    table.add_column("Why lost", overflow="fold")
+    for heading in _FATE_HEADINGS.values():
+        table.add_column(heading, justify="right", no_wrap=True)
+    for result in results:
+        shares = mean_fates(result.episodes)
+        table.add_row(Text(printable(result.name)), *(f"{shares[fate]:.1%}" for fate in _FATE_HEADINGS))
+    return table
+
+
+def comparison_table(cells: list[list[str]], caption: str) -> Table:
+    """Each interval goes under its value, so that the table fits a terminal."""
+    table = Table(
+        box=box.SIMPLE_HEAD, caption=Text(printable(caption)), caption_justify="left", collapse_padding=True
+    )
+    for index, heading in enumerate(cells[0]):
+        table.add_column(
+            heading, justify="right" if index else "left", overflow="fold", no_wrap=0 < index < 6
+        )
+    for label, *others in cells[1:]:
+        table.add_row(
+            Text(printable(label)), *(Text(cell.replace(" [", "\n[").replace(", ", ",")) for cell in others)
+        )
+    return table
+
+
+def training_table(results: list[PolicyResult]) -> Table:
+    """One run's checkpoints, with a bar for each score."""
+    table = Table("Minutes", "Checkpoint", "Score", "Arrived", "", box=box.SIMPLE_HEAD, collapse_padding=True)
+    for result in sorted(results, key=lambda result: result.training_seconds):
+        score, arrived = mean_of(result.episodes, "score"), mean_of(result.episodes, "arrived")
+        name, minutes = Text(Path(result.name).name), f"{result.training_seconds / 60:.1f}"
+        table.add_row(minutes, name, f"{score:.3f}", f"{arrived:.1%}", Bar(1, 0, score, width=30))
+    return table
+
+
+def results_table(results: list[PolicyResult], each_test: bool = True) -> Table:
+    count = len(results[0].episodes)
+    caption = Text(
+        printable(f"{count} episode{'s' * (count != 1)} {engines_sentence(results)}; ± is a 95% interval.")
+    )
+    table = Table(box=box.SIMPLE_HEAD, caption=caption, caption_justify="left", collapse_padding=True)
+    table.add_column("Test", overflow="fold")
+    table.add_column("Policy", overflow="fold")
+    for heading in ("Score", "Arrived", "On time", "ms/step"):
+        table.add_column(heading, justify="right", no_wrap=True)
+    tests = list(by_test(results[0].episodes))
+    for test in tests if each_test and len(tests) > 1 else ():
+        for index, result in enumerate(results):
+            table.add_row(
+                Text("" if index else printable(test)), *_cells(result.name, by_test(result.episodes)[test])
+            )
+    table.add_section()
+    for index, result in enumerate(results):
+        table.add_row("" if index else "All", *_cells(result.name, result.episodes), style="bold")
+    return table
+
+
+def _cells(name: str, episodes: list[EpisodeResult]) -> list[Text | str]:
+    summary = summarise(episodes)
+
+    def with_margin(field: str, style: str) -> str:
+        half_width = summary[f"{field}_margin"]
+        return f"{summary[field]:{style}}" + ("" if half_width is None else f" ±{half_width:{style}}")
+
+    milliseconds = 1000 * (summary["seconds_per_step"] or 0)
+    return [
+        Text(printable(name)),
+        with_margin("score", ".3f"),
+        with_margin("arrived", ".1%"),
+        f"{summary['punctuality']:.1%}",
+        f"{milliseconds:.2f}",
+    ]
