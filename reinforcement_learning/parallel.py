@@ -7,60 +7,99 @@ import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, ProcessPoolExecutor
+from concurrent.futures import Future, ProcessPoolExecutor, wait
 from concurrent.futures.process import BrokenProcessPool
-from contextlib import contextmanager
 from functools import partial
 from queue import SimpleQueue
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 from reinforcement_learning.errors import KitError
 
 Result = TypeVar("Result")
+_SPAWN = multiprocessing.get_context("spawn")
+_DIED = KitError("A worker process died, perhaps for lack of memory. Use fewer processes.")
 
 
 def core_count() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
+class Helpers:
+    """Child processes that share jobs with this one, so a few short jobs never wait for them to start."""
+
+    def __init__(self, processes: int | None = None, most_jobs: int | None = None) -> None:
+        """`processes` counts this one too. By default there is one for each core."""
+        count = min(processes or core_count(), sys.maxsize if most_jobs is None else most_jobs) - 1
+        others = set(multiprocessing.active_children())
+        self._children = [ProcessPoolExecutor(1, _SPAWN, serve_parent) for _ in range(count)]
+        self._last_tasks: list[Future] = [child.submit(os.getpid) for child in self._children]
+        self._processes = set(multiprocessing.active_children()) - others
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        for process in self._processes:
+            process.kill()  # Or it would first finish its job.
+        for child in self._children:
+            child.shutdown(cancel_futures=True)
+
+    def prepare(self, function: Callable[..., object], *arguments: Any) -> None:
+        """Every helper runs this before it takes another job. A fault in it shows in that job."""
+        self._last_tasks = [
+            child.submit(_discarding_result, function, *arguments) for child in self._children
+        ]
+
+    def in_background(self, function: Callable[..., Result], *arguments: Any) -> Callable[[], Result]:
+        """Give one job to a helper. Returns what fetches its result, or runs it if there is no helper."""
+        if not self._children:
+            return partial(function, *arguments)
+        self._last_tasks[0] = self._children[0].submit(function, *arguments)
+        return partial(_result_of, self._last_tasks[0])
+
+    def share(
+        self, function: Callable[..., Result], jobs: Sequence[tuple[Any, ...]], doing: str | None = None
+    ) -> Iterator[tuple[int, Result]]:
+        """Yields each job's index and result. The helpers begin at once, and this process when it iterates.
+
+        With `doing`, a terminal shows a progress bar.
+        """
+        waiting = deque(enumerate(jobs))
+        finished: SimpleQueue[tuple[int, Result] | BaseException] = SimpleQueue()
+
+        def feed(child: ProcessPoolExecutor, last_task: Future) -> None:
+            try:
+                wait([last_task])
+                while job := _take(waiting):
+                    finished.put((job[0], _result_of(child.submit(function, *job[1]))))
+            except BaseException as error:
+                finished.put(_DIED if isinstance(error, BrokenProcessPool) else error)
+
+        def results() -> Iterator[tuple[int, Result]]:
+            for _ in jobs:
+                if finished.empty() and (job := _take(waiting)):
+                    yield job[0], function(*job[1])
+                elif isinstance(result := finished.get(), BaseException):
+                    raise result
+                else:
+                    yield result
+
+        for pair in zip(self._children, self._last_tasks, strict=True):
+            threading.Thread(target=feed, args=pair, daemon=True).start()
+        if not (doing and sys.stderr.isatty()):
+            return results()
+        from rich.console import Console  # A bundle has no rich, and shows no progress.
+        from rich.progress import track
+
+        return iter(track(results(), doing, len(jobs), console=Console(stderr=True), transient=True))
+
+
 def run_jobs(
-    function: Callable[..., Result],
-    jobs: Sequence[tuple[Any, ...]],
-    processes: int | None = None,
-    doing: str | None = None,
-    prepare: Callable[[], Any] | None = None,
+    function: Callable[..., Result], jobs: Sequence[tuple[Any, ...]], processes: int | None = None
 ) -> Iterator[tuple[int, Result]]:
-    """Yields each job's index and result, as they finish.
-
-    With `doing`, a terminal shows a progress bar. Other processes run `prepare` before they take a job.
-    """
-    finished = _run_jobs(function, jobs, processes, prepare)
-    if not (doing and sys.stderr.isatty()):
-        return finished
-    from rich.console import Console  # A bundle has no rich, and shows no progress.
-    from rich.progress import track
-
-    return iter(track(finished, doing, len(jobs), console=Console(stderr=True), transient=True))
-
-
-def _run_jobs(
-    function: Callable[..., Result],
-    jobs: Sequence[tuple[Any, ...]],
-    processes: int | None,
-    prepare: Callable[[], Any] | None,
-) -> Iterator[tuple[int, Result]]:
-    """This process works too, so that a few short jobs never wait for others to start."""
-    waiting = deque(enumerate(jobs))
-    finished: SimpleQueue[tuple[int, Result] | BaseException] = SimpleQueue()
-    helpers = max(min(processes or core_count(), len(jobs)) - 1, 0)
-    with _helping(function, waiting, finished, helpers, prepare or partial(id, function)):
-        for _ in jobs:
-            if finished.empty() and (job := _take(waiting)):
-                yield job[0], function(*job[1])
-            elif isinstance(result := finished.get(), BaseException):
-                raise result
-            else:
-                yield result
+    """Yields each job's index and result, as they finish."""
+    with Helpers(processes, len(jobs)) as helpers:
+        yield from helpers.share(function, jobs)
 
 
 def _take(waiting: deque) -> Any:
@@ -70,40 +109,15 @@ def _take(waiting: deque) -> Any:
         return None
 
 
-@contextmanager
-def _helping(
-    function: Callable[..., Any],
-    waiting: deque,
-    finished: SimpleQueue,
-    count: int,
-    prepare: Callable[[], Any],
-) -> Iterator[None]:
-    """Child processes take jobs from `waiting`, each as soon as it has run `prepare`."""
+def _discarding_result(function: Callable[..., object], *arguments: Any) -> None:
+    function(*arguments)
 
-    def feed(child: ProcessPoolExecutor, prepared: Future) -> None:
-        try:
-            prepared.result()
-            while job := _take(waiting):
-                finished.put((job[0], child.submit(function, *job[1]).result()))
-        except BrokenProcessPool:
-            finished.put(KitError("A worker process died, perhaps for lack of memory. Use fewer processes."))
-        except BaseException as error:
-            finished.put(error)
 
-    others = set(multiprocessing.active_children())
-    children = [
-        ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), serve_parent) for _ in range(count)
-    ]
+def _result_of(future: "Future[Result]") -> Result:
     try:
-        for child in children:
-            threading.Thread(target=feed, args=(child, child.submit(prepare)), daemon=True).start()
-        yield
-    finally:
-        waiting.clear()
-        for process in set(multiprocessing.active_children()) - others:
-            process.kill()  # Or it would first finish its job.
-        for child in children:
-            child.shutdown()
+        return future.result()
+    except BrokenProcessPool:
+        raise _DIED from None
 
 
 def serve_parent() -> None:

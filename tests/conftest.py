@@ -44,3 +44,15 @@ def trained_run(tmp_path_factory):
     options = ("--decisions", 30_000, "--rollout-size", 1024, "--checkpoint-seconds", 0.3, "--evaluations", 2)
     main([str(word) for word in ("train", *SMALL_RUN, *options, "--out", folder)])
     return folder
+
+
+@pytest.fixture(scope="session")
+def sweep(tmp_path_factory):
+    """Three seeds of two settings, in folders named SETTING-SEED."""
+    folder = tmp_path_factory.mktemp("sweep")
+    options = ("--load-policy", "ppo", "--decisions", 1200, "--rollout-size", 512, "--evaluations", 2)
+    for number, bonus in enumerate((1.5, 0)):
+        for seed in range(3):
+            own = ("--arrival-bonus", bonus, "--seed", seed, "--out", folder / f"{number}-{seed}")
+            main([str(word) for word in ("train", *SMALL_RUN, *options, *own)])
+    return folder

@@ -11,6 +11,7 @@ from reinforcement_learning.evaluation.recording import record
 from reinforcement_learning.evaluation.replay_clip import replay_clip
 from reinforcement_learning.evaluation.replay_page import replay_page
 from reinforcement_learning.evaluation.summary import ENGINE_PLACES
+from reinforcement_learning.parallel import Helpers
 from reinforcement_learning.policies.player import Player
 from reinforcement_learning.policies.resolve import resolve
 from reinforcement_learning.storage import atomic_writer, check_writable
@@ -36,9 +37,9 @@ def main(arguments: list[str]) -> None:
     check_writable(options.out)
     case = options.case_named(options.episode) if options.episode else options.cases()[0]
     player = Player(*resolve(options.choice(options.policy)))
-    (engine,) = choose_engines({options.policy: player}, [case], options.reward_name, options.engine)[
-        options.policy
-    ]
+    (engine,) = choose_engines(
+        {options.policy: player}, [case], options.reward_name, options.engine, Helpers(1)
+    )[options.policy]
     recording = record(player, engine(options.reward_name), case)
     content = replay_clip(recording) if kind == ".gif" else replay_page(recording, options.policy).encode()
     with atomic_writer(options.out) as file:

@@ -4,44 +4,39 @@ from rich.console import Console
 
 from reinforcement_learning.cli.train_settings import read_settings
 from reinforcement_learning.errors import KitError
-from reinforcement_learning.evaluation.scoring import evaluate
 from reinforcement_learning.evaluation.tables import fates_table, results_table
 from reinforcement_learning.formats.config_file import read_config
 from reinforcement_learning.formats.run_folder import RunFolder
 from reinforcement_learning.learners import distributed
-from reinforcement_learning.policies.choice import PolicyChoice
-from reinforcement_learning.scenarios.selection import evaluation_cases
 from reinforcement_learning.training import torchrun
+from reinforcement_learning.training.closing_table import ClosingTable
 from reinforcement_learning.training.config import BUDGETS, RunConfig
 from reinforcement_learning.training.schedules import Totals, progress
 from reinforcement_learning.training.trainer import Trainer
 
-# Its episodes are those of `evaluate --seed 999`, so that watching runs end cannot tune them to seed 0.
-CLOSING_SEED = 999
-
 
 def main(arguments: list[str]) -> None:
     config, learner_config, folder = read_settings(arguments)
-    with torchrun.joined():
-        trainer = Trainer(config, learner_config, folder)
-        if progress(config, trainer.totals) == 1:
-            _refuse_spent_budget(config, trainer.totals, folder)
-        if distributed.rank() > 0:
-            trainer.run()
-            return
-        print(
-            f"Training {config.policy} on the {trainer.builder.name} observation, in {folder.path}.",
-            flush=True,
-        )
-        finished = trainer.run()
-    if not finished:
-        print(f"Saved. To go on: flatland-kit train --resume {shlex.quote(str(folder.path))}")
-    elif config.final_levels:
-        print("Scoring the best checkpoint.", flush=True)
-        choices = [PolicyChoice(name) for name in (str(folder.best), "shortest-path", "random")]
-        cases = evaluation_cases(config.evaluation_sources(), config.final_levels, CLOSING_SEED)
-        results = evaluate(choices, cases, config.reward_name)
-        Console().print(results_table(results, each_test=False), fates_table(results))
+    with ClosingTable(config) as closing_table:
+        with torchrun.joined():
+            trainer = Trainer(config, learner_config, folder)
+            if progress(config, trainer.totals) == 1:
+                _refuse_spent_budget(config, trainer.totals, folder)
+            if distributed.rank() > 0:
+                trainer.run()
+                return
+            builder = trainer.builder
+            print(
+                f"Training {config.policy} on {builder.name} under {builder.control.name}, in {folder.path}.",
+                flush=True,
+            )
+            finished = trainer.run(closing_table.begin)
+        if not finished:
+            print(f"Saved. To go on: flatland-kit train --resume {shlex.quote(str(folder.path))}")
+        elif config.final_levels:
+            print("Scoring the best checkpoint.", flush=True)
+            results = closing_table.finish(folder.best)
+            Console().print(results_table(results, each_test=False), fates_table(results))
 
 
 def _refuse_spent_budget(config: RunConfig, used: Totals, folder: RunFolder) -> None:

@@ -4,6 +4,7 @@ from typing import Literal
 
 from reinforcement_learning.envs.engines import Engine, ExactEngine, StockEngine, stock_only_features
 from reinforcement_learning.errors import KitError, notify
+from reinforcement_learning.parallel import Helpers
 from reinforcement_learning.per_train import unwrapped
 from reinforcement_learning.policies.player import Player
 from reinforcement_learning.scenarios.episode_cache import fill_cache, inexact_features_of
@@ -18,7 +19,7 @@ def choose_engines(
     cases: list[Case],
     rewards: str,
     wanted: EngineName,
-    processes: int | None = None,
+    helpers: Helpers,
 ) -> dict[str, list[type[Engine]]]:
     """For each policy's name, the engine of each case. It caches the episodes that the twin will play."""
     if wanted == "stock":
@@ -36,7 +37,7 @@ def choose_engines(
     on_twin = [name for name, player in players.items() if is_exact(name, _obstacles(player, rewards))]
     engines: list[type[Engine]] = []
     if on_twin:
-        fill_cache(cases, processes)
+        fill_cache(cases, helpers)
         engines = [
             ExactEngine if is_exact(source.label(key), inexact_features_of(source, key)) else StockEngine
             for source, key in cases

@@ -1,6 +1,6 @@
 """Several policies on the same episodes, across the cores."""
 
-from functools import cache, partial
+from functools import cache
 
 import numpy as np
 
@@ -9,7 +9,7 @@ from reinforcement_learning.envs.engines import CompiledEngine, Engine, StockEng
 from reinforcement_learning.envs.vector import VectorEnv
 from reinforcement_learning.evaluation.engine_choice import EngineName, choose_engines
 from reinforcement_learning.evaluation.results import EpisodeResult, PolicyResult
-from reinforcement_learning.parallel import run_jobs
+from reinforcement_learning.parallel import Helpers
 from reinforcement_learning.policies.choice import PolicyChoice
 from reinforcement_learning.policies.player import Player, Watcher
 from reinforcement_learning.policies.resolve import resolve
@@ -25,19 +25,29 @@ def evaluate(
     processes: int | None = None,
     engine: EngineName = "auto",
 ) -> list[PolicyResult]:
-    _player.cache_clear()  # A checkpoint file may have changed since the last call.
-    _warm_player.cache_clear()
-    players = {choice.name: _player(choice) for choice in choices}  # Refuses a bad one before any long work.
-    engines = choose_engines(players, cases, rewards, engine, processes)
-    # Before other processes start, so that they find the kernels compiled.
-    _warm_up(warmed := [(choice, kind) for choice in choices for kind in set(engines[choice.name])])
+    with Helpers(processes, len(choices) * len(cases)) as helpers:
+        return evaluate_with(helpers, choices, cases, rewards, engine)
+
+
+def evaluate_with(
+    helpers: Helpers,
+    choices: list[PolicyChoice],
+    cases: list[Case],
+    rewards: str,
+    engine: EngineName = "auto",
+) -> list[PolicyResult]:
+    helpers.prepare(_load, choices)
+    players = _load(choices)  # Refuses a bad policy before any long work.
+    engines = choose_engines(players, cases, rewards, engine, helpers)
+    # This process goes first, so that the helpers find the kernels compiled.
+    _warm_up(pairs := [(choice, kind) for choice in choices for kind in set(engines[choice.name])])
+    helpers.prepare(_warm_up, pairs)
 
     # The largest first, so that no core is left alone with one at the end.
     order = sorted(range(len(cases)), key=lambda index: -cases[index][0].train_count)
     keys = [(choice, index) for index in order for choice in dict.fromkeys(choices)]
     jobs = [(choice, engines[choice.name][index], cases[index], rewards) for choice, index in keys]
-    finished = run_jobs(_play_case, jobs, processes, "Evaluating", partial(_warm_up, warmed))
-    results = {keys[job]: result for job, result in finished}
+    results = {keys[job]: result for job, result in helpers.share(_play_case, jobs, "Evaluating")}
     return [
         PolicyResult(
             choice.name,
@@ -50,6 +60,12 @@ def evaluate(
 
 def _name_of(engines: list[type[Engine]]) -> str:
     return engines[0].name if len(set(engines)) == 1 else "mixed"
+
+
+def _load(choices: list[PolicyChoice]) -> dict[str, Player]:
+    _player.cache_clear()  # A checkpoint file may have changed since the last evaluation.
+    _warm_player.cache_clear()
+    return {choice.name: _player(choice) for choice in choices}
 
 
 @cache

@@ -127,10 +127,12 @@ class PPOAgent(RolloutLearner):
         )
 
     def _choose(self, decisions: Decisions, eps: float) -> np.ndarray:
-        hidden = self.hidden.read(decisions.slot)
-        logits, *next_hidden = self._outputs(decisions.observation, hidden)
-        if next_hidden:
-            self.hidden.write(decisions.slot, next_hidden[0])
+        if self.config.recurrent_size:
+            hidden = self.hidden.read(decisions.slot)
+            logits, next_hidden = self._outputs(decisions.observation, hidden)
+            self.hidden.write(decisions.slot, next_hidden)
+        else:
+            hidden, (logits,) = np.empty((len(decisions.slot), 0)), self._outputs(decisions.observation)
         probabilities = masked_softmax(logits, decisions.mask)
         self.preferences = Preferences("probability", probabilities)
         if eps > 0:

@@ -18,6 +18,7 @@ from reinforcement_learning.scenarios.sources import Case, EpisodeKey, Generated
 from reinforcement_learning.stock.internals import forget_other_maps
 from reinforcement_learning.stock.mirror import actions_of
 
+WARM_UP = GeneratedSource("warm-up", 0, 4, MapRecipe(25, 25, 2), malfunction_interval=30)
 # Sees the environment with the decisions and choices of each coming step, and at the end with None.
 Watcher = Callable[[VectorEnv, Decisions | None, np.ndarray | None], None]
 
@@ -57,8 +58,7 @@ class Player:
 
     def warm_up(self, engine: Engine | None = None) -> None:
         """Play a small episode, so that kernels are compiled or loaded before any clock runs."""
-        often_broken = GeneratedSource("warm-up", 0, 4, MapRecipe(25, 25, 2), malfunction_interval=30)
-        self.play(engine or StockEngine("default"), [(often_broken, EpisodeKey(Purpose.TRAINING, 0))])
+        self.play(engine or StockEngine("default"), [(WARM_UP, EpisodeKey(Purpose.TRAINING, 0))])
         forget_other_maps()
 
     def finish(self) -> None:

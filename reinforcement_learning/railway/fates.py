@@ -4,7 +4,6 @@ import numpy as np
 
 from reinforcement_learning.kernels.compiler import inline_kernel
 from reinforcement_learning.railway.episode import DONE, NOBODY, NOWHERE, Episode, Record
-from reinforcement_learning.railway.waits import can_arrive
 
 FATE_NAMES = (
     "arrived", "impossible", "stayed_for_room", "stayed_by_choice", "stayed_by_mask", "jammed", "deadlocked",
@@ -24,12 +23,9 @@ def find_fates(episode: Episode, waits: np.ndarray, fates: np.ndarray) -> None:
     _keep_only_circles(waits, fates)
     _add_queues(waits, fates)
     for handle in range(len(trains)):
-        train = trains[handle]
-        if (
-            train.state != DONE
-            and not train.deadlocked
-            and not can_arrive(episode, train, max(train.earliest_departure, 1) + 1)
-        ):
+        # Its timetable, the track or a breakdown left it no step in which to depart in time.
+        had_no_chance = waits[handle].was_off_map and _main_reason(waits[handle])[1] == 0
+        if had_no_chance and fates[handle] != ARRIVED and fates[handle] != DEADLOCKED:
             fates[handle] = IMPOSSIBLE
 
 
@@ -40,10 +36,16 @@ def _fate_of(train: Record, wait: Record) -> int:
         return ARRIVED
     if train.node != NOWHERE:
         return DEADLOCKED if train.deadlocked else JAMMED if wait.steps >= JAM_STEPS else UNDER_WAY
-    steps, main_reason = wait.steps_before_departure, 0
+    return STAYED + _main_reason(wait)[0]
+
+
+@inline_kernel
+def _main_reason(wait: Record) -> tuple[int, int]:
+    """For not departing, and the steps for which it held."""
+    steps, main = wait.steps_before_departure, 0
     for reason in range(len(steps)):
-        main_reason = reason if steps[reason] > steps[main_reason] else main_reason
-    return STAYED + main_reason if steps[main_reason] > 0 else IMPOSSIBLE  # It was broken for too long.
+        main = reason if steps[reason] > steps[main] else main
+    return main, steps[main]
 
 
 @inline_kernel

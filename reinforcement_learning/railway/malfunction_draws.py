@@ -25,6 +25,7 @@ class Generator:
     at_stops_only: bool
     position: int  # In the ring, of the number that it used last.
     hits: np.ndarray | None  # The positions at which a train breaks down, once the ring is drawn.
+    misses_ahead: int = 0  # At least so many of the next numbers are no hits.
 
 
 @dataclass
@@ -59,7 +60,11 @@ class MalfunctionDraws:
             generator.hits = np.flatnonzero(self.random.rand(RING_SIZE) < generator.probability)
         first, hits = generator.position + 1, generator.hits
         generator.position = (generator.position + count) % RING_SIZE
+        if count <= generator.misses_ahead:  # As in nearly every step.
+            generator.misses_ahead -= count
+            return []
         low, high, wrapped = hits.searchsorted((first, first + count, first + count - RING_SIZE)).tolist()
+        generator.misses_ahead = int(hits[high] if high < len(hits) else RING_SIZE) - first - count
         return [hit - first for hit in hits[low:high].tolist()] + [
             hit + RING_SIZE - first for hit in hits[:wrapped].tolist()
         ]

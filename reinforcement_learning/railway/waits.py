@@ -22,6 +22,7 @@ BLOCKED, CHOSE, MASKED = range(3)
 WAIT = record_type(
     reason="i1",  # In the latest step.
     steps="i4",  # For which it has stood on the map, breakdowns not counted.
+    was_off_map="?",
     steps_before_departure="3i4",  # By reason, for as long as it could still have arrived.
     blockers="2i4",  # The train in its way on each way on. With one way, both are the same.
 )
@@ -33,15 +34,17 @@ def note_wait(episode: Episode, train: Record, wait: Record, reason: int) -> Non
     wait.reason = reason
     if train.node != NOWHERE:
         wait.steps = wait.steps + 1 if train.state == STOPPED else wait.steps * (train.state == BROKEN)
-    elif can_depart(train, episode.clock[0]) and can_arrive(episode, train, episode.clock[0].step + 1):
+        return
+    wait.was_off_map = True
+    if can_depart(train, episode.clock[0]) and _can_still_arrive(episode, train):
         wait.steps_before_departure[reason] += 1
 
 
 @inline_kernel
-def can_arrive(episode: Episode, train: Record, appearance: int) -> bool:
-    """With the railway to itself, if it appears on the map in that step."""
+def _can_still_arrive(episode: Episode, train: Record) -> bool:
+    """With the railway to itself, if it appears on the map in the coming step."""
     cells, clock = episode.distances[train.goal, train.start], episode.clock[0]
-    return cells < UNREACHABLE and appearance + steps_for(cells, train, clock) <= clock.step_limit
+    return cells < UNREACHABLE and clock.step + 1 + steps_for(cells, train, clock) <= clock.step_limit
 
 
 @inline_kernel

@@ -16,7 +16,7 @@ import flatland
 import numpy as np
 
 from reinforcement_learning.errors import notify
-from reinforcement_learning.parallel import run_jobs
+from reinforcement_learning.parallel import Helpers
 from reinforcement_learning.railway.episode import RECORD_TYPES, Episode, restore_array
 from reinforcement_learning.railway.malfunction_draws import Generator, MalfunctionDraws
 from reinforcement_learning.scenarios.sources import Case, EpisodeKey, Source
@@ -33,13 +33,12 @@ def cache_path(source: Source, key: EpisodeKey) -> Path:
     return cache_folder() / "episodes" / f"{name[:24]}.npz"
 
 
-def fill_cache(cases: Iterable[Case], processes: int | None = None) -> None:
+def fill_cache(cases: Iterable[Case], helpers: Helpers) -> None:
     missing = list({path: case for case in cases if not (path := cache_path(*case)).exists()}.values())
     if missing:
         notify(f"Preparing {len(missing)} episodes. They are cached for later evaluations.")
         missing.sort(key=lambda case: -case[0].train_count)
-        for _ in run_jobs(_store, missing, processes, "Preparing"):
-            pass
+        list(helpers.share(_store, missing, "Preparing"))
 
 
 def inexact_features_of(source: Source, key: EpisodeKey) -> list[str]:

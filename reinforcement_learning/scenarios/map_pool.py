@@ -7,7 +7,7 @@ import hashlib
 import warnings
 import zipfile
 import zlib
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -18,7 +18,7 @@ from flatland.envs.rail_generators import sparse_rail_generator
 from flatland.utils import seeding
 
 from reinforcement_learning.errors import KitError, first_line, notify
-from reinforcement_learning.parallel import run_jobs
+from reinforcement_learning.parallel import Helpers
 from reinforcement_learning.railway.episode import NODE, NOWHERE, SECTION, record_type
 from reinforcement_learning.railway.network import Network
 from reinforcement_learning.storage import atomic_writer, cache_folder
@@ -71,13 +71,21 @@ def load_or_generate(recipe: MapRecipe, seed: int) -> PooledMap:
     return pooled
 
 
-def fill_cache(maps: Iterable[tuple[MapRecipe, int]]) -> None:
+def fill_cache(maps: Iterable[tuple[MapRecipe, int]], meanwhile: Callable[[], None]) -> None:
+    """If any are missing, this process runs `meanwhile` before it joins those that generate them."""
     missing = [entry for entry in dict.fromkeys(maps) if not cache_path(*entry).exists()]
     if missing:
         notify(f"Generating {len(missing)} maps. They are cached for later runs.")
+        missing.sort(key=lambda entry: -entry[0].cities)
         worth_more_processes = sum(recipe.cities for recipe, _ in missing) > 200
-        for _ in run_jobs(load_or_generate, missing, None if worth_more_processes else 1):
-            pass
+        with Helpers(None if worth_more_processes else 1) as helpers:
+            generated = helpers.share(_generate_into_cache, missing, "Generating")
+            meanwhile()
+            list(generated)
+
+
+def _generate_into_cache(recipe: MapRecipe, seed: int) -> None:
+    load_or_generate(recipe, seed)
 
 
 def _index_stations(grid: np.ndarray, rows: np.ndarray) -> PooledMap:

@@ -1,7 +1,9 @@
 """The one trainer. It knows no algorithm: it collects, hands the policy its transitions, and keeps time."""
 
 import time
+from collections.abc import Callable
 from contextlib import ExitStack, closing
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -13,9 +15,11 @@ from reinforcement_learning.formats.config_file import config_text
 from reinforcement_learning.formats.run_folder import RunFolder
 from reinforcement_learning.learners import distributed
 from reinforcement_learning.learners.hyperparameters import Hyperparameters
+from reinforcement_learning.observations.registry import builder_for
+from reinforcement_learning.policies.baselines import RandomPolicy
 from reinforcement_learning.policies.construction import construct, policy_class
 from reinforcement_learning.policies.names import starting_checkpoint
-from reinforcement_learning.policies.player import seed_global_generators
+from reinforcement_learning.policies.player import WARM_UP, seed_global_generators
 from reinforcement_learning.policies.resolve import default_builder, stored_builder
 from reinforcement_learning.policy import Policy, overrides
 from reinforcement_learning.scenarios.map_pool import fill_cache
@@ -85,8 +89,8 @@ class Trainer:
                 config, self.learner_config.gamma, self.sources, self.policy, self.builder, seed, lanes
             )
 
-    def run(self) -> bool:
-        """False if Ctrl-C ended it early."""
+    def run(self, when_ready: Callable[[], None] = lambda: None) -> bool:
+        """False if Ctrl-C ended it early. `when_ready` is called once maps and kernels are there."""
         with ExitStack() as stack:
             stack.enter_context(closing(self.collector))
             logger = None
@@ -94,6 +98,7 @@ class Trainer:
                 stack.enter_context(closing(self.folder)).claim()
                 write_text(self.folder.config, config_text(self._checkpointer.settings))
                 self._prepare_episodes()
+                when_ready()
                 self._checkpointer.begin(self.totals, self._resumed_state)
                 logger = Logger(self.folder, stack.enter_context(Display()), self.totals)
                 stack.enter_context(closing(logger))
@@ -105,9 +110,19 @@ class Trainer:
         else:
             keys = [EpisodeKey(Purpose.TRAINING, level) for level in range(self.config.maps)]
             cases = [*((source, key) for source in self.sources for key in keys), *self._validator.cases]
-            fill_cache(filter(None, (source.map_for(key) for source, key in cases)))
+            fill_cache(filter(None, (source.map_for(key) for source, key in cases)), self._compile)
         if self._resumed_state:
             self.collector.restore(self._resumed_state.pop("collector"))
+
+    def _compile(self) -> None:
+        """Collect one small episode on the side, which needs the same kernels as the run."""
+        builder = builder_for(self.builder.layout(), "This run")
+        collector, totals = (
+            Collector(replace(self.config, maps=1), 1.0, [WARM_UP], RandomPolicy(), builder, 0, 1),
+            Totals(),
+        )
+        while not totals.episodes:
+            collector.collect(totals, schedules.Conditions(0.0, 1), lambda _: None)
 
     def _spend_budget(self, logger: Logger | None, interrupts: Interrupts) -> bool:
         config, totals = self.config, self.totals

@@ -133,4 +133,4 @@ def test_the_report_calls_a_difference_clear_only_if_its_interval_leaves_out_zer
     )
     kit("evaluate", "shortest-path", "shortest-path", "tests.training.user_classes:Holds", *options)
     page = (tmp_path / "report.html").read_text()
-    assert (page.count(">not clear<"), page.count(">clearly worse<")) == (1, 1)
+    assert (page.count("<b>Not clear:</b>"), page.count("<b>Clear:</b> shortest-path beats")) == (1, 2)

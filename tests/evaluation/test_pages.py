@@ -1,10 +1,12 @@
 import importlib.util
+import re
 import shlex
 import shutil
 
 import pytest
 from PIL import Image
 
+from reinforcement_learning.cli.main import main
 from tests.helpers import EAST, LINE, WEST, drawn_env, generate_env, require, save_env, train
 
 ODD_NAME = "<b id=odd>$x & 'y'"
@@ -14,6 +16,23 @@ QUIET = [
     "--disable-background-networking",
     "--host-resolver-rules=MAP * ~NOTFOUND",
 ]
+# Whether what is drawn keeps off the canvas's edges, and yet fills most of its width or height.
+DRAWN_EXTENT = """() => {
+  const { width, height } = map, { data } = map.getContext("2d").getImageData(0, 0, width, height);
+  let [left, right, top, bottom] = [width, 0, height, 0];
+  for (let pixel = 0; pixel < width * height; pixel++) if (data[4 * pixel + 3]) {
+    const [x, y] = [pixel % width, Math.floor(pixel / width)];
+    [left, right] = [Math.min(left, x), Math.max(right, x)];
+    [top, bottom] = [Math.min(top, y), Math.max(bottom, y)];
+  }
+  const fills = Math.max((right - left) / width, (bottom - top) / height) > 0.8;
+  return fills && left > 0 && top > 0 && right < width - 1 && bottom < height - 1;
+}"""
+MOST_LINES_IN_A_CELL = """Math.max(...[...document.querySelectorAll("td:not(.text)")].map((cell) => {
+  const range = document.createRange();
+  range.selectNodeContents(cell);
+  return Math.round(range.getBoundingClientRect().height / 20);
+}))"""
 
 
 @pytest.fixture(scope="module")
@@ -29,10 +48,11 @@ def browser():
 @pytest.fixture
 def open_page(browser):
     """Opens a file offline, and fails the test on any script error or request."""
-    context, problems = browser.new_context(offline=True, viewport={"width": 1280, "height": 800}), []
+    context, problems = browser.new_context(offline=True, viewport={"width": 1280, "height": 720}), []
 
-    def open_file(path):
+    def open_file(path, width=1280):
         page = context.new_page()
+        page.set_viewport_size({"width": width, "height": 720})
         page.on("pageerror", problems.append)
         page.on(
             "request",
@@ -76,8 +96,8 @@ def test_the_replay_plays_scrubs_zooms_and_explains_a_train(kit, tmp_path, open_
     page.keyboard.press("n")
     shows(page, "#train", "Action probabilities")
     assert page.locator("#diagram").is_visible()
-    event = page.locator("#events button").first
-    step = event.inner_text().split()[0]
+    event = page.locator("#broken button").first
+    step = re.search(r"at step (\d+)", event.inner_text())[1]
     event.click()
     shows(page, "#clock", f"step {step} of")
     shows(page, "#train", "broken")
@@ -94,9 +114,132 @@ def test_a_deadlock_is_listed_and_its_train_can_be_clicked(kit, tmp_path, open_p
     shows(page, "#counts", "2 deadlocked")
     page.keyboard.press("Escape")
     shows(page, "#train", "Click a train")
-    page.click("#map")  # The event had centred the map on that train.
+    page.keyboard.press("p")
+    page.keyboard.press("f")
+    page.keyboard.press("Escape")
+    page.click("#map")
     shows(page, "#train", "not arrived")
     assert page.input_value("#pick") == "1"
+
+
+@pytest.fixture(scope="module")
+def jam(tmp_path_factory):
+    """An episode in which many trains are lost."""
+    path = tmp_path_factory.mktemp("jam") / "replay.html"
+    main(["replay", "ppo", "--episode", "Test_4/Level_0", "--out", str(path)])
+    return path
+
+
+def pick(page, text):
+    page.fill("#pick", text)
+    page.press("#pick", "Enter")
+
+
+def test_every_lost_train_is_listed_by_penalty_and_a_jam_can_be_followed(jam, open_page):
+    page = open_page(jam)
+    page.keyboard.press("End")
+    shows(page, "#counts", "36 arrived")
+    costs = list(map(float, page.locator("#lost .bad").all_inner_texts()))
+    assert len(costs) == 80 - 36
+    assert costs == sorted(costs)
+    page.locator("#lost button", has_text="never departed, masked").first.click()
+    shows(page, "#train", "In the end: never departed, masked")
+
+    page.locator("#lost button", has_text="jammed").first.click()
+    page.keyboard.press("End")
+    shows(page, "#why", "circle of")
+    followed = []
+    while (handle := page.input_value("#pick")) not in followed:
+        followed.append(handle)
+        shows(page, "#train", "In the end: jammed")
+        link = page.locator("#why .link").first
+        ahead = link.inner_text().split()[1]
+        link.click()
+        page.wait_for_function(f"document.getElementById('pick').value == {ahead}")
+        page.evaluate("new Promise(requestAnimationFrame)")
+    assert len(followed) > 1
+
+
+def test_earlier_decisions_lead_to_their_step(jam, open_page):
+    page = open_page(jam)
+    page.locator("#lost button", has_text="by choice").first.click()
+    page.keyboard.press("End")
+    link = page.locator("#earlier .link").first
+    step = link.inner_text()
+    link.click()
+    shows(page, "#train", f"at {step}")
+    shows(page, "#clock", f"{step} of")
+
+
+def test_the_train_box_gives_the_keys_back_and_refuses_a_train_that_is_not_there(jam, open_page):
+    page = open_page(jam)
+    pick(page, "8")
+    page.keyboard.press("ArrowRight")
+    shows(page, "#clock", "step 1 of")
+    pick(page, "99")
+    shows(page, "#refusal", "0 to 79")
+    assert page.input_value("#pick") == "8"
+
+
+@pytest.mark.parametrize("width", [1280, 480])
+def test_selecting_a_train_moves_nothing_and_the_map_fits(jam, open_page, width):
+    def track_is_inside_the_map():
+        page.evaluate("new Promise((done) => requestAnimationFrame(() => requestAnimationFrame(done)))")
+        return page.evaluate(DRAWN_EXTENT)
+
+    page = open_page(jam, width)
+    shows(page, "#clock", "step 0 of")
+    before = page.locator("#map").bounding_box()
+    page.keyboard.press("n")
+    shows(page, "#train", "Timetable")
+    assert page.locator("#map").bounding_box() == before
+    assert before["width"] > 0.7 * width and before["height"] > 350
+    assert track_is_inside_the_map()
+    assert page.evaluate("document.documentElement.scrollWidth") <= width
+    page.set_viewport_size({"width": 900, "height": 500})
+    assert track_is_inside_the_map()
+
+
+def test_hovering_names_a_line_of_the_diagram(jam, open_page):
+    page = open_page(jam)
+    page.locator("#lost button", has_text="jammed").first.click()
+    box, names = page.locator("#diagram").bounding_box(), set()
+    for share in range(2, 20):
+        page.mouse.move(box["x"] + box["width"] * share / 20, box["y"] + box["height"] * 0.7)
+        names |= {page.inner_text("#tooltip")} if page.locator("#tooltip").is_visible() else set()
+    assert names
+    assert all(re.fullmatch(r"Train \d+, (oncoming|same way)", name) for name in names)
+
+
+def test_stops_say_served_or_missed_and_lateness_is_never_overstated(kit, tmp_path, open_page):
+    stops = [([((0, 4), EAST)], 9, 12), ([((0, 7), WEST)], 20, 21)]
+    env = drawn_env(LINE, [train((0, 1), EAST, (0, 9), 0.6, due=5, stops=stops)])
+    kit(
+        "replay", "shortest-path", "--envs", save_env(env, tmp_path / "env.pkl"), "--out", tmp_path / "r.html"
+    )
+    page = open_page(tmp_path / "r.html")
+    page.locator("#charged button").first.click()
+    shows(page, "#train tr", "served 7\N{EN DASH}12")
+    shows(page, "#train tr:has-text('Stop 2')", "missed")
+    late, claims = int(re.search(r"Target.*\(\+(\d+)\)", page.inner_text("#train"))[1]), []
+    for step in range(2, 5 + late):
+        page.locator("#scrub").fill(str(step))
+        shows(page, "#clock", f"step {step} of")
+        claims.append(int(re.search(r"at least (\d+) late", page.inner_text("#train"))[1]))
+    assert late - 1 <= max(claims) <= late
+
+
+def assert_no_cell_breaks(page):
+    assert page.evaluate("document.documentElement.scrollWidth") <= 480
+    assert page.evaluate(MOST_LINES_IN_A_CELL) == 1
+
+
+def test_the_comparison_page_shows_its_curves_and_fits_a_phone(kit, tmp_path, open_page, sweep):
+    kit("compare", sweep, "--levels", 1, "--processes", 1, "--report", tmp_path / "page.html")
+    page = open_page(tmp_path / "page.html", 480)
+    assert page.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True]
+    assert page.locator("#runs tr").count() == 1 + 6
+    assert_no_cell_breaks(page)
 
 
 def test_a_clip_is_an_animated_gif(kit, tmp_path):
@@ -128,7 +271,12 @@ def test_the_report_compares_policies_and_its_commands_replay_the_worst_episodes
     page = open_page(tmp_path / "report.html")
     assert page.locator("#odd").count() == 0
     assert ODD_NAME in page.inner_text("#tests")
-    assert "Against planner" in page.inner_text("#differences")
+    assert page.locator("#differences tr").count() == 1 + 3
+    assert "jammed" in page.inner_text("#fates")
+    assert "(my set, default rewards) on the compiled twin" in page.inner_text("body")
+    outputs = [shlex.split(command)[-1] for command in page.locator("#worst code").all_inner_texts()]
+    assert len(set(outputs)) == len(outputs) == 9
+    assert_no_cell_breaks(open_page(tmp_path / "report.html", 480))
     assert "not arrived" in page.inner_text("#losses")
     assert page.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True, True]
     row = page.locator("#worst tr", has_text="replay random").first

@@ -102,7 +102,8 @@ function drawLines() {
     const length = context.measureText(text).width, left = anchor - length * { left: 0, center: 0.5, right: 1 }[textAlign];
     if (diagram.labels.some((other) => left < other.right + 3 && other.left < left + length + 3 && Math.abs(other.baseline - baseline) < 11)) return 0;
     diagram.labels.push({ left, right: left + length, baseline });
-    Object.assign(context, { fillStyle: colour, textAlign });
+    Object.assign(context, { fillStyle: colour, strokeStyle: "white", lineWidth: 3, lineJoin: "round", textAlign });
+    context.strokeText(text, anchor, baseline);
     context.fillText(text, anchor, baseline);
     return length;
   };

@@ -25,7 +25,7 @@ function listEvents(onChoose) {
   const broken = data.trains.flatMap(breakdowns).sort((one, other) => one.step - other.step);
   const offMap = broken.filter(({ isOnMap }) => !isOnMap);
 
-  const lists = { lost: ["Lost trains", lost], charged: ["Penalties of the others", charged], broken: ["Breakdowns on the map", broken.filter(({ isOnMap }) => isOnMap)] };
+  const lists = { lost: ["Lost trains", lost], charged: ["Penalties of trains that arrived", charged], broken: ["Breakdowns on the map", broken.filter(({ isOnMap }) => isOnMap)] };
   for (const [id, [title, events]] of Object.entries(lists)) {
     if (events.length) byId("events").append(heading(`${title} (${events.length})`), Object.assign(element("div", "", ...buttons(events)), { id }));
   }

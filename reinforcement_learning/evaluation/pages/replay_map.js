@@ -87,10 +87,10 @@ function label(context, text, [x, y], pixel, colour) {
   context.restore();
 }
 
-// The first cells of the tracks between which the train's latest decision chose.
+// The first cells of the tracks between which the train's latest decision chose. Returns their labels.
 function drawBranches(context, train, pixel) {
   const branches = decisionsUntil(train, view.time).at(-1)?.branches ?? [];
-  if (!branches.length || branches.includes(-1)) return;
+  if (!branches.length || branches.includes(-1)) return [];
   const ends = branches.map((entry, action) => {
     const path = new Path2D();
     let node = entry, last = entry;
@@ -104,8 +104,8 @@ function drawBranches(context, train, pixel) {
   });
   // Each name goes on the side that faces away from the other.
   const side = ends[0][1] <= ends[1][1] ? -1 : 1;
-  ends.forEach(([x, y], action) =>
-    label(context, data.actions[action], [x, y + (action ? -side : side) * 11 * pixel], pixel, action ? colours.soft : colours.ink));
+  return ends.map(([x, y], action) =>
+    [data.actions[action], [x, y + (action ? -side : side) * 11 * pixel], pixel, action ? colours.soft : colours.ink]);
 }
 
 function drawTrain(context, handle, [x, y, dx, dy], pixel, isInTheWay) {
@@ -150,10 +150,11 @@ function drawMap() {
   context.stroke(trackPath);
   const selected = data.trains[view.selected];
   if (selected) drawRoute(context, selected, pixel);
-  if (selected) drawBranches(context, selected, pixel);
+  const branchLabels = selected ? drawBranches(context, selected, pixel) : [];
   const blockers = (selected && waitOf(selected, view.time)?.blockers) || [];
   data.trains.forEach((train, handle) => {
     const pose = poseOf(train, view.time);
     if (pose) drawTrain(context, handle, pose, pixel, blockers.includes(handle));
   });
+  for (const branch of branchLabels) label(context, ...branch);
 }

@@ -1,0 +1,50 @@
+"""The scores with which a run ends: its best checkpoint beside two baselines."""
+
+from collections.abc import Callable
+from contextlib import ExitStack
+from functools import cached_property
+from pathlib import Path
+
+from reinforcement_learning.evaluation.results import PolicyResult
+from reinforcement_learning.evaluation.scoring import evaluate, evaluate_with
+from reinforcement_learning.parallel import Helpers, core_count
+from reinforcement_learning.policies.choice import PolicyChoice
+from reinforcement_learning.policies.construction import policy_class
+from reinforcement_learning.scenarios.selection import evaluation_cases
+from reinforcement_learning.scenarios.sources import Case
+from reinforcement_learning.training.config import RunConfig
+
+# Its episodes are those of `evaluate --seed 999`, so that tuning by this table leaves those of seed 0 unseen.
+SEED = 999
+BASELINES = ("shortest-path", "random")
+
+
+class ClosingTable(ExitStack):
+    """Where a core is free, it prepares the episodes and scores the baselines while the run trains."""
+
+    def __init__(self, config: RunConfig) -> None:
+        super().__init__()
+        self._config = config
+        self._baselines = [PolicyChoice(name) for name in BASELINES]
+        self._begun: tuple[Helpers, Callable[[], list[PolicyResult]]] | None = None
+
+    @cached_property
+    def _cases(self) -> list[Case]:
+        return evaluation_cases(self._config.evaluation_sources(), self._config.final_levels, SEED)
+
+    def begin(self) -> None:
+        config = self._config
+        if config.final_levels and core_count() > config.workers + config.num_threads:
+            helpers = self.enter_context(Helpers(2))
+            helpers.prepare(policy_class, config.policy)  # Importing torch takes seconds.
+            self._begun = (
+                helpers,
+                helpers.in_background(evaluate, self._baselines, self._cases, config.reward_name, 1),
+            )
+
+    def finish(self, best: Path) -> list[PolicyResult]:
+        choices, rewards = [PolicyChoice(str(best))], self._config.reward_name
+        if self._begun is None:
+            return evaluate(choices + self._baselines, self._cases, rewards)
+        helpers, baselines = self._begun
+        return evaluate_with(helpers, choices, self._cases, rewards) + baselines()

@@ -1,0 +1,139 @@
+import csv
+import json
+import shutil
+
+import numpy as np
+import pytest
+
+from reinforcement_learning.evaluation.comparison import table
+from reinforcement_learning.evaluation.comparison.bootstrap import estimate, interquartile_mean, mean
+from reinforcement_learning.evaluation.comparison.curves import on_common_axis
+from reinforcement_learning.evaluation.comparison.groups import Run, group_runs
+from tests.helpers import ROOT
+
+QUICK = ("--levels", 2, "--processes", 1)
+
+
+def test_means_and_interquartile_means_by_hand():
+    scores, tests = np.array([[0.0, 0, 1, 3], [4, 6, 100, 100]]), list("aabb")
+    assert estimate(mean, tests, scores).value == 214 / 8
+    assert estimate(interquartile_mean, tests, scores).value == (2 + 5) / 2
+    assert estimate(mean, ["a"], np.array([[0.5]])) == (0.5, None, None)
+
+
+def test_an_interval_holds_the_spread_of_seeds_and_episodes_but_not_that_of_tests():
+    random, tests = np.random.default_rng(0), np.repeat(list("ab"), 50)
+
+    def width(scores):
+        _, low, high = estimate(mean, tests, scores + 9.0 * (tests == "a"))
+        return high - low
+
+    assert width(np.zeros((3, 100))) == 0
+    episodes, seeds = random.normal(size=(1, 100)), random.normal(size=(30, 1))
+    assert width(episodes) == pytest.approx(2 * 1.96 * episodes.std() / 100**0.5, rel=0.1)
+    assert width(seeds) == pytest.approx(2 * 1.96 * seeds.std() / 30**0.5, rel=0.1)
+
+
+def test_a_paired_difference_is_not_drowned_by_the_episodes_but_is_by_the_seeds():
+    episodes, tests = np.random.default_rng(0).normal(size=(1, 20)), ["a"] * 20
+    steady, erratic = (episodes + np.array(luck)[:, None] for luck in ([0, 0.001, 0.002], [-0.1, 0, 0.13]))
+    assert estimate(mean, tests, steady + 0.01, steady).excludes_zero
+    assert not estimate(mean, tests, erratic, steady).excludes_zero
+
+
+def test_one_episode_of_each_test_still_gives_an_interval():
+    _, low, high = estimate(interquartile_mean, list("abcdef"), np.array([[1.0, 2, 3, 4, 5, 6]]))
+    assert 1 < low < 3.5 < high < 6
+
+
+def labels(*variants, keys=None):
+    common = {"policy": "ppo", "track_toll": 4, "minutes": 1, "clip": 0.2}
+    runs = [Run(None, common | variant | {"seed": seed}) for variant in variants for seed in range(2)]
+    return {label: len(own) for label, own in group_runs(runs, keys).items()}
+
+
+def test_groups_are_named_by_what_sets_them_apart():
+    assert labels({}) == {"ppo": 2}
+    assert labels({"clip": 0.1}, {}) == {"clip=0.1": 2, "clip=0.2": 2}
+    assert list(labels({"track_toll": 0}, {}, {"hold_steps": 2})) == ["base", "track_toll=0", "hold_steps=2"]
+    assert list(labels({"gamma": 1}, {"policy": "dddqn", "gamma": 0.9})) == ["ppo", "dddqn"]
+    assert list(labels({}, {"policy": "dmc", "minutes": 9})) == ["ppo, minutes=1", "dmc, minutes=9"]
+
+
+def test_grouping_by_a_key_says_what_else_is_mixed(capsys):
+    assert labels({}, {"clip": 0.1}, {"policy": "ppg"}, keys=["policy"]) == {"ppo": 4, "ppg": 2}
+    assert "ppo also differ in clip" in capsys.readouterr().err
+
+
+def test_curves_are_averaged_only_where_every_run_has_a_score():
+    x, scores = on_common_axis([np.array([[0, 10], [0, 1.0]]), np.array([[2, 20], [1, 1.0]])])
+    assert (x[0], x[-1], scores[:, 0].tolist()) == (2, 10, [0.2, 1])
+
+
+def test_labels_stay_text_in_markdown_and_latex():
+    cells = [["Group", "Mean"], ["a_b|<i>*_c_ [x](y) 5% \\end", "1 [0, 2]"]]
+    assert r"| a_b\|\<i\>\*\_c\_ [x\](y) 5% \\end | 1 [0, 2] |" in table.markdown([cells], "")
+    assert r"a\_b\textbar{}\textless{}i" in table.latex(cells, "")
+    assert r"5\% \textbackslash{}end & 1 {[}0, 2{]} \\" in table.latex(cells, "")
+
+
+def test_a_sweep_is_compared_in_every_format(kit, tmp_path, sweep):
+    files = {name: tmp_path / f"out.{name}" for name in ("markdown", "latex", "csv", "report")}
+    flags = [word for name, file in files.items() for word in (f"--{name}", file)]
+    printed = kit(
+        "compare",
+        sweep,
+        "random",
+        *QUICK,
+        *flags,
+        "--curves",
+        tmp_path / "curves.svg",
+        "--checkpoint",
+        "last",
+    )
+    assert "6 episodes (suite quick" in " ".join(printed.split())
+    with files["csv"].open() as file:
+        bonus, none, random = csv.DictReader(file)
+    assert [(row["group"], row["runs"]) for row in (bonus, none)] == [
+        ("arrival_bonus=1.5", "3"),
+        ("arrival_bonus=0.0", "3"),
+    ]
+    assert (bonus["verdict"], random["verdict"]) == ("reference", "worse")
+
+    kit("evaluate", *sweep.glob("1-*/last.pt"), "--suite", "quick", *QUICK, "--json", tmp_path / "out.json")
+    scores = [policy["score"] for policy in json.loads((tmp_path / "out.json").read_text())["policies"]]
+    assert float(none["mean_low"]) < float(none["mean"]) == pytest.approx(np.mean(scores))
+    assert float(none["difference"]) == pytest.approx(float(none["mean"]) - float(bonus["mean"]))
+    for name in ("markdown", "latex", "report"):
+        assert f"{np.mean(scores):.3f}" in files[name].read_text()
+    assert "<svg" in (tmp_path / "curves.svg").read_text()
+
+
+def test_two_seeds_give_no_verdict(kit, tmp_path, sweep):
+    kit(
+        "compare",
+        *sweep.glob("0-[01]"),
+        "random",
+        *QUICK,
+        "--against",
+        "random",
+        "--csv",
+        tmp_path / "out.csv",
+    )
+    assert "too few seeds" in (tmp_path / "out.csv").read_text()
+
+
+def test_runs_of_the_release_are_compared(kit):
+    runs = [ROOT / "tests" / "release" / "f5ce22d" / name for name in ("ppo", "dmc")]
+    assert "dmc" in kit("compare", *runs, *QUICK, "--group-by", "Policy")
+
+
+def test_what_cannot_be_compared_is_refused(refusal, tmp_path, sweep):
+    assert "holds no run" in refusal("compare", tmp_path)
+    assert "No run folder" in refusal("compare", "random")
+    assert "Did you mean 'arrival_bonus'" in refusal("compare", sweep, "--group-by", "arival_bonus")
+    assert "no group 'x'" in refusal("compare", sweep, "--against", "x")
+    assert "both write" in refusal("compare", sweep, "--csv", tmp_path / "a", "--latex", tmp_path / "a")
+    config = shutil.copytree(sweep / "0-0", tmp_path / "other") / "config.toml"
+    config.write_text(config.read_text().replace('"quick"', '"starter"'))
+    assert "differ in suite" in refusal("compare", sweep, tmp_path)
