@@ -1,4 +1,4 @@
-"""The planner's scores beside the official heuristic's, and its time and memory, in the stock environment.
+"""The planner's scores beside the official heuristic's, and its time and memory.
 
     python -m utils.benchmark_planner DATA_FOLDER [--parts flatland3 files ...]
 
@@ -88,7 +88,7 @@ def main(
         for name, choice in choices.get(part, {}).items():
             report(name, choice.cases(), choice.reward_name, policies, processes)
     peak = max(resource.getrusage(who).ru_maxrss for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))
-    print(f"\nPeak memory of a process, the stock environment included: {peak / 2**20:.2f} GB")
+    print(f"\nPeak memory of a process: {peak / 2**20:.2f} GB")
 
 
 if __name__ == "__main__":
