@@ -23,5 +23,5 @@ lint: .venv/ready-to-test
 	touch $@
 
 .venv/ready-to-test: .venv/ready
-	$(INSTALL) --editable '.[dev,onnx,ray]'
+	$(INSTALL) --editable '.[dev,onnx,pettingzoo,ray]'
 	touch $@

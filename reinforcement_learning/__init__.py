@@ -15,8 +15,15 @@ _MODULE_OF = {
     "RouteObservation": "observations.builder",
     "TreeObservation": "observations.builder",
     "KitError": "errors",
+    "VectorEnv": "api.vector_env",
+    "parallel_env": "api.pettingzoo_env",
+    "load_policy": "api.evaluating",
+    "evaluate": "api.evaluating",
+    "train": "api.training",
+    "Planner": "policies.planner",
+    "kernel": "kernels.own",
 }
-__all__ = list(_MODULE_OF)
+__all__ = [name for name in _MODULE_OF if name != "parallel_env"]  # That one needs an extra.
 
 
 def __getattr__(name: str) -> Any:

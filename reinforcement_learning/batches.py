@@ -5,14 +5,32 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+NO_LABEL = -1
 
-class Decisions(NamedTuple):
-    """The trains that must choose now. A slot is one train in one running episode."""
 
+class _DecisionItems(NamedTuple):
     slot: np.ndarray
     observation: np.ndarray
     mask: np.ndarray  # [row, action]: which actions are legal
     note: np.ndarray | None = None  # [row, Policy.note_size]: the policy may write here
+
+
+class Decisions(_DecisionItems):
+    """The trains that must choose now. A slot is one train in one running episode.
+
+    The vector environment adds the attributes below. They are no items, so that code which unpacks the
+    tuple keeps working.
+    """
+
+    episode: np.ndarray  # Its place among the episodes that run side by side.
+    handle: np.ndarray
+    step: np.ndarray  # How many its episode has taken.
+    label: np.ndarray | None = None  # The teacher's action, or NO_LABEL.
+
+    def _replace(self, **changes: Any) -> Self:  # type: ignore[override]
+        changed = super()._replace(**changes)
+        vars(changed).update(vars(self))
+        return changed
 
 
 class _TransitionItems(NamedTuple):

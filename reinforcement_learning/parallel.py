@@ -9,8 +9,10 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ProcessPoolExecutor, wait
 from concurrent.futures.process import BrokenProcessPool
+from contextlib import contextmanager
 from functools import partial
 from queue import SimpleQueue
+from types import ModuleType
 from typing import Any, Self, TypeVar
 
 from reinforcement_learning.errors import KitError
@@ -24,6 +26,16 @@ def core_count() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
+@contextmanager
+def main_hidden() -> Iterator[None]:
+    """A child that is started in here does not import the user's script, which could run it again."""
+    main, sys.modules["__main__"] = sys.modules["__main__"], ModuleType("__main__")
+    try:
+        yield
+    finally:
+        sys.modules["__main__"] = main
+
+
 class Helpers:
     """Child processes that share jobs with this one, so a few short jobs never wait for them to start."""
 
@@ -32,7 +44,8 @@ class Helpers:
         count = min(processes or core_count(), sys.maxsize if most_jobs is None else most_jobs) - 1
         others = set(multiprocessing.active_children())
         self._children = [ProcessPoolExecutor(1, _SPAWN, serve_parent) for _ in range(count)]
-        self._last_tasks: list[Future] = [child.submit(os.getpid) for child in self._children]
+        with main_hidden():
+            self._last_tasks: list[Future] = [child.submit(os.getpid) for child in self._children]
         self._processes = set(multiprocessing.active_children()) - others
 
     def __enter__(self) -> Self:
@@ -86,7 +99,7 @@ class Helpers:
 
         for pair in zip(self._children, self._last_tasks, strict=True):
             threading.Thread(target=feed, args=pair, daemon=True).start()
-        if not (doing and sys.stderr.isatty()):
+        if not (doing and jobs and sys.stderr.isatty()):
             return results()
         from rich.console import Console  # A bundle has no rich, and shows no progress.
         from rich.progress import track

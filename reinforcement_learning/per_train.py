@@ -34,7 +34,10 @@ class PerTrainAdapter:
                     f"{policy_class.__name__} needs an argument {name!r}. Give it a default, "
                     f"or use these names: {', '.join(offered)}."
                 )
-        policy = policy_class(**arguments)
+        return cls.around(policy_class(**arguments))
+
+    @classmethod
+    def around(cls, policy: Any) -> Any:
         return cls(policy) if is_per_train(policy, "act") or is_per_train(policy, "step") else policy
 
     def act_batch(self, decisions: Decisions, eps: float = 0.0) -> np.ndarray:

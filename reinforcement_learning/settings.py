@@ -4,7 +4,7 @@ import dataclasses
 import re
 import types
 import typing
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from functools import cache
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -80,6 +80,14 @@ def refuse_unknown(values: Iterable[str], known: list[str], origin: str, policy:
         if name not in known:
             hint = suggestion(name, known) or f" Remove it: {policy} has no use for it."
             raise KitError(f"{origin} has an unknown setting {name!r}.{hint}")
+
+
+def refuse_unknown_flags(names: Collection[str], known: Collection[str]) -> None:
+    for name in names:
+        if name not in known:
+            raise KitError(
+                f"Unknown option {flag(name)}.{suggestion(flag(name), map(flag, known)) or ' See --help.'}"
+            )
 
 
 def is_switch(schema: type[Settings], name: str) -> bool:

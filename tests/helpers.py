@@ -23,11 +23,13 @@ from flatland.envs.rail_grid_transition_map import RailGridTransitionMap
 from flatland.envs.rail_trainrun_data_structures import Waypoint
 from flatland.envs.timetable_utils import Timetable
 
+from reinforcement_learning.cli.starter_flags import read_train_flags
 from reinforcement_learning.envs.engines import StockEngine
 from reinforcement_learning.evaluation import scoring
 from reinforcement_learning.formats.run_folder import RunFolder
 from reinforcement_learning.scenarios.sources import OpenEnv
 from reinforcement_learning.stock.reward_classes import new_rewards
+from reinforcement_learning.training.run_settings import read_settings
 
 ROOT = Path(__file__).parent.parent
 DATA = Path(os.environ.get("FLATLAND_KIT_DATA", ROOT.parent / "shared" / "data"))
@@ -56,6 +58,10 @@ def require(available, reason):
 def data_path(name):
     require((DATA / name).exists(), f"needs the public file {name}: set FLATLAND_KIT_DATA to its folder")
     return DATA / name
+
+
+def settings_of(arguments):
+    return read_settings(read_train_flags(arguments))
 
 
 def kit_command(*arguments):

@@ -14,7 +14,7 @@ PACKAGE = ROOT / "reinforcement_learning"
 FILES = sorted(set(PACKAGE.rglob("*.py")) - {PACKAGE / "__main__.py"})
 # A package may import only from the rows below its own. The modules at the top level are below them all.
 ROWS = (
-    "cli", "training", "evaluation submission", "policies", "learners", "envs", "observations",
+    "cli", "api", "training", "evaluation submission", "policies", "learners", "envs", "observations",
     "control scenarios", "planning stock", "railway", "kernels formats",
 )  # fmt: skip
 DEPTH = {package: depth for depth, row in enumerate(ROWS) for package in row.split()}
@@ -56,8 +56,16 @@ def test_every_package_has_its_row_and_at_most_fifteen_files():
 
 
 def test_only_stock_reaches_into_private_attributes():
-    not_flatlands = {"_replace", "_asdict", "_getvalue", "_utils", "_rebuild_tensor_v2", "_rebuild_parameter"}
-    not_flatlands.add("_exit")
+    not_flatlands = {
+        "_replace",
+        "_asdict",
+        "_fields",
+        "_getvalue",
+        "_utils",
+        "_rebuild_tensor_v2",
+        "_rebuild_parameter",
+    }
+    not_flatlands |= {"_exit", "_updating"}
     for path in (path for path in FILES if package_of(path) != "stock"):
         tree = ast.parse(path.read_text())
         own = not_flatlands | {node.name for node in ast.walk(tree) if isinstance(node, ast.FunctionDef)}

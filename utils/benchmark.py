@@ -103,7 +103,7 @@ def trees(source: Source, actions: np.ndarray) -> tuple[float, float]:
     mirror, handles = Mirror(env), env.get_agent_handles()
     episodes: CompiledList[Episode] = CompiledList()
     episodes.put(0, mirror.episode)
-    ours.open(episodes, 1, len(handles))
+    ours.open(episodes, [range(1)], len(handles))
     ours.start(0, 0)
     slots = np.array(handles)
     stock.reset(env)

@@ -39,7 +39,9 @@ class FixedRule(Policy):
 
     def act_batch(self, decisions: Decisions, eps: float = 0.0) -> np.ndarray:
         features = decisions.observation
-        unwise = (features[:, seen.MAP_LOAD] > 0.55) | (features[:, seen.TRAIN_SIZE + seen.JAM_NEAR] > 0)
-        at_stop = (features[:, seen.STOP_UNSERVED] > 0) | (features[:, seen.STOP_WAIT] > 0)
-        holds = ((features[:, seen.OFF_MAP] > 0) & unwise | at_stop) & decisions.mask[:, 2]
+        unwise = (features[:, seen.TRAIN.map_load] > 0.55) | (
+            features[:, seen.TRAIN_SIZE + seen.BRANCH.jam_near] > 0
+        )
+        at_stop = (features[:, seen.TRAIN.stop_unserved] > 0) | (features[:, seen.TRAIN.stop_wait] > 0)
+        holds = ((features[:, seen.TRAIN.off_map] > 0) & unwise | at_stop) & decisions.mask[:, 2]
         return np.where(holds, 2, decisions.mask.argmax(axis=1))

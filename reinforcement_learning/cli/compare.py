@@ -1,17 +1,17 @@
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import tyro
 from rich.console import Console
 
 from reinforcement_learning.cli.flags import parse
-from reinforcement_learning.cli.playing import PlayingFlags
 from reinforcement_learning.errors import KitError, suggestion
 from reinforcement_learning.evaluation.charts import data_url, svg_of
 from reinforcement_learning.evaluation.comparison import table
 from reinforcement_learning.evaluation.comparison.curves import XAxis, learning_curves
 from reinforcement_learning.evaluation.comparison.groups import Run, find_runs, group_runs
+from reinforcement_learning.evaluation.flags import PlayingFlags
 from reinforcement_learning.evaluation.scoring import evaluate
 from reinforcement_learning.evaluation.summary import engines_sentence
 from reinforcement_learning.evaluation.tables import comparison_table
@@ -116,10 +116,11 @@ def _check_outputs(options: Options) -> None:
 
 def _with_episodes_of(runs: list[Run], options: Options) -> Options:
     """Unless the flags choose episodes, those of the runs' own evaluations."""
-    if options.suite or options.envs:
+    if options.suite or options.envs or options.is_own_test:
         return options
-    given, agreed = options.plain(), {}
-    for name in ("suite", "envs", "ecml_folder", "rewards", "tests"):
+    given = options.plain()
+    agreed: dict[str, Any] = {}
+    for name in ("suite", "envs", "ecml_folder", "rewards", "tests", "trains", "size", "cities"):
         values = {run.settings.get(name) for run in runs}
         if name == "tests":
             values = {run.settings.get("evaluation_tests", run.settings.get(name)) for run in runs}

@@ -36,7 +36,12 @@ def main(arguments: list[str]) -> None:
         raise KitError(
             f"{options.checkpoint} cannot be exported: only {', '.join(ALGORITHMS)} can. Bundle it."
         )
-    recurrent_size = getattr(policy.config, "recurrent_size", 0)
-    description = OnnxDescription(policy.algorithm, builder.layout(), policy.samples_actions, recurrent_size)
+    description = OnnxDescription(
+        policy.algorithm,
+        builder.layout(),
+        policy.samples_actions,
+        policy.hidden_width,
+        policy.remembers_actions,
+    )
     export_onnx(policy.network, description, options.onnx)
     print(f"Wrote {options.onnx}.")

@@ -7,8 +7,8 @@ from typing import Any, NoReturn, TypeVar
 
 import tyro
 
-from reinforcement_learning.errors import KitError, suggestion
-from reinforcement_learning.settings import Settings, flag, is_switch
+from reinforcement_learning.errors import KitError
+from reinforcement_learning.settings import Settings, flag, is_switch, refuse_unknown_flags
 from reinforcement_learning.text_files import TRUTH
 
 Parsed = TypeVar("Parsed", bound=Settings)
@@ -48,14 +48,6 @@ def read_flags(arguments: list[str], switches: Collection[str] = ()) -> tuple[di
         has_value = following.lower() in TRUTH if name in switches else not following.startswith("--")
         values[name] = value if equals else waiting.pop(0) if has_value else True
     return values, words
-
-
-def refuse_unknown_flags(names: Collection[str], known: Collection[str]) -> None:
-    for name in names:
-        if name not in known:
-            raise KitError(
-                f"Unknown option {flag(name)}.{suggestion(flag(name), map(flag, known)) or ' See --help.'}"
-            )
 
 
 def refuse_stray_words(words: list[str], command: str) -> None:

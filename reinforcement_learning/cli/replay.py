@@ -4,9 +4,9 @@ from pathlib import Path
 import tyro
 
 from reinforcement_learning.cli.flags import parse
-from reinforcement_learning.cli.playing import PlayingFlags
 from reinforcement_learning.errors import KitError
 from reinforcement_learning.evaluation.engine_choice import choose_engines
+from reinforcement_learning.evaluation.flags import PlayingFlags
 from reinforcement_learning.evaluation.recording import record
 from reinforcement_learning.evaluation.replay_clip import replay_clip
 from reinforcement_learning.evaluation.replay_page import replay_page

@@ -25,20 +25,25 @@ class Control:
         """All that a checkpoint must know to rebuild this control."""
         return {"name": self.name, "version": self.version}
 
-    def open(self, episodes: CompiledList[Episode], lanes: int, stride: int) -> None:
+    def open(self, episodes: CompiledList[Episode], shares: list[range], stride: int) -> None:
+        """Each share of the lanes may be served by another thread."""
         self.episodes, self.stride = episodes, stride
-        self._waits = np.zeros(lanes * stride, WAIT)  # By slot. `command` keeps them up to date.
+        self._waits = np.zeros(shares[-1].stop * stride, WAIT)  # By slot. `command` keeps them up to date.
 
     def start(self, lane: int, seed: int) -> None:
         """A new episode has been put into this lane."""
         self._waits_in(lane).view(np.uint8).fill(0)
 
-    def ask(self, slots: np.ndarray, masks: np.ndarray) -> int:
+    def ask(self, lanes: range, slots: np.ndarray, masks: np.ndarray) -> int:
         """Fill a row of each for every train that must choose now, and count them."""
         raise NotImplementedError
 
-    def command(self, choices: np.ndarray) -> None:
+    def command(self, lanes: range, choices: np.ndarray) -> None:
         """Set every train's Flatland action. `choices` is by slot, with -1 for trains that gave none."""
+        raise NotImplementedError
+
+    def express(self, lane: int, handle: int, node: int) -> int:
+        """The answer that sends this asked train into that node, or that holds it if that is NOWHERE."""
         raise NotImplementedError
 
     def explain(self, lane: int) -> np.ndarray:

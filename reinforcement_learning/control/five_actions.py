@@ -6,7 +6,16 @@ import numpy as np
 
 from reinforcement_learning.control.base import Control
 from reinforcement_learning.kernels.compiler import allocating_kernel, inline_kernel
-from reinforcement_learning.railway.episode import DO_NOTHING, FORWARD, LEFT, NOWHERE, RIGHT, Episode, Record
+from reinforcement_learning.railway.episode import (
+    DO_NOTHING,
+    FORWARD,
+    LEFT,
+    NOWHERE,
+    RIGHT,
+    STOP,
+    Episode,
+    Record,
+)
 from reinforcement_learning.railway.motion import (
     action_towards,
     can_depart,
@@ -33,13 +42,25 @@ class FiveActions(Control):
     unasked_mask = (True,) * 5
     asks_everyone: ClassVar[bool] = False
 
-    def ask(self, slots: np.ndarray, masks: np.ndarray) -> int:
-        count = _list_asked(self.episodes.typed, self.stride, self.asks_everyone, slots)
+    def ask(self, lanes: range, slots: np.ndarray, masks: np.ndarray) -> int:
+        count = _list_asked(
+            self.episodes.typed, lanes.start, lanes.stop, self.stride, self.asks_everyone, slots
+        )
         masks[:count] = True
         return count
 
-    def command(self, choices: np.ndarray) -> None:
-        _pass_on_choices(self.episodes.typed, self.stride, choices, self._waits)
+    def command(self, lanes: range, choices: np.ndarray) -> None:
+        _pass_on_choices(self.episodes.typed, lanes.start, lanes.stop, self.stride, choices, self._waits)
+
+    def express(self, lane: int, handle: int, node: int) -> int:
+        episode = self.episodes.items[lane]
+        here = episode.trains[handle].node
+        if node == NOWHERE:
+            return DO_NOTHING if here == NOWHERE else STOP
+        if here == NOWHERE:
+            here, node = node, episode.nodes[node].exits[0]
+        turns = episode.nodes[here].after_action.tolist()
+        return FORWARD if turns[FORWARD - LEFT] == node else LEFT + turns.index(node)
 
     def _find_blockers(self, lane: int, waits: np.ndarray) -> None:
         _find_blockers(self.episodes.typed, lane, waits, np.empty(SIGHT, np.int32))
@@ -72,9 +93,9 @@ def _drive_on(episode: Episode, train: Record) -> int:
 
 
 @allocating_kernel
-def _list_asked(episodes: Any, stride: int, everyone: bool, slots: np.ndarray) -> int:
+def _list_asked(episodes: Any, first: int, end: int, stride: int, everyone: bool, slots: np.ndarray) -> int:
     count = 0
-    for lane in range(len(episodes)):
+    for lane in range(first, end):
         episode = episodes[lane]
         clock = episode.clock[0]
         for handle in range(len(episode.trains)):
@@ -85,8 +106,10 @@ def _list_asked(episodes: Any, stride: int, everyone: bool, slots: np.ndarray) -
 
 
 @allocating_kernel
-def _pass_on_choices(episodes: Any, stride: int, choices: np.ndarray, waits: np.ndarray) -> None:
-    for lane in range(len(episodes)):
+def _pass_on_choices(
+    episodes: Any, first: int, end: int, stride: int, choices: np.ndarray, waits: np.ndarray
+) -> None:
+    for lane in range(first, end):
         episode = episodes[lane]
         for handle in range(len(episode.trains)):
             train, choice = episode.trains[handle], choices[lane * stride + handle]

@@ -30,8 +30,8 @@ class Engine(ABC):
     def start(self, lane: int, source: Source, key: EpisodeKey) -> Episode: ...
 
     @abstractmethod
-    def step(self) -> list[int]:
-        """Carry out the trains' actions in all running episodes. Returns the lanes that have just ended."""
+    def step(self, lanes: range) -> list[int]:
+        """Carry out the trains' actions in these lanes. Returns those whose episode has just ended."""
 
     @abstractmethod
     def lane_state(self, lane: int) -> dict[str, Any]:
@@ -59,9 +59,10 @@ class CompiledEngine(Engine):
         self.episodes.put(lane, episode)
         return episode
 
-    def step(self) -> list[int]:
-        ended = np.empty(len(self.episodes.items), np.int64)
-        return ended[: step_all(self.episodes.typed, ended, self.draws_malfunctions)].tolist()
+    def step(self, lanes: range) -> list[int]:
+        ended = np.empty(len(lanes), np.int64)
+        count = step_all(self.episodes.typed, lanes.start, lanes.stop, ended, self.draws_malfunctions)
+        return ended[:count].tolist()
 
     def lane_state(self, lane: int) -> dict[str, Any]:
         return {name: getattr(self.episodes.items[lane], name) for name in CHANGING_FIELDS}
@@ -85,10 +86,10 @@ class ExactEngine(CompiledEngine):
         self.episodes.put(lane, episode)
         return episode
 
-    def step(self) -> list[int]:
-        for lane, draws in self._draws.items():
-            draws.strike(self.episodes.items[lane])
-        ended = super().step()
+    def step(self, lanes: range) -> list[int]:
+        for lane in filter(self._draws.__contains__, lanes):
+            self._draws[lane].strike(self.episodes.items[lane])
+        ended = super().step(lanes)
         for lane in ended:
             del self._draws[lane]
         return ended
@@ -108,8 +109,8 @@ class StockEngine(Engine):
         self.episodes.put(lane, mirror.episode)
         return mirror.episode
 
-    def step(self) -> list[int]:
-        running = [lane for lane, mirror in self._mirrors.items() if not mirror.episode.clock[0].over]
+    def step(self, lanes: range) -> list[int]:
+        running = [lane for lane in lanes if not self._mirrors[lane].episode.clock[0].over]
         for lane in running:
             self._step_lane(lane)
         return [lane for lane in running if self._mirrors[lane].episode.clock[0].over]

@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from reinforcement_learning.scenarios.map_pool import MapRecipe
 from reinforcement_learning.scenarios.sources import Case, EpisodeKey, Purpose, Source
 
 
@@ -26,6 +27,10 @@ class EpisodeSampler:
             Draw(source, map_for_lane(lane, lane_count, offset, self._maps), seed)
             for lane, (source, offset, seed) in zip(lanes, numbers, strict=True)
         ]
+
+    def maps_needed(self) -> list[tuple[MapRecipe, int]]:
+        keys = [EpisodeKey(Purpose.TRAINING, level) for level in range(self._maps)]
+        return [found for source in self.sources for key in keys if (found := source.map_for(key))]
 
     def case(self, draw: Draw) -> Case:
         return self.sources[draw.source], EpisodeKey(Purpose.TRAINING, draw.map, draw.seed)

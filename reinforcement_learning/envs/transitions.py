@@ -1,33 +1,28 @@
 """Each train's open transition: its last decision, and the reward that has followed since."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from reinforcement_learning.batches import Decisions, Transitions
-from reinforcement_learning.kernels.compiler import allocating_kernel, inline_kernel, kernel
-from reinforcement_learning.railway.episode import DONE, NOWHERE, Record, record_type, restore_array
-
-HALF_TOLL_TRAINS = 15  # The toll stands for delay to others, so it grows with the trains on the map.
+from reinforcement_learning.envs.shaping import ShapingFlags, Weights, shaped_reward, toll_in
+from reinforcement_learning.kernels.compiler import allocating_kernel, kernel
+from reinforcement_learning.railway.episode import DONE, record_type, restore_array
+from reinforcement_learning.railway.view import OwnFunction
+from reinforcement_learning.user_code import listed_names
 
 PENDING = record_type(
     open="?", action="i8", reward="f8", discount="f8", deadlocked="?", finished="?", journey_reward="f8"
 )
 
 
-class Shaping(NamedTuple):
-    gamma: float
-    penalty_weight: float
-    arrival_bonus: float
-    deadlock_penalty: float
-    track_toll: float
-
-
 class TransitionAssembler:
     """`open` at each decision, `add_rewards` after each step, and `close` at the next decision."""
 
-    def __init__(self, shaping: Shaping, note_size: int) -> None:
-        self.shaping, self._note_size = shaping, note_size
+    def __init__(self, flags: ShapingFlags, gamma: float, note_size: int) -> None:
+        self._weights = Weights(gamma, *(getattr(flags, name) for name in Weights._fields[1:]))
+        self._terms = [OwnFunction(name) for name in listed_names(flags.reward_terms)]
+        self._note_size = note_size
 
     def allocate(self, lanes: int, stride: int, state_size: int, action_count: int) -> None:
         self.stride = stride
@@ -36,12 +31,10 @@ class TransitionAssembler:
         self._masks = np.zeros((lanes * stride, action_count), bool)
         self._notes = np.zeros((lanes * stride, self._note_size), np.float32)
         self._continues = np.zeros(lanes * stride, bool)
-        self._finished = np.zeros(lanes * stride, np.int64)
-        self._finished_count = 0
+        self._own_rewards = np.zeros(lanes * stride if self._terms else 0)
 
-    def start_episode(self, lane: int) -> None:
-        self._pending[lane * self.stride : (lane + 1) * self.stride] = 0
-        self._continues[lane * self.stride : (lane + 1) * self.stride] = False
+    def start_episode(self, lane: int, trains: int) -> None:
+        _reset_slots(self._pending, self._continues, lane * self.stride, self.stride, trains)
 
     def journey_rewards(self, lane: int, trains: int) -> np.ndarray:
         return self._pending["journey_reward"][lane * self.stride : lane * self.stride + trains]
@@ -53,16 +46,22 @@ class TransitionAssembler:
             self._notes[slots] = notes
         _open_transitions(self._pending, slots, actions)
 
-    def add_rewards(self, episodes: Any) -> None:
-        self._finished_count = _add_rewards(
-            episodes, self.stride, self.shaping, self._pending, self._finished
-        )
+    def add_rewards(self, episodes: Any, lanes: range) -> np.ndarray:
+        """Returns the slots whose journey the step has ended."""
+        first, end = lanes.start * self.stride, lanes.stop * self.stride
+        if self._terms:
+            slots = first + np.flatnonzero(~self._pending["finished"][first:end])
+            self._own_rewards[slots] = sum(term(episodes, self.stride, slots) for term in self._terms)
+        finished = np.empty(end - first, np.int64)
+        arrays = self._own_rewards, self._pending, finished
+        return finished[
+            : _add_rewards(episodes, lanes.start, lanes.stop, self.stride, self._weights, *arrays)
+        ]
 
-    def close(self, decisions: Decisions) -> Transitions:
+    def close(self, decisions: Decisions, finished: list[np.ndarray]) -> Transitions:
         """The transitions of the trains that decide again now, and of the journeys that the step ended."""
         continuing = np.flatnonzero(self._pending["open"][decisions.slot])
-        slots = np.concatenate([decisions.slot[continuing], self._finished[: self._finished_count]])
-        self._finished_count = 0
+        slots = np.concatenate([decisions.slot[continuing], *finished])
         closed = self._pending.take(slots)
         self._pending["open"][slots] = False
         continues = self._continues.take(slots)
@@ -86,18 +85,27 @@ class TransitionAssembler:
             continues=continues,
         )
 
-    def state(self) -> dict[str, Any]:
+    def state(self, slots: slice = slice(None)) -> dict[str, Any]:
         return {
-            "pending": self._pending,
-            "observations": self._observations,
-            "masks": self._masks,
-            "notes": self._notes,
-            "continues": self._continues,
+            "pending": self._pending[slots],
+            "observations": self._observations[slots],
+            "masks": self._masks[slots],
+            "notes": self._notes[slots],
+            "continues": self._continues[slots],
         }
 
-    def restore(self, state: dict[str, Any]) -> None:
-        for name, array in self.state().items():
+    def restore(self, state: dict[str, Any], slots: slice = slice(None)) -> None:
+        for name, array in self.state(slots).items():
             restore_array(array, state[name])
+
+
+@kernel
+def _reset_slots(pending: np.ndarray, continues: np.ndarray, first: int, stride: int, trains: int) -> None:
+    for slot in range(first, first + stride):
+        transition = pending[slot]
+        transition.open = transition.deadlocked = continues[slot] = False
+        transition.reward = transition.discount = transition.journey_reward = 0.0
+        transition.finished = slot >= first + trains
 
 
 @kernel
@@ -114,41 +122,35 @@ def _open_transitions(pending: np.ndarray, slots: np.ndarray, actions: np.ndarra
 
 @allocating_kernel
 def _add_rewards(
-    episodes: Any, stride: int, shaping: Shaping, pending: np.ndarray, finished: np.ndarray
+    episodes: Any,
+    first: int,
+    end: int,
+    stride: int,
+    weights: Weights,
+    own_rewards: np.ndarray,
+    pending: np.ndarray,
+    finished: np.ndarray,
 ) -> int:
     """Lists the slots whose open transition has become final, and counts them."""
     count = 0
-    for lane in range(len(episodes)):
+    for lane in range(first, end):
         episode = episodes[lane]
-        trains, clock = episode.trains, episode.clock[0]
-        on_map = 0
-        for train in trains:
-            on_map += train.node != NOWHERE
-        toll = shaping.track_toll * on_map / (on_map + HALF_TOLL_TRAINS)
+        trains, clock, toll = episode.trains, episode.clock[0], toll_in(episode, weights)
         for handle in range(len(trains)):
-            train, transition = trains[handle], pending[lane * stride + handle]
+            slot = lane * stride + handle
+            train, transition = trains[handle], pending[slot]
             if transition.finished:
                 continue
-            reward = _shaped_reward(shaping, train, transition, toll, clock.step_limit)
+            reward = shaped_reward(weights, train, transition.deadlocked, toll, clock.step_limit)
+            if len(own_rewards):
+                reward += own_rewards[slot]
             transition.journey_reward += reward
             transition.reward += transition.discount * reward
-            transition.discount *= shaping.gamma
+            transition.discount *= weights.gamma
             transition.deadlocked = train.deadlocked
             if train.state == DONE or clock.over:
                 transition.finished, transition.discount = True, 0.0
                 if transition.open:
-                    finished[count] = lane * stride + handle
+                    finished[count] = slot
                     count += 1
     return count
-
-
-@inline_kernel
-def _shaped_reward(
-    shaping: Shaping, train: Record, transition: Record, toll: float, step_limit: int
-) -> float:
-    reward = (shaping.penalty_weight * train.reward - toll * (train.node != NOWHERE)) / step_limit
-    if train.state == DONE:
-        reward += shaping.arrival_bonus
-    if train.deadlocked and not transition.deadlocked:
-        reward -= shaping.deadlock_penalty
-    return reward

@@ -8,7 +8,7 @@ import numpy as np
 from reinforcement_learning.batches import Decisions
 from reinforcement_learning.control.five_actions import EveryStep
 from reinforcement_learning.envs.engines import Engine
-from reinforcement_learning.envs.vector import VectorEnv
+from reinforcement_learning.envs.vector import BaseVectorEnv
 from reinforcement_learning.evaluation.results import EpisodeResult
 from reinforcement_learning.evaluation.scoring import play
 from reinforcement_learning.policies.player import Player
@@ -60,7 +60,7 @@ def record(player: Player, engine: Engine, case: Case) -> Recording:
     paid: Any = 0.0
     was_ready: Any = False
 
-    def note(env: VectorEnv, decisions: Decisions | None, choices: np.ndarray | None) -> None:
+    def note(env: BaseVectorEnv, decisions: Decisions | None, choices: np.ndarray | None) -> None:
         nonlocal paid, was_ready
         episode = recording.episode = env.episode(0)
         step, trains = int(episode.clock[0].step), episode.trains

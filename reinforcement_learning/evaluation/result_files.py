@@ -31,7 +31,7 @@ def _summary(episodes: list[EpisodeResult]) -> dict[str, Any]:
     return {**summarise(episodes), "fates": mean_fates(episodes)}
 
 
-def results_csv(results: list[PolicyResult]) -> str:
+def result_rows(results: list[PolicyResult]) -> list[dict[str, Any]]:
     rows = []
     for result in results:
         for episode in result.episodes:
@@ -40,7 +40,7 @@ def results_csv(results: list[PolicyResult]) -> str:
             row["punctuality"] = row.pop("punctuality")  # Earlier columns keep their places.
             row |= {f"fate_{fate}": share for fate, share in row.pop("fates").items()}
             rows.append(row)
-    return csv_text(rows)
+    return rows
 
 
 def csv_text(rows: list[dict[str, Any]]) -> str:

@@ -6,16 +6,17 @@ import numpy as np
 
 from reinforcement_learning.batches import Decisions
 from reinforcement_learning.envs.engines import CompiledEngine, Engine, StockEngine
-from reinforcement_learning.envs.vector import VectorEnv
+from reinforcement_learning.envs.vector import BaseVectorEnv
 from reinforcement_learning.evaluation.engine_choice import EngineName, choose_engines
 from reinforcement_learning.evaluation.results import EpisodeResult, PolicyResult
 from reinforcement_learning.parallel import Helpers
-from reinforcement_learning.policies.choice import PolicyChoice
+from reinforcement_learning.policies.choice import GivenPolicy, PolicyChoice
 from reinforcement_learning.policies.player import Player, Watcher
-from reinforcement_learning.policies.resolve import resolve
+from reinforcement_learning.policies.resolve import code_names, resolve
 from reinforcement_learning.railway.episode import PENALTY_NAMES
 from reinforcement_learning.railway.outcome import Outcome, fate_shares
 from reinforcement_learning.scenarios.sources import Case
+from reinforcement_learning.user_code import is_importable
 
 
 def evaluate(
@@ -36,18 +37,30 @@ def evaluate_with(
     rewards: str,
     engine: EngineName = "auto",
 ) -> list[PolicyResult]:
-    helpers.prepare(_load, choices)
+    helpers.prepare(_load, [choice for choice in choices if not isinstance(choice, GivenPolicy)])
     players = _load(choices)  # Refuses a bad policy before any long work.
     engines = choose_engines(players, cases, rewards, engine, helpers)
+    # Another process cannot import what a script or a notebook defines.
+    local = [
+        choice
+        for choice in choices
+        for player in [players[choice.name]]
+        if isinstance(choice, GivenPolicy)
+        or not all(map(is_importable, [rewards, *code_names(player.policy, player.builder)]))
+    ]
     # This process goes first, so that the helpers find the kernels compiled.
     _warm_up(pairs := [(choice, kind) for choice in choices for kind in set(engines[choice.name])])
-    helpers.prepare(_warm_up, pairs)
-
+    helpers.prepare(_warm_up, [pair for pair in pairs if pair[0] not in local])
     # The largest first, so that no core is left alone with one at the end.
     order = sorted(range(len(cases)), key=lambda index: -cases[index][0].train_count)
-    keys = [(choice, index) for index in order for choice in dict.fromkeys(choices)]
-    jobs = [(choice, engines[choice.name][index], cases[index], rewards) for choice, index in keys]
-    results = {keys[job]: result for job, result in helpers.share(_play_case, jobs, "Evaluating")}
+    results: dict[tuple[PolicyChoice, int], EpisodeResult] = {}
+    for processes, group in (
+        (helpers, [choice for choice in choices if choice not in local]),
+        (Helpers(1), local),
+    ):
+        keys = [(choice, index) for index in order for choice in dict.fromkeys(group)]
+        jobs = [(choice, engines[choice.name][index], cases[index], rewards) for choice, index in keys]
+        results |= {keys[job]: result for job, result in processes.share(_play_case, jobs, "Evaluating")}
     return [
         PolicyResult(
             choice.name,
@@ -93,7 +106,7 @@ def play(
 ) -> tuple[EpisodeResult, Outcome]:
     thinking = [0.0]  # The policy's and the builder's time so far, at each step.
 
-    def time_step(env: VectorEnv, decisions: Decisions | None, choices: np.ndarray | None) -> None:
+    def time_step(env: BaseVectorEnv, decisions: Decisions | None, choices: np.ndarray | None) -> None:
         if decisions is not None:
             thinking.append(env.stopwatch.seconds["preproc"] + env.stopwatch.seconds["inference"])
         watch(env, decisions, choices)

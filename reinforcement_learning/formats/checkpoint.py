@@ -4,7 +4,7 @@ from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any, Self
 
-from reinforcement_learning.errors import KitError, first_line
+from reinforcement_learning.errors import KitError
 from reinforcement_learning.formats import starter_kit
 from reinforcement_learning.formats.archive import read_archive, write_archive
 from reinforcement_learning.formats.migrations import upgrade_checkpoint_from_version_1
@@ -43,9 +43,10 @@ class Checkpoint:
         try:
             policy.load_weights(self.weights)
         except (RuntimeError, KeyError, ValueError) as error:
+            detail = " ".join(str(error).split())[:600]  # torch names the layers on its later lines.
             raise KitError(
                 f"The {self.algorithm} weights in {path} do not fit this {type(unwrapped(policy)).__name__} "
-                f"({first_line(error)}). Use the algorithm and sizes that they were trained with."
+                f"({detail}). Use the algorithm and sizes that they were trained with."
             ) from error
 
 

@@ -7,9 +7,10 @@ from typing import Any
 import tomli_w
 
 from reinforcement_learning.errors import KitError
+from reinforcement_learning.formats.migrations import config_from_version_1
 from reinforcement_learning.text_files import plain_key, read_text
 
-_VERSION = 1
+_VERSION = 2
 
 
 def config_text(values: dict[str, Any]) -> str:
@@ -29,6 +30,6 @@ def read_config(path: Path) -> dict[str, Any]:
             values[plain_key(key)] = value
     if not values:
         raise KitError(f"{path} holds no settings. Write lines like minutes = 5, or leave out --config.")
-    if (version := values.pop("format_version", _VERSION)) != _VERSION:
+    if (version := values.pop("format_version", _VERSION)) not in (1, _VERSION):
         raise KitError(f"{path} has format version {version}. Upgrade flatland-kit.")
-    return values
+    return config_from_version_1(values) if version == 1 else values

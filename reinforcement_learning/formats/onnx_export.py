@@ -7,7 +7,7 @@ from pathlib import Path
 
 import torch
 
-from reinforcement_learning.errors import KitError
+from reinforcement_learning.errors import KitError, first_line
 from reinforcement_learning.formats.onnx_file import METADATA_KEY, OnnxDescription
 from reinforcement_learning.storage import atomic_writer
 
@@ -22,15 +22,21 @@ def export_onnx(network: torch.nn.Module, description: OnnxDescription, path: Pa
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)  # It lists the optional packages that it misses.
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        program = torch.onnx.export(
-            network.eval(),
-            tuple(inputs.values()),
-            input_names=list(inputs),
-            output_names=["scores", "next_hidden"][: len(inputs)],
-            dynamic_shapes=tuple({0: batch} for _ in inputs),
-            dynamo=True,
-            verbose=False,
-        )
+        try:
+            program = torch.onnx.export(
+                network.eval(),
+                tuple(inputs.values()),
+                input_names=list(inputs),
+                output_names=["scores", "next_hidden"][: len(inputs)],
+                dynamic_shapes=tuple({0: batch} for _ in inputs),
+                dynamo=True,
+                verbose=False,
+            )
+        except torch.onnx.OnnxExporterError as error:
+            raise KitError(
+                f"torch cannot export this network ({first_line(error.__cause__ or error)}). "
+                "Let no branch of it depend on values, or bundle the checkpoint itself."
+            ) from error
     assert program is not None
     model = program.model_proto
     for node in model.graph.node:

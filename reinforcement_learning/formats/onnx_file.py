@@ -17,7 +17,8 @@ class OnnxDescription:
     algorithm: str
     observation: dict[str, Any]  # The builder's layout.
     samples_actions: bool
-    recurrent_size: int
+    recurrent_size: int  # The width of `hidden`.
+    remembers_actions: bool = False  # The player ends `next_hidden` with its action, one-hot.
 
     def text(self) -> str:
         return json.dumps({"format_version": _VERSION, **asdict(self)})

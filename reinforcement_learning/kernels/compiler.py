@@ -31,11 +31,11 @@ def inline_kernel(function: Function) -> Function:
 
 
 def allocating_kernel(function: Function, cached_with: str | None = None) -> Function:
-    """Compile a function that makes arrays, or reads a `CompiledList`.
+    """Compile a function that makes arrays, or reads a `CompiledList`. Other threads run meanwhile.
 
     `cached_with` names the module whose edits outdate it, if that is not its own.
     """
-    return _compile(function, cached_with, no_cfunc_wrapper=True)
+    return _compile(function, cached_with, no_cfunc_wrapper=True, nogil=True)
 
 
 def _compile(function: Function, cached_with: str | None = None, **options: bool) -> Function:

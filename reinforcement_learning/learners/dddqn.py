@@ -16,10 +16,11 @@ from reinforcement_learning.learners import distributed
 from reinforcement_learning.learners.buffers.priorities import Priorities
 from reinforcement_learning.learners.buffers.replay_buffer import ReplayBuffer
 from reinforcement_learning.learners.buffers.rollout import Rollout
+from reinforcement_learning.learners.encoders.encoder import Inputs
 from reinforcement_learning.learners.hyperparameters import Hyperparameters
 from reinforcement_learning.learners.learner import Learner
 from reinforcement_learning.learners.losses import chosen, q_target, weighted_square
-from reinforcement_learning.learners.networks import DuelingQNetwork
+from reinforcement_learning.learners.networks.values import EncodedQNetwork
 from reinforcement_learning.settings import Amount, Count, PositiveCount, Share
 
 
@@ -72,13 +73,15 @@ class DDDQNPolicy(Learner):
     config_type = DDDQNConfig
     config: DDDQNConfig
 
-    def _new_network(self) -> nn.Module:
-        return DuelingQNetwork(self.state_size, self.action_size, *self.config.widths())
+    def _new_network(self, inputs: Inputs) -> nn.Module:
+        return EncodedQNetwork(inputs, self.action_size, self.config.widths())
 
-    def _prepare_to_learn(self) -> None:
+    def _prepare_optimisers(self) -> None:
         self.optimiser = self._adam(self.network, self.config.learning_rate)
+        self.target_network = copy.deepcopy(self.network).requires_grad_(False).eval()
+
+    def _prepare_buffers(self) -> None:
         config = self.config
-        self.target_network = copy.deepcopy(self.network).requires_grad_(False)
         seed = int(self.random.integers(2**62))
         self.memory = ReplayBuffer(self.action_size, config.buffer_size, config.batch_size, self.device, seed)
         self.priorities = (
@@ -99,10 +102,11 @@ class DDDQNPolicy(Learner):
         updates = distributed.all_reduce_min(self._since_update // config.update_every)
         self._since_update -= updates * config.update_every
         least_fill = min(max(config.buffer_min_size, config.batch_size), config.buffer_size)
-        if distributed.all_reduce_min(len(self.memory)) >= least_fill:
-            self.optimiser.param_groups[0]["lr"] = self._decayed(config.learning_rate)
-            for _ in range(updates):
-                self._update()
+        if updates and distributed.all_reduce_min(len(self.memory)) >= least_fill:
+            with self._updating():
+                self.optimiser.param_groups[0]["lr"] = self._decayed(config.learning_rate)
+                for _ in range(updates):
+                    self._update()
 
     def _remember(self, transitions: Transitions) -> None:
         kept = ("observation", "action", "reward", "discount", "next_observation", "next_mask", "ended")
@@ -128,6 +132,8 @@ class DDDQNPolicy(Learner):
                 self.target_network.parameters(), self.network.parameters(), strict=True
             ):
                 target.lerp_(online, config.tau)
+            for copied, buffer in zip(self.target_network.buffers(), self.network.buffers(), strict=True):
+                copied.copy_(buffer)
 
     def td_errors(self, batch: dict[str, Tensor]) -> Tensor:
         with torch.no_grad():
@@ -179,4 +185,5 @@ class DDDQNPolicy(Learner):
         trial, state = self.clone(), np.zeros(self.state_size, np.float32)
         trial.step(0, state, trial.act(0, state), 0.0, state, True)
         if not trial.evaluation_mode and len(trial.memory):
-            trial._update()
+            with trial._updating():
+                trial._update()

@@ -10,11 +10,13 @@ from torch import Tensor, nn
 from reinforcement_learning.learners import distributed
 from reinforcement_learning.learners.buffers.minibatches import Batch
 from reinforcement_learning.learners.buffers.replay_buffer import ReplayBuffer
+from reinforcement_learning.learners.encoders.encoder import Inputs
 from reinforcement_learning.learners.hyperparameters import Hyperparameters
 from reinforcement_learning.learners.learner import RolloutLearner, mean_of_reports
-from reinforcement_learning.learners.networks import ROLES, RoleScorers
+from reinforcement_learning.learners.networks.values import ROLES, RoleScorers
 from reinforcement_learning.observations.builder import Builder
-from reinforcement_learning.settings import Amount, PositiveAmount, PositiveCount, Share
+from reinforcement_learning.parts import Parts
+from reinforcement_learning.settings import Amount, Count, PositiveAmount, PositiveCount, Share
 
 
 @dataclass(kw_only=True)
@@ -31,6 +33,9 @@ class DMCConfig(Hyperparameters):
     """Transitions that each role keeps."""
     reuse: PositiveAmount = 2.0
     """How often a transition is learned from, on average."""
+    history: Count = 0
+    """An LSTM also reads this many of the train's last decisions. Each transition then stores them too."""
+
     max_grad_norm: Amount = 10.0
     """0 switches gradient clipping off."""
 
@@ -38,6 +43,7 @@ class DMCConfig(Hyperparameters):
 class DMCPolicy(RolloutLearner):
     algorithm = "dmc"
     config_type = DMCConfig
+    remembers_actions = True
     config: DMCConfig
     network: RoleScorers
 
@@ -48,26 +54,36 @@ class DMCPolicy(RolloutLearner):
         in_parameters: Any = None,
         evaluation_mode: bool = False,
         departure_feature: int | None = None,
+        parts: Parts | None = None,
     ) -> None:
         """`departure_feature` is the value that is positive off the map. Without one, all is routing."""
         self._departure_feature = departure_feature
-        super().__init__(state_size, action_size, in_parameters, evaluation_mode)
+        super().__init__(state_size, action_size, in_parameters, evaluation_mode, parts)
 
     @classmethod
     def for_builder(cls, builder: Builder, config: Hyperparameters, evaluation_mode: bool) -> Self:
         sizes = builder.size, builder.action_count
-        return cls(*sizes, config, evaluation_mode, builder.observation.departure_feature)
+        return cls(*sizes, config, evaluation_mode, builder.observation.departure_feature, builder.parts)
 
-    def _new_network(self) -> RoleScorers:
-        return RoleScorers(
-            self.state_size, self.action_size, self.config.hidden_size, self._departure_feature
+    @property
+    def hidden_width(self) -> int:
+        return self.config.history and self.config.history * (
+            len(self.parts["own"].features) + self.action_size
         )
 
-    def _prepare_to_learn(self) -> None:
-        super()._prepare_to_learn()
+    def _new_network(self, inputs: Inputs) -> RoleScorers:
+        config = self.config
+        return RoleScorers(
+            inputs, self.action_size, config.hidden_size, self._departure_feature, config.history
+        )
+
+    def _prepare_optimisers(self) -> None:
         self.optimisers = {
             role: self._adam(self.network.scorers[role], self.config.learning_rate) for role in ROLES
         }
+
+    def _prepare_buffers(self) -> None:
+        super()._prepare_buffers()
         sizes = self.action_size, self.config.buffer_size, self.config.batch_size
         self.memories = {
             role: ReplayBuffer(*sizes, self.device, int(self.random.integers(2**62))) for role in ROLES
@@ -80,8 +96,9 @@ class DMCPolicy(RolloutLearner):
         seconds, self._last_update = time.perf_counter() - self._last_update, time.perf_counter()
         for role, rows in zip(ROLES, (departing, ~departing), strict=True):
             observation = transitions.observation[rows]
+            history = {"history": transitions.note[rows]} if self.config.history else {}
             self.memories[role].extend(
-                observation=observation, action=transitions.action[rows], returns=returns[rows]
+                observation=observation, action=transitions.action[rows], returns=returns[rows], **history
             )
             self.network.scorers[role].observations.update(self._tensor(observation))
             self._fit(role, len(observation))
@@ -100,7 +117,7 @@ class DMCPolicy(RolloutLearner):
         self._metrics |= mean_of_reports(reports)
 
     def loss_of(self, role: str, batch: Batch) -> Tensor:
-        scores = self.network.scorers[role].score(batch["observation"], batch["action"])
+        scores = self.network.scorers[role].score(batch["observation"], batch["action"], batch.get("history"))
         return nn.functional.mse_loss(scores, batch["returns"])
 
     def training_state(self) -> dict[str, Any]:

@@ -1,6 +1,8 @@
 """What the built-in learners share: a network, optimisers, and files."""
 
 import copy
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
@@ -12,46 +14,88 @@ from reinforcement_learning.batches import Decisions, Transitions
 from reinforcement_learning.errors import KitError, first_line
 from reinforcement_learning.formats.checkpoint import Checkpoint
 from reinforcement_learning.learners import distributed
+from reinforcement_learning.learners.buffers.hidden_states import HiddenStates
 from reinforcement_learning.learners.buffers.rollout import Rollout
+from reinforcement_learning.learners.encoders.encoder import Inputs
+from reinforcement_learning.learners.encoders.registry import network_class
 from reinforcement_learning.learners.hyperparameters import Hyperparameters
 from reinforcement_learning.learners.own_loop import OwnLoopMethods
+from reinforcement_learning.learners.registry import learner_class
 from reinforcement_learning.learners.sampling import epsilon_greedy
 from reinforcement_learning.observations.builder import Builder
+from reinforcement_learning.parts import Parts, unnamed
 from reinforcement_learning.per_train import is_per_train
 from reinforcement_learning.policy import Preferences
+from reinforcement_learning.user_code import importable_name_of
 
 
 class Learner(OwnLoopMethods):
-    """A subclass defines `_new_network`, `_prepare_to_learn` and `_learn`. `torch.manual_seed` seeds it."""
+    """A subclass defines the three methods that raise here, and `_learn`. `torch.manual_seed` seeds it."""
 
     algorithm: ClassVar[str]
     config_type: ClassVar[type[Hyperparameters]]
     samples_actions: ClassVar[bool] = False  # The network gives logits, not values.
+    remembers_actions: ClassVar[bool] = False  # A hidden state ends with the action taken, one-hot.
+    _unset: tuple[str, ...] = ()  # Settings that have their default for a user's own loop.
 
     def __init__(
-        self, state_size: int, action_size: int, in_parameters: Any = None, evaluation_mode: bool = False
+        self,
+        state_size: int,
+        action_size: int,
+        in_parameters: Any = None,
+        evaluation_mode: bool = False,
+        parts: Parts | None = None,
     ) -> None:
         self.state_size, self.action_size, self.evaluation_mode = state_size, action_size, evaluation_mode
-        self.config = self.config_type.from_object(in_parameters)
+        self.parts = parts or unnamed(state_size)
+        self.config = in_parameters
+        if not isinstance(in_parameters, self.config_type):
+            given = self.config_type.given_in(in_parameters)
+            self._unset = tuple(self.config_type.own_loop_defaults.keys() - given.keys())
+            self.config = self.config_type.from_values(self.config_type.own_loop_defaults | given)
         self.device = _usable_device(self.config.device)
-        self.network = self._new_network().to(self.device)
+        inputs = Inputs(
+            state_size, self.parts, network_class(self.config.network), self.config.network_options()
+        )
+        self.network = self._new_network(inputs).to(self.device).eval()
         self.random = np.random.default_rng(int(torch.randint(2**62, ())))
+        self.hidden, self.note_size = HiddenStates(self.hidden_width), self.hidden_width
         self.progress = self.loss = 0.0
         self._metrics: dict[str, float] = {}
         self._optimisers: list[torch.optim.Adam] = []
         if not evaluation_mode:
-            self._prepare_to_learn()
+            self._prepare_optimisers()
+            self._prepare_buffers()
 
     @classmethod
     def for_builder(cls, builder: Builder, config: Hyperparameters, evaluation_mode: bool) -> Self:
-        return cls(builder.size, builder.action_count, in_parameters=config, evaluation_mode=evaluation_mode)
+        sizes = builder.size, builder.action_count
+        return cls(*sizes, in_parameters=config, evaluation_mode=evaluation_mode, parts=builder.parts)
 
-    def _new_network(self) -> nn.Module:
+    @property
+    def hidden_width(self) -> int:
+        """Of what the network carries from one of a train's decisions to its next."""
+        return 0
+
+    def _new_network(self, inputs: Inputs) -> nn.Module:
         raise NotImplementedError
 
-    def _prepare_to_learn(self) -> None:
-        """Make the optimisers and buffers, which a policy that only plays does without."""
+    def _prepare_optimisers(self) -> None:
+        """And any copies of the network. A policy that only plays does without these, and the buffers."""
         raise NotImplementedError
+
+    def _prepare_buffers(self) -> None:
+        raise NotImplementedError
+
+    def _follow_network(self) -> None:
+        """A user may have replaced the network, or a part of it, since the optimisers were made."""
+        own = [value for value in vars(self).values() if isinstance(value, torch.optim.Optimizer)]
+        groups = [group for optimiser in self._optimisers + own for group in optimiser.param_groups]
+        trained = {id(parameter) for group in groups for parameter in group["params"]}
+        if not self.evaluation_mode and not trained.issuperset(map(id, self.network.parameters())):
+            self.network.to(self.device)
+            self._optimisers = []
+            self._prepare_optimisers()
 
     def _adam(
         self, network: nn.Module, rate: float, betas: tuple[float, float] = (0.9, 0.999)
@@ -64,27 +108,51 @@ class Learner(OwnLoopMethods):
         return value * (1 - 0.95 * self.progress)
 
     def _choose(self, decisions: Decisions, eps: float) -> np.ndarray:
-        self.preferences = Preferences("value", self._outputs(decisions.observation)[0])
-        return epsilon_greedy(self.preferences.values, decisions.mask, eps, self.random)
+        if not self.hidden_width:
+            return self._pick(self.outputs(decisions.observation)[0], decisions, eps)
+        hidden = self.hidden.read(decisions.slot)
+        scores, next_hidden = self.outputs(decisions.observation, hidden)
+        actions = self._pick(scores, decisions, eps)
+        self.hidden.write(
+            decisions.slot, next_hidden, np.eye(self.action_size)[actions] if self.remembers_actions else None
+        )
+        if decisions.note is not None:  # A note ends with the hidden state before the decision.
+            decisions.note[:, -self.hidden_width :] = hidden
+        return actions
+
+    def _pick(self, scores: np.ndarray, decisions: Decisions, eps: float) -> np.ndarray:
+        self.preferences = Preferences("value", scores)
+        return epsilon_greedy(scores, decisions.mask, eps, self.random)
 
     def act_batch(self, decisions: Decisions, eps: float = 0.0) -> np.ndarray:
-        if is_per_train(self, "act"):
-            return super().act_batch(decisions, eps)
+        if is_per_train(self, "act") or not len(decisions.slot):
+            return self._act_through_subclass(decisions, eps)
         return self._choose(decisions, eps)
 
     def step_batch(self, transitions: Transitions) -> None:
         if is_per_train(self, "step"):
-            super().step_batch(transitions)
+            self._step_through_subclass(transitions)
         elif not self.evaluation_mode:
             self._learn(self._completed(transitions))
 
     def _tensor(self, array: np.ndarray) -> Tensor:
         return torch.as_tensor(array, device=self.device)
 
-    def _outputs(self, *inputs: np.ndarray) -> list[np.ndarray]:
+    def outputs(self, observation: np.ndarray, hidden: Any = None) -> list[np.ndarray]:
+        inputs = (observation, hidden) if self.hidden_width else (observation,)
         with torch.inference_mode():
             outputs = self.network(*map(self._tensor, inputs))
             return [output.cpu().numpy() for output in (outputs if isinstance(outputs, tuple) else [outputs])]
+
+    @contextmanager
+    def _updating(self) -> Iterator[None]:
+        """Dropout and the like act only in here."""
+        self._follow_network()
+        self.network.train()
+        try:
+            yield
+        finally:
+            self.network.eval()
 
     def _gradient_step(self, loss: Tensor, optimiser: torch.optim.Optimizer, max_norm: float) -> None:
         optimiser.zero_grad()
@@ -108,6 +176,16 @@ class Learner(OwnLoopMethods):
     def reseed(self, seed: int) -> None:
         self.random = np.random.default_rng(seed)
 
+    def reset(self, env: Any = None) -> None:
+        self.release_slots(slice(None))
+
+    def start_episode(self, train: bool) -> None:
+        self.release_slots(slice(None))
+
+    def release_slots(self, slots: slice) -> None:
+        if self.hidden_width:
+            self.hidden.clear(slots)
+
     def set_progress(self, fraction: float) -> None:
         self.progress = fraction
 
@@ -116,7 +194,7 @@ class Learner(OwnLoopMethods):
 
     def for_evaluation(self) -> Self:
         player = copy.copy(self)
-        player.evaluation_mode = True
+        player.evaluation_mode, player.hidden = True, HiddenStates(self.hidden_width)
         player.reseed(0)
         return player
 
@@ -126,22 +204,38 @@ class Learner(OwnLoopMethods):
     def load_weights(self, weights: dict[str, Any]) -> None:
         if not all(tensor.isfinite().all() for tensor in weights.values()):
             raise ValueError("some weights are NaN or infinite")
+        self._follow_network()
         self.network.load_state_dict(weights)
 
     def training_state(self) -> dict[str, Any]:
         return {
             "optimisers": [optimiser.state_dict() for optimiser in self._optimisers],
             "random": self.random.bit_generator.state,
+            "hidden": self.hidden.rows,
         }
 
     def load_training_state(self, state: dict[str, Any]) -> None:
         for optimiser, saved in zip(self._optimisers, state["optimisers"], strict=True):
             optimiser.load_state_dict(saved)
         self.random.bit_generator.state = state["random"]
+        self.hidden.rows = state.get("hidden", self.hidden.rows)
 
     def save(self, filename: str | Path) -> None:
         sizes = {"size": self.state_size, "actions": self.action_size}
-        Checkpoint(self.algorithm, sizes, self.config.plain(), self.weights()).write(Path(filename))
+        # Without what the user never set, so that --load-policy gives those the trainer's defaults.
+        settings = {name: value for name, value in self.config.plain().items() if name not in self._unset}
+        Checkpoint(self._stored_name(), sizes, settings, self.weights()).write(Path(filename))
+
+    def _stored_name(self) -> str:
+        if type(self) is learner_class(self.algorithm):
+            return self.algorithm
+        if (name := importable_name_of(type(self))) is None:
+            self._notify_once(
+                f"Other programs cannot import {type(self).__name__}, so they will load its file as "
+                f"{self.algorithm}. Move the class to a module, or put the script's work under `if __name__ "
+                "== '__main__':`."
+            )
+        return name or self.algorithm
 
     def load(self, filename: str | Path) -> None:
         Checkpoint.read(Path(filename)).load_into(self, Path(filename))
@@ -150,18 +244,19 @@ class Learner(OwnLoopMethods):
 class RolloutLearner(Learner):
     """Updates whenever `config.rollout_size` transitions have come in. A subclass defines `_update`."""
 
-    def _prepare_to_learn(self) -> None:
+    def _prepare_buffers(self) -> None:
         self.rollout = Rollout()
 
     def _learn(self, transitions: Transitions) -> None:
         self.rollout.add(transitions)
         if distributed.all_reduce_min(self.rollout.fresh) >= self.config.rollout_size:
-            self._update()
+            self.update()
 
     def update(self) -> None:
         """Learn now from the transitions collected so far."""
         if self.rollout.fresh:
-            self._update()
+            with self._updating():
+                self._update()
 
     def _update(self) -> None:
         raise NotImplementedError

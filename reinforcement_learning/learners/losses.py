@@ -21,6 +21,11 @@ def entropy(log_probabilities: Tensor) -> Tensor:
     return -(log_probabilities.exp() * log_probabilities).sum() / len(log_probabilities)
 
 
+def cross_entropy(log_probabilities: Tensor, labels: Tensor, labelled: Tensor) -> Tensor:
+    """The mean over the rows that are `labelled`."""
+    return -(chosen(log_probabilities, labels * labelled) * labelled).sum() / labelled.sum().clamp(min=1)
+
+
 def kl_divergence(old_log_probabilities: Tensor, log_probabilities: Tensor) -> Tensor:
     terms = old_log_probabilities.exp() * (old_log_probabilities - log_probabilities)
     return terms.sum() / len(terms)

@@ -11,7 +11,7 @@ class MovingAverage:
     """A copy of a network, with the exponentially weighted mean of its weights since the last reset."""
 
     def __init__(self, network: nn.Module, decay: float) -> None:
-        self.network: Any = copy.deepcopy(network).requires_grad_(False)
+        self.network: Any = copy.deepcopy(network).requires_grad_(False).eval()
         self.decay = decay
         self.total_weight = 1.0  # Dividing by it corrects the bias towards the first weights.
 

@@ -9,7 +9,8 @@ from torch import Tensor
 
 from reinforcement_learning.errors import KitError
 from reinforcement_learning.learners import losses
-from reinforcement_learning.learners.buffers.minibatches import Batch
+from reinforcement_learning.learners.buffers.minibatches import Batch, joined
+from reinforcement_learning.learners.encoders.encoder import Inputs
 from reinforcement_learning.learners.learner import mean_of_reports
 from reinforcement_learning.learners.networks import PhasicActorCritic
 from reinforcement_learning.learners.ppo import PPOAgent, PPOConfig
@@ -20,6 +21,12 @@ from reinforcement_learning.settings import Amount, PositiveCount, Share
 class PPGConfig(PPOConfig):
     architecture: Literal["dual", "shared", "detach"] = "dual"
     """The value head has a tower of its own, shares the policy's, or reads it without training it."""
+    separate_encoders: bool = True
+    """With dual and --recurrent-size: the critic has a GRU of its own, and does not train the policy's."""
+
+    mix_rollouts: bool = True
+    """An auxiliary phase's minibatch draws on all stored rollouts, and not on one at a time."""
+
     policy_iterations: PositiveCount = 16
     """PPO updates before each auxiliary phase."""
     auxiliary_epochs: PositiveCount = 2
@@ -55,16 +62,18 @@ class PPGAgent(PPOAgent):
     config: PPGConfig
     network: PhasicActorCritic
 
-    def _new_network(self) -> PhasicActorCritic:
+    def _new_network(self, inputs: Inputs) -> PhasicActorCritic:
         config = self.config
-        return PhasicActorCritic(
-            self.state_size, self.action_size, config.hidden_size, config.recurrent_size, config.architecture
-        )
+        sizes = self.action_size, config.hidden_size, config.recurrent_size
+        return PhasicActorCritic(inputs, *sizes, config.architecture, config.separate_encoders)
 
-    def _prepare_to_learn(self) -> None:
-        super()._prepare_to_learn()
+    def _prepare_optimisers(self) -> None:
+        super()._prepare_optimisers()
         betas = (self.config.auxiliary_beta1, self.config.auxiliary_beta2)
         self.auxiliary_optimiser = self._adam(self.network, self.config.auxiliary_learning_rate, betas)
+
+    def _prepare_buffers(self) -> None:
+        super()._prepare_buffers()
         self.stored: list[tuple[Batch, np.ndarray | None]] = []
 
     def _policy_phase(self, batch: Batch, successor: np.ndarray | None) -> None:
@@ -79,11 +88,12 @@ class PPGAgent(PPOAgent):
         config, network = self.config, self.network
         learning_rate = self._scheduled(config.auxiliary_learning_rate, config.learning_rate_schedule)
         self.auxiliary_optimiser.param_groups[0]["lr"] = learning_rate
-        before = copy.deepcopy(network).requires_grad_(False)
+        before = copy.deepcopy(network).requires_grad_(False).eval()
+        rollouts = [joined(self.stored)] if config.mix_rollouts else self.stored
         reports = []
         for _ in range(config.auxiliary_epochs):
-            for index in self.random.permutation(len(self.stored)):
-                batch, successor = self.stored[index]
+            for index in self.random.permutation(len(rollouts)):
+                batch, successor = rollouts[index]
                 for minibatch in self._minibatches(batch, successor, config.auxiliary_batch_size):
                     loss, report = self.auxiliary_loss_of(minibatch, before)
                     self._gradient_step(loss, self.auxiliary_optimiser, config.auxiliary_max_grad_norm)
@@ -96,8 +106,8 @@ class PPGAgent(PPOAgent):
     def auxiliary_loss_of(self, batch: Batch, before: PhasicActorCritic) -> tuple[Tensor, dict[str, Tensor]]:
         config, network = self.config, self.network
         inputs = network.observations(batch["observation"]), batch["note"][:, 1:], batch.get("step_sizes")
-        logits, value, auxiliary_value = network.all_heads(network.features(*inputs))
-        old_logits = before.actor(before.features(*inputs))
+        logits, value, auxiliary_value = network.all_heads(*network.features(*inputs))
+        old_logits = before.actor(before.actor_features(*inputs))
         target = network.returns(batch["target"])
         report = {
             "true_value_loss": losses.value_loss(value, target),

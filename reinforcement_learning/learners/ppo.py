@@ -1,9 +1,10 @@
 """Proximal policy optimisation, with one actor and one critic shared by all trains."""
 
-from collections import defaultdict, deque
+import copy
+import numbers
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, ClassVar, Literal, Self
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 import torch
@@ -12,15 +13,16 @@ from torch import Tensor
 from reinforcement_learning.batches import Decisions, Transitions
 from reinforcement_learning.errors import KitError
 from reinforcement_learning.learners import distributed, losses
-from reinforcement_learning.learners.buffers.hidden_states import HiddenStates
 from reinforcement_learning.learners.buffers.minibatches import Batch, shuffled_rows, shuffled_sequences
 from reinforcement_learning.learners.buffers.replay_buffer import ReplayBuffer
 from reinforcement_learning.learners.buffers.rollout import NO_SUCCESSOR, successors, sum_along_journeys
+from reinforcement_learning.learners.encoders.encoder import Inputs
 from reinforcement_learning.learners.hyperparameters import Hyperparameters
 from reinforcement_learning.learners.learner import RolloutLearner, mean_of_reports
 from reinforcement_learning.learners.moving_average import MovingAverage
 from reinforcement_learning.learners.networks import ActorCritic
 from reinforcement_learning.learners.sampling import masked_softmax, sample, uniform_over
+from reinforcement_learning.parts import Parts
 from reinforcement_learning.policy import Preferences
 from reinforcement_learning.settings import Amount, Count, PositiveCount, Share
 
@@ -37,6 +39,8 @@ class PPOConfig(Hyperparameters):
         "learning_rate": 1e-3,
         "entropy_coefficient": 0.02,
     }
+
+    shape_names: ClassVar[tuple[str, ...]] = (*Hyperparameters.shape_names, "recurrent_size")
 
     gamma: Share = 1.0
     """Discount for each environment step."""
@@ -72,6 +76,9 @@ class PPOConfig(Hyperparameters):
     """Scale each value by its running mean and variance."""
     normalise_returns: bool = True
     """Let the critic predict returns that are scaled likewise."""
+    popart: bool = True
+    """When that scale moves, adjust the critic so that its predictions stay as they were."""
+
     recurrent_size: Count = 0
     """Width of a GRU that carries each train's state from one decision to the next. 0 for none."""
     ewma_decay: Share = 0.0
@@ -100,75 +107,57 @@ class PPOAgent(RolloutLearner):
         self,
         state_size: int,
         action_size: int,
-        num_agents: int | None = None,
+        num_agents: Any = None,
         in_parameters: Any = None,
         evaluation_mode: bool = False,
+        parts: Parts | None = None,
     ) -> None:
         """`num_agents` is accepted for the starter kit's sake. Any number of trains may play."""
-        super().__init__(state_size, action_size, in_parameters, evaluation_mode)
-        # A note is the action's log-probability, and then the hidden state before the decision.
-        self.note_size = 1 + self.config.recurrent_size
+        if num_agents is not None and not isinstance(num_agents, numbers.Real):  # As DDDQNPolicy is called.
+            if not isinstance(in_parameters, bool | None):
+                raise KitError("PPOAgent was given settings twice. Pass them once, as in_parameters.")
+            in_parameters, evaluation_mode = num_agents, bool(in_parameters) or evaluation_mode
+        super().__init__(state_size, action_size, in_parameters, evaluation_mode, parts)
+        self.note_size += 1  # A note begins with the action's log-probability.
         self.on_policy_batch = self.config.rollout_size
-        self.hidden = HiddenStates(self.config.recurrent_size)
-        self._recent: defaultdict[int, deque] = defaultdict(deque)
 
-    def _new_network(self) -> ActorCritic:
-        return ActorCritic(
-            self.state_size, self.action_size, self.config.hidden_size, self.config.recurrent_size
-        )
+    @property
+    def hidden_width(self) -> int:
+        return self.network.recurrent_size * (1 if self.network.critic_recurrent is None else 2)
 
-    def _prepare_to_learn(self) -> None:
-        super()._prepare_to_learn()
+    def _new_network(self, inputs: Inputs) -> ActorCritic:
+        return ActorCritic(inputs, self.action_size, self.config.hidden_size, self.config.recurrent_size)
+
+    def _prepare_optimisers(self) -> None:
         config = self.config
         self.optimiser = self._adam(self.network, config.learning_rate)
         self.proximal = MovingAverage(self.network, config.ewma_decay) if config.ewma_decay else None
+
+    def _prepare_buffers(self) -> None:
+        super()._prepare_buffers()
+        config = self.config
         self.memory = ReplayBuffer(
             self.action_size, config.buffer_size, config.batch_size, self.device, seed=0
         )
 
-    def _choose(self, decisions: Decisions, eps: float) -> np.ndarray:
-        if self.config.recurrent_size:
-            hidden = self.hidden.read(decisions.slot)
-            logits, next_hidden = self._outputs(decisions.observation, hidden)
-            self.hidden.write(decisions.slot, next_hidden)
-        else:
-            hidden, (logits,) = np.empty((len(decisions.slot), 0)), self._outputs(decisions.observation)
-        probabilities = masked_softmax(logits, decisions.mask)
+    def _pick(self, scores: np.ndarray, decisions: Decisions, eps: float) -> np.ndarray:
+        probabilities = masked_softmax(scores, decisions.mask)
         self.preferences = Preferences("probability", probabilities)
         if eps > 0:
             probabilities = (1 - eps) * probabilities + eps * uniform_over(decisions.mask)
         actions = sample(probabilities, self.random)
         if decisions.note is not None:
             decisions.note[:, 0] = np.log(probabilities[np.arange(len(actions)), actions])
-            decisions.note[:, 1:] = hidden
-        elif len(actions) == 1 and self.config.recurrent_size:
-            # A user's loop may ask for a train's next action before it reports on the last.
-            recent = self._recent[int(decisions.slot[0])]
-            self._recent[int(decisions.slot[0])] = deque([*recent, (decisions.observation, hidden)], maxlen=2)
         return actions
 
-    def _note_for(self, decision: Decisions, action: int) -> np.ndarray:
-        recent = self._recent[int(decision.slot[0])]
-        while recent and not np.array_equal(recent[0][0], decision.observation):
-            recent.popleft()
-        hidden = recent.popleft()[1] if recent else np.zeros((1, self.config.recurrent_size), np.float32)
-        logits = self._outputs(decision.observation, hidden)[0]
-        probability = masked_softmax(logits, decision.mask)[:, [action]]
-        return np.hstack([np.log(probability.clip(min=1e-8)), hidden])
-
-    def reset(self, env: Any = None) -> None:
-        self.hidden.clear()
-
-    def start_episode(self, train: bool) -> None:
-        self.hidden.clear()
-
-    def release_slots(self, slots: slice) -> None:
-        self.hidden.clear(slots)
-
-    def for_evaluation(self) -> Self:
-        player = super().for_evaluation()
-        player.hidden = HiddenStates(self.config.recurrent_size)
-        return player
+    def _note_foreign_action(self, decision: Decisions, action: int) -> None:
+        assert decision.note is not None
+        self._notify_once(
+            f"{type(self).__name__} is learning from an action that its own act() did not choose for that "
+            "state. It cannot know how likely that was, and takes the network's probability."
+        )
+        logits = self.outputs(decision.observation, decision.note[:, 1:])[0]
+        decision.note[:, 0] = np.log(masked_softmax(logits, decision.mask)[:, action].clip(min=1e-8))
 
     def _update(self) -> None:
         if self.config.critic:
@@ -199,7 +188,7 @@ class PPOAgent(RolloutLearner):
 
         target = value + advantage
         if self.config.normalise_returns:
-            network.returns.update(target[:, None])
+            network.update_returns(target, self.config.popart)
         self._metrics["explained_variance"] = losses.explained_variance(value, target).item()
         return {**batch, "advantage": losses.standardised(advantage), "value": value, "target": target}
 
@@ -212,10 +201,14 @@ class PPOAgent(RolloutLearner):
         clip = self._scheduled(config.clip, config.clip_schedule)
         learning_rate = self._scheduled(config.learning_rate, config.learning_rate_schedule)
         self.optimiser.param_groups[0]["lr"] = learning_rate
+        # The clip must be centred on the policy that the update starts from, even if an older one acted.
+        proximal = self.proximal.network if self.proximal else None
+        if proximal is None and self.data_is_stale:
+            proximal = copy.deepcopy(self.network).requires_grad_(False).eval()
         reports = []
         for _ in range(config.epochs):
             for minibatch in self._minibatches(batch, successor, config.batch_size):
-                loss, report = self.loss_of(minibatch, clip)
+                loss, report = self.loss_of(minibatch, clip, proximal)
                 self._gradient_step(loss, self.optimiser, config.max_grad_norm)
                 reports.append(report)
                 if self.proximal:
@@ -227,16 +220,18 @@ class PPOAgent(RolloutLearner):
             return shuffled_sequences(batch, successor, size, self.random)
         return shuffled_rows(batch, size, self.random)
 
-    def loss_of(self, batch: Batch, clip: float) -> tuple[Tensor, dict[str, Tensor]]:
+    def loss_of(
+        self, batch: Batch, clip: float, centre: ActorCritic | None = None
+    ) -> tuple[Tensor, dict[str, Tensor]]:
         config, network = self.config, self.network
         inputs = network.observations(batch["observation"]), batch["note"][:, 1:], batch.get("step_sizes")
-        logits, value = network.heads(network.features(*inputs))
+        logits, value = network.heads(*network.features(*inputs))
         log_probabilities = losses.masked_log_softmax(logits, batch["mask"])
         taken, behaviour = losses.chosen(log_probabilities, batch["action"]), batch["note"][:, 0]
         proximal = behaviour
-        if self.proximal:
-            averaged = self.proximal.network.actor(self.proximal.network.features(*inputs))
-            proximal = losses.chosen(losses.masked_log_softmax(averaged, batch["mask"]), batch["action"])
+        if centre is not None:
+            centred = centre.actor(centre.actor_features(*inputs))
+            proximal = losses.chosen(losses.masked_log_softmax(centred, batch["mask"]), batch["action"])
 
         report = {
             "policy_loss": losses.clipped_policy_loss(taken, proximal, behaviour, batch["advantage"], clip),
@@ -263,13 +258,11 @@ class PPOAgent(RolloutLearner):
         return {
             **super().training_state(),
             "memory": self.memory.state(),
-            "hidden": self.hidden.rows,
             "proximal": self.proximal and self.proximal.state(),
         }
 
     def load_training_state(self, state: dict[str, Any]) -> None:
         super().load_training_state(state)
         self.memory.restore(state["memory"])
-        self.hidden.rows = state["hidden"]
         if self.proximal:
             self.proximal.restore(state["proximal"])

@@ -9,6 +9,7 @@ ALGORITHMS = {
     "dddqn": "reinforcement_learning.learners.dddqn:DDDQNPolicy",
     "ppg": "reinforcement_learning.learners.ppg:PPGAgent",
     "dmc": "reinforcement_learning.learners.dmc:DMCPolicy",
+    "bc": "reinforcement_learning.learners.bc:BCPolicy",
 }
 
 

@@ -6,6 +6,7 @@ import numpy as np
 from flatland.envs.rail_env import RailEnv
 
 from reinforcement_learning.control.base import Control
+from reinforcement_learning.parts import Parts, unnamed
 
 
 class Observation:
@@ -20,6 +21,10 @@ class Observation:
     option_names: ClassVar[tuple[str, ...]] = ()  # The constructor's arguments, each kept as an attribute.
     departure_feature: ClassVar[int | None] = None  # The value, if any, that is positive only off the map.
     dtype: ClassVar[Any] = np.float32
+
+    def parts(self) -> Parts:
+        """The first is `own`. Users' features follow it, so `describe` counts the others from the end."""
+        return unnamed(self.size)
 
     def open(self, control: Control) -> None:
         """The control holds the episodes, and whatever it has worked out about them."""

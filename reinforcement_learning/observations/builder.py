@@ -1,6 +1,7 @@
 """A builder is a control with an observation. It serves many episodes at once, or one stock `RailEnv`."""
 
 import operator
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -16,23 +17,35 @@ from reinforcement_learning.kernels.compiled_list import CompiledList
 from reinforcement_learning.observations.base import Observation
 from reinforcement_learning.observations.route import Route
 from reinforcement_learning.observations.tree import Tree
+from reinforcement_learning.parts import Part, side_by_side
 from reinforcement_learning.railway.episode import Episode
+from reinforcement_learning.railway.view import OwnFunction
 from reinforcement_learning.stock.mirror import Mirror, actions_of
+from reinforcement_learning.user_code import name_of
 
 
 class Builder(ObservationBuilder):
-    """Each step takes one `observe` and then one `command`."""
+    """Each step takes one `observe`, one `choose` and one `command`."""
 
     size: int
     action_count: int
+    features: Sequence[Any] = ()  # A subclass may list kernels of its own here.
 
     def __init__(self, control: Control, observation: Observation) -> None:
         super().__init__()
         self.name, self.observation = observation.name, observation
-        if not hasattr(type(self), "size"):  # A subclass may state its own.
-            self.size = observation.size
+        self._stated_size = getattr(type(self), "size", observation.size)  # A subclass may state its own.
+        self.use_features([name_of(function) for function in self.features])
         self.use_control(control)
         self._mirror: Mirror | None = None
+
+    def use_features(self, names: list[str]) -> None:
+        """These functions' values follow the observation's own."""
+        self.own_features = [OwnFunction(name) for name in names]
+        parts = self.observation.parts()
+        own = parts["own"].features + tuple(name.rpartition(":")[2] for name in names)
+        self.parts = side_by_side(parts | {"own": Part(own)})
+        self.size = max(self._stated_size, self.observation.size + len(names))
 
     def use_control(self, control: Control) -> None:
         if self.observation.needs_default_control and control.name != self.observation.default_control:
@@ -50,33 +63,38 @@ class Builder(ObservationBuilder):
             "size": self.size,
             "actions": self.action_count,
             **{name: getattr(self.observation, name) for name in self.observation.option_names},
+            **({"features": [feature.name for feature in self.own_features]} if self.own_features else {}),
             "control": self.control.layout(),
         }
 
-    def open(self, episodes: CompiledList[Episode], lanes: int, stride: int) -> None:
-        self.control.open(episodes, lanes, stride)
+    def open(self, episodes: CompiledList[Episode], shares: list[range], stride: int) -> None:
+        self.control.open(episodes, shares, stride)
         self.observation.open(self.control)
-        self._slots, self._choices = np.zeros((2, lanes * stride), np.int64)
-        self._masks = np.zeros((lanes * stride, self.action_count), bool)
+        self._slots, self._choices = np.zeros((2, shares[-1].stop * stride), np.int64)
+        self._masks = np.zeros((len(self._slots), self.action_count), bool)
 
     def start(self, lane: int, seed: int, env: RailEnv | None = None) -> None:
         self.control.start(lane, seed)
         self.observation.start(lane, env)
 
-    def observe(self) -> Decisions:
-        """The trains that must choose now, in all running episodes."""
-        count = self.control.ask(self._slots, self._masks)
-        slots = self._slots[:count].copy()
-        return Decisions(slots, self.describe(slots), self._masks[:count].copy())
+    def observe(self, lanes: range) -> Decisions:
+        """The trains of these lanes that must choose now."""
+        first = lanes.start * self.control.stride
+        rows = slice(first, first + self.control.ask(lanes, self._slots[first:], self._masks[first:]))
+        slots = self._slots[rows].copy()
+        return Decisions(slots, self.describe(slots), self._masks[rows].copy())
 
     def describe(self, slots: np.ndarray) -> np.ndarray:
         values = np.zeros((len(slots), self.size), self.observation.dtype)
         if len(slots):
             self.observation.describe(slots, values)
+            first = len(self.parts["own"].features) - len(self.own_features)
+            for column, feature in enumerate(self.own_features, first):
+                values[:, column] = feature(self.control.episodes.typed, self.control.stride, slots)
         return values
 
-    def command(self, slots: np.ndarray, choices: np.ndarray) -> None:
-        """Set every train's Flatland action: from the choices, and by driving on for all others."""
+    def choose(self, slots: np.ndarray, choices: np.ndarray) -> None:
+        """Take the asked trains' answers."""
         if choices.shape != slots.shape or choices.dtype.kind not in "iu":
             raise KitError(f"The policy must return {len(slots)} whole numbers, one for each decision.")
         if len(choices) and (choices.min() < 0 or choices.max() >= self.action_count):
@@ -87,7 +105,10 @@ class Builder(ObservationBuilder):
             )
         self._choices.fill(-1)
         self._choices[slots] = choices
-        self.control.command(self._choices)
+
+    def command(self, lanes: range) -> None:
+        """Set every train's Flatland action: from its answer, or else by driving on."""
+        self.control.command(lanes, self._choices)
 
     # The interface of flatland-rl's ObservationBuilder, for use in a loop of one's own.
 
@@ -102,7 +123,7 @@ class Builder(ObservationBuilder):
     def get_many(self, handles: list[int] | None = None) -> dict[int, np.ndarray]:
         """Also sets `deciding`, the handles that have a choice now, and `masks`, a row for each handle."""
         self._follow_env()
-        count, trains = self.control.ask(self._slots, self._masks), len(self._slots)
+        count, trains = self.control.ask(range(1), self._slots, self._masks), len(self._slots)
         self.deciding: list[int] = self._slots[:count].tolist()
         self.masks = np.tile(self.control.unasked_mask, (trains, 1))
         self.masks[self.deciding] = self._masks[:count]
@@ -112,10 +133,17 @@ class Builder(ObservationBuilder):
     def get(self, handle: int = 0) -> np.ndarray:
         return self.get_many([handle])[handle]
 
+    def get_observation_space(self, handle: int = 0) -> Any:
+        """For flatland-rl's PettingZoo and Ray wrappers, which bring gymnasium."""
+        from gymnasium.spaces import Box
+
+        return Box(-np.inf, np.inf, (self.size,), np.float32)
+
     def env_actions(self, choices: dict[int, int]) -> dict[int, int]:
         """Flatland actions for all trains, from the choices of those in `deciding`."""
         handles = np.array(list(choices), np.int64)
-        self.command(handles, np.array([operator.index(choice) for choice in choices.values()], np.int64))
+        self.choose(handles, np.array([operator.index(choice) for choice in choices.values()], np.int64))
+        self.command(range(1))
         return actions_of(self.control.episodes.items[0])
 
     def _follow_env(self) -> None:
@@ -125,7 +153,7 @@ class Builder(ObservationBuilder):
         self._mirror = Mirror(self.env)
         episodes: CompiledList[Episode] = CompiledList()
         episodes.put(0, self._mirror.episode)
-        self.open(episodes, lanes=1, stride=len(self.env.agents))
+        self.open(episodes, [range(1)], stride=len(self.env.agents))
         self.start(0, seed=0, env=self.env)
 
 

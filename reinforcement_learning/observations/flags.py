@@ -8,7 +8,13 @@ from reinforcement_learning.settings import Count, PositiveCount, Settings
 @dataclass(kw_only=True)
 class BuilderFlags(Settings):
     observation: str | None = None
-    """What a train sees: route (the default), tree, or a flatland-rl ObservationBuilder as module:Class."""
+    """What a train sees: route (the default), neighbours, tree, or a flatland-rl builder as module:Class."""
+
+    features: str | None = None
+    """Kernels of your own whose values it sees too, as module:function, with commas between them."""
+
+    neighbours: PositiveCount | None = None
+    """How many other trains the observation neighbours describes. By default 6."""
     max_depth: Count | None = None
     """Depth of the tree observation: 1, 2 (the default) or 3."""
     control: str | None = None

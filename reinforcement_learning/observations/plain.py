@@ -49,7 +49,7 @@ class Plain(Observation):
             vector = self._vector(seen[lane][handle])
             if len(vector) != self.size:
                 raise KitError(f"{self.name} gave {self.size} values, then {len(vector)}. Keep one size.")
-            values[row] = vector
+            values[row, : self.size] = vector
 
     def _vector(self, observation: Any) -> np.ndarray:
         try:

@@ -12,15 +12,16 @@ from reinforcement_learning.errors import KitError, suggestion
 from reinforcement_learning.observations.base import Observation
 from reinforcement_learning.observations.builder import Builder
 from reinforcement_learning.observations.flags import BuilderFlags
+from reinforcement_learning.observations.neighbours import Neighbours
 from reinforcement_learning.observations.plain import Plain
 from reinforcement_learning.observations.route import Route
 from reinforcement_learning.observations.state import State
 from reinforcement_learning.observations.tree import Tree
 from reinforcement_learning.settings import flag
-from reinforcement_learning.user_code import import_class
+from reinforcement_learning.user_code import import_class, listed_names
 
 # A new version goes in beside the old one, which existing checkpoints go on using.
-OBSERVATIONS: list[type[Observation]] = [Route, Tree, State]
+OBSERVATIONS: list[type[Observation]] = [Route, Neighbours, Tree, State]
 CONTROLS: list[type[Control]] = [Signals, FiveActions, EveryStep]
 PLANNERS_OWN = (State.name, EveryStep.name)
 
@@ -29,16 +30,17 @@ Kind = TypeVar("Kind", type[Observation], type[Control])
 
 def new_builder(flags: BuilderFlags, default: str = "route") -> Builder:
     """With the newest versions."""
-    return _build(flags, {"name": flags.observation or ("tree" if flags.max_depth is not None else default)})
+    implied = "tree" if flags.max_depth is not None else "neighbours" if flags.neighbours else default
+    return build(flags, {"name": flags.observation or implied})
 
 
 def builder_for(layout: dict[str, Any], owner: str, flags: BuilderFlags | None = None) -> Builder:
     """The builder that `owner` was trained with. Flags may change the control's options, and nothing else."""
-    builder = _build(flags or BuilderFlags(), layout)
-    if _meaning(builder.layout()) != _meaning(layout):
+    builder = build(flags or BuilderFlags(), layout)
+    if not has_same_meaning(builder.layout(), layout):
         raise KitError(
             f"{owner} was trained on {describe_layout(layout)}, not {describe_layout(builder.layout())}. "
-            "Leave out --observation, --max-depth and --control, or train it anew."
+            "Leave out --observation, its options, --features and --control, or train it anew."
         )
     return builder
 
@@ -47,14 +49,17 @@ def describe_layout(layout: dict[str, Any]) -> str:
     depth = f" of depth {layout['max_depth']}" if "max_depth" in layout else ""
     control = f"{layout['control']['name']} (version {layout['control']['version']})"
     details = f"{layout['size']} values, layout version {layout['version']}"
+    details += f", with {', '.join(layout['features'])}" if "features" in layout else ""
     return f"{layout['name']}{depth} ({details}) under {control}"
 
 
-def _meaning(layout: dict[str, Any]) -> dict[str, Any]:
-    return {**layout, "control": (layout["control"]["name"], layout["control"]["version"])}
+def has_same_meaning(*layouts: dict[str, Any]) -> bool:
+    """The options of a control change no value's meaning."""
+    one, other = ({**own, "control": (own["control"]["name"], own["control"]["version"])} for own in layouts)
+    return one == other
 
 
-def _build(flags: BuilderFlags, stored: dict[str, Any]) -> Builder:
+def build(flags: BuilderFlags, stored: dict[str, Any]) -> Builder:
     """What the flags leave open is taken from `stored`, a layout or a part of one."""
     name = flags.observation or stored["name"]
     own = stored if name == stored["name"] else {}
@@ -65,6 +70,7 @@ def _build(flags: BuilderFlags, stored: dict[str, Any]) -> Builder:
     elif issubclass(builder_class := import_class(name, ObservationBuilder), Builder):
         builder = builder_class()  # type: ignore[call-arg]
         builder.name, observation = name, builder.observation
+        _refuse_unused_hooks(builder)
     else:
         observation = Plain(name, builder_class)
 
@@ -74,14 +80,31 @@ def _build(flags: BuilderFlags, stored: dict[str, Any]) -> Builder:
     control_kind = _find(CONTROLS, "control", control_name, own.get("version"))
     control = control_kind(**_options(control_kind, flags, own.get("options", {})))
 
-    used = {"observation", "control", *control.option_names, *(() if builder else observation.option_names)}
+    used = {
+        "observation",
+        "control",
+        "features",
+        *control.option_names,
+        *(() if builder else observation.option_names),
+    }
     for unused in BuilderFlags.names():
         if unused not in used and getattr(flags, unused) is not None:
             raise KitError(f"{flag(unused)} does nothing for {name} under {control.name}. {_way_out(unused)}")
-    if builder is None:
-        return Builder(control, observation)
+    builder = builder or Builder(control, observation)
     builder.use_control(control)
+    own_features = [feature.name for feature in builder.own_features]
+    others = stored.get("features", []) if flags.features is None else listed_names(flags.features)
+    builder.use_features(list(dict.fromkeys([*own_features, *others])))
     return builder
+
+
+def _refuse_unused_hooks(builder: Builder) -> None:
+    for hook in ("get_many", "get"):
+        if getattr(type(builder), hook) is not getattr(Builder, hook):
+            raise KitError(
+                f"{builder.name} overrides {hook}, which only a loop of your own calls. To add values, write "
+                "each as a @kernel, and list those in the class attribute `features` or in --features."
+            )
 
 
 def _find(table: Sequence[Kind], what: str, name: str, version: int | None) -> Kind:

@@ -14,6 +14,7 @@ from reinforcement_learning.errors import KitError
 from reinforcement_learning.kernels.compiled_list import CompiledList
 from reinforcement_learning.kernels.compiler import allocating_kernel, inline_kernel, kernel
 from reinforcement_learning.observations.base import Observation
+from reinforcement_learning.parts import Part, Parts
 from reinforcement_learning.railway.episode import (
     DONE,
     NOBODY,
@@ -28,6 +29,11 @@ from reinforcement_learning.railway.episode import (
 OWN_TARGET, OTHER_TARGET, OTHER_TRAIN, CONFLICT, UNUSABLE_SWITCH, NEXT_BRANCH, TO_TARGET = range(7)
 SAME_WAY, OTHER_WAY, MALFUNCTION, LEAST_SPEED = range(7, 11)
 VALUES_PER_NODE = 11
+_GROUPS = (
+    "own_target other_target other_train conflict unusable_switch next_branch",
+    "to_target",
+    "same_way other_way malfunction least_speed",
+)
 RADIUS = 10
 _DIAMOND_CROSSING = 0b1000_0100_0010_0001
 
@@ -55,6 +61,14 @@ class Tree(Observation):
         self._branches = np.array([(NOWHERE, 0, stride) for stride in _child_strides(max_depth)], BRANCH)
         self.size = VALUES_PER_NODE * len(self._branches)
 
+    def parts(self) -> Parts:
+        nodes = _node_names("root", self.max_depth)
+        return {
+            "own": Part(
+                tuple(f"{node}_{name}" for group in _GROUPS for node in nodes for name in group.split())
+            )
+        }
+
     def open(self, control: Control) -> None:
         super().open(control)
         self._memories: CompiledList[TreeMemory] = CompiledList()
@@ -66,10 +80,16 @@ class Tree(Observation):
         cells["is_target"][episode.nodes["cell"][is_target]] = True
         values = np.zeros((len(self._branches), VALUES_PER_NODE))
         walked = np.zeros(len(episode.nodes) + 1, np.int64)
-        self._memories.put(lane, TreeMemory(cells, self._branches, values, walked))
+        self._memories.put(lane, TreeMemory(cells, self._branches.copy(), values, walked))
 
     def describe(self, slots: np.ndarray, values: np.ndarray) -> None:
         _describe_all(self.control.episodes.typed, self._memories.typed, self.control.stride, slots, values)
+
+
+def _node_names(name: str, depth: int) -> list[str]:
+    turns = ("left", "forward", "right", "back") if depth else ()
+    children = (f"{name}_{turn}".removeprefix("root_") for turn in turns)
+    return [name, *(node for child in children for node in _node_names(child, depth - 1))]
 
 
 def _child_strides(depth: int) -> list[int]:

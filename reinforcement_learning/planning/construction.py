@@ -41,6 +41,11 @@ def plan_trains_on_map(episode: Episode, plan: Plan) -> None:
     for handle in range(len(episode.trains)):
         if episode.trains[handle].node != NOWHERE:
             park(episode, plan, handle)
+    send_off_parked(episode, plan)
+
+
+@kernel
+def send_off_parked(episode: Episode, plan: Plan) -> None:
     progressed = True
     while progressed:
         progressed = False

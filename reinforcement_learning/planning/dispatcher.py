@@ -6,12 +6,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from reinforcement_learning.errors import KitError
 from reinforcement_learning.planning.construction import appraise, plan_train, plan_trains_on_map
 from reinforcement_learning.planning.execution import DELAYED, OFF_PLAN, choose_actions, track_trains
 from reinforcement_learning.planning.improvement import improve, new_group
 from reinforcement_learning.planning.plan import empty_plan
 from reinforcement_learning.planning.retiming import retime
+from reinforcement_learning.planning.timing import refuse_gradual_speeds
 from reinforcement_learning.railway.episode import DONE, NOWHERE, Episode
 
 TEMPERATURE = 12.0  # At the start of the first plan's improvement. Repairs accept nothing worse.
@@ -39,11 +39,7 @@ class Budget:
 class Dispatcher:
     def __init__(self, episode: Episode, budget: Budget) -> None:
         clock = episode.clock[0]
-        if min(clock.acceleration, clock.braking) < episode.trains["max_speed"].max():
-            raise KitError(
-                "The planner needs trains that start and stop within one step, as in the competitions. "
-                "Use an acceleration of 1 and a braking of -1, or another policy."
-            )
+        refuse_gradual_speeds(episode)
         self.episode, self._budget = episode, budget
         self._actions = np.zeros(len(episode.trains), np.int64)
         self._step = -1

@@ -58,6 +58,7 @@ BUCKET = record_type(search="i8", label="i4")
 
 CONTROL = record_type(
     gap="i4",  # Steps for which a cell stays empty between two trains.
+    early_waits="f8",  # The share of journeys whose waits are moved towards their start.
     random="i8",
     searches="i8",
     expansions="i8",
@@ -95,6 +96,8 @@ def empty_plan(episode: Episode) -> Plan:
         longest = max([longest, *(int(cells) for cells in routes if cells < UNREACHABLE)])
     control = np.zeros(1, CONTROL)
     control["gap"] = episode.reward_parameters[0].collision > 0
+    # Waiting at the start keeps the track clear, and waiting late keeps time in hand. A mix does best.
+    control["early_waits"] = 0.4
     return Plan(
         control=control,
         journeys=np.zeros(trains, JOURNEY),

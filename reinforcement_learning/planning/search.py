@@ -236,8 +236,7 @@ def _write_journey(episode: Episode, plan: Plan, handle: int, index: int) -> Non
     """Walk back from the target, and settle on one step from each label's range."""
     train, journey, label = episode.trains[handle], plan.journeys[handle], plan.labels[index]
     journey.length, journey.cursor, journey.parked = label.length, 0, False
-    # Waiting at the start keeps the track clear, and waiting late keeps time in hand. A mix does best.
-    wait_early = uniform(plan.control[0]) < 0.4
+    wait_early = uniform(plan.control[0]) < plan.control[0].early_waits
     step, served, leave = label.first, NO_STOP, 0
     while True:
         visit = plan.visits[handle, label.length - 1]

@@ -1,7 +1,8 @@
 """How soon a train can do things, by Flatland's rules."""
 
+from reinforcement_learning.errors import KitError
 from reinforcement_learning.kernels.compiler import inline_kernel
-from reinforcement_learning.railway.episode import BROKEN_OFF_MAP, READY, Record
+from reinforcement_learning.railway.episode import BROKEN_OFF_MAP, READY, Episode, Record
 
 
 @inline_kernel
@@ -23,3 +24,12 @@ def earliest_entry(train: Record, clock: Record) -> int:
 def steps_to_leave(train: Record, clock: Record) -> int:
     """For a train on the map, from now."""
     return train.malfunction + steps_to_cover(1, train.progress, train, clock)
+
+
+def refuse_gradual_speeds(episode: Episode) -> None:
+    clock = episode.clock[0]
+    if min(clock.acceleration, clock.braking) < episode.trains["max_speed"].max():
+        raise KitError(
+            "The planner needs trains that start and stop within one step, as in the competitions. "
+            "Use an acceleration of 1 and a braking of -1, or another policy."
+        )

@@ -4,13 +4,7 @@ import numpy as np
 
 from reinforcement_learning.batches import Decisions
 from reinforcement_learning.learners.sampling import sample
-from reinforcement_learning.observations.route import (
-    BRANCH_SIZE,
-    DETOUR,
-    STOP_UNSERVED,
-    STOP_WAIT,
-    TRAIN_SIZE,
-)
+from reinforcement_learning.observations.route import BRANCH, BRANCH_SIZE, TRAIN, TRAIN_SIZE
 from reinforcement_learning.policy import Policy
 
 
@@ -34,7 +28,9 @@ class ShortestPathPolicy(Policy):
 
     def act_batch(self, decisions: Decisions, eps: float = 0.0) -> np.ndarray:
         features = decisions.observation
-        at_stop = (features[:, STOP_UNSERVED] > 0) | (features[:, STOP_WAIT] > 0)
+        at_stop = (features[:, TRAIN.stop_unserved] > 0) | (features[:, TRAIN.stop_wait] > 0)
         # A detour lies between -1 and 1.
-        costs = np.column_stack([features[:, TRAIN_SIZE + DETOUR :: BRANCH_SIZE], np.where(at_stop, -2, 2)])
+        costs = np.column_stack(
+            [features[:, TRAIN_SIZE + BRANCH.detour :: BRANCH_SIZE], np.where(at_stop, -2, 2)]
+        )
         return np.where(decisions.mask, costs, np.inf).argmin(axis=1)

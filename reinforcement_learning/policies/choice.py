@@ -1,6 +1,7 @@
 """A POLICY, and the flags that qualify it. Commands, submissions and bundles all take them from here."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from reinforcement_learning.observations.flags import BuilderFlags
 from reinforcement_learning.settings import Amount, Count
@@ -24,6 +25,13 @@ class PolicyFlags(BuilderFlags):
 @dataclass(unsafe_hash=True)
 class PolicyChoice(PolicyFlags):
     name: str
+
+
+@dataclass(eq=False)
+class GivenPolicy(PolicyChoice):
+    """An object from Python in place of a name. It plays in this process."""
+
+    policy: Any = None
 
 
 def variable_for(flag: str) -> str:

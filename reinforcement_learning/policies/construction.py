@@ -42,5 +42,17 @@ def construct(name: str, builder: Builder, config: Hyperparameters, evaluation_m
         "evaluation_mode": evaluation_mode,
         "num_agents": MOST_TRAINS,
         "departure_feature": builder.observation.departure_feature,
+        "parts": builder.parts,
     }
-    return PerTrainAdapter.construct(policy_class(name), offered)
+    policy = PerTrainAdapter.construct(policy_class(name), offered)
+    if (
+        len(builder.parts) > 1
+        and hasattr(policy, "algorithm")
+        and getattr(policy, "parts", builder.parts) != builder.parts
+    ):
+        raise KitError(
+            f"{builder.name} has several parts. Let {name} take `parts`, and pass that on to its parent."
+        )
+    if config.network != getattr(getattr(policy, "config", None), "network", "mlp"):
+        raise KitError(f"{name} makes no use of --network. Leave it out, or subclass a built-in learner.")
+    return policy

@@ -40,16 +40,22 @@ class OnnxPolicy(Policy):
     def reset(self, env: Any = None) -> None:
         self._hidden.clear()
 
+    def release_slots(self, slots: slice) -> None:
+        self._hidden.clear(slots)
+
     def outputs(self, observation: np.ndarray, hidden: np.ndarray) -> list[np.ndarray]:
         inputs = {"observation": observation, **({"hidden": hidden} if hidden.shape[1] else {})}
         return self._session.run(None, inputs)
 
     def act_batch(self, decisions: Decisions, eps: float = 0.0) -> np.ndarray:
         scores, *next_hidden = self.outputs(decisions.observation, self._hidden.read(decisions.slot))
-        if next_hidden:
-            self._hidden.write(decisions.slot, next_hidden[0])
         if self.description.samples_actions:
             self.preferences = Preferences("probability", masked_softmax(scores, decisions.mask))
-            return sample(self.preferences.values, self._random)
-        self.preferences = Preferences("value", scores)
-        return epsilon_greedy(scores, decisions.mask, eps, self._random)
+            actions = sample(self.preferences.values, self._random)
+        else:
+            self.preferences = Preferences("value", scores)
+            actions = epsilon_greedy(scores, decisions.mask, eps, self._random)
+        if next_hidden:
+            taken = np.eye(scores.shape[1])[actions] if self.description.remembers_actions else None
+            self._hidden.write(decisions.slot, next_hidden[0], taken)
+        return actions

@@ -1,14 +1,23 @@
 """The planner as a `Policy`."""
 
+from functools import cached_property
+
 import numpy as np
+from flatland.envs.rail_env import RailEnv
 
 from reinforcement_learning.batches import Decisions
+from reinforcement_learning.observations.flags import BuilderFlags
+from reinforcement_learning.observations.registry import new_builder
 from reinforcement_learning.planning.dispatcher import Budget, Dispatcher
+from reinforcement_learning.policies.choice import PolicyFlags
+from reinforcement_learning.policies.player import Player
 from reinforcement_learning.policy import Policy
 from reinforcement_learning.railway.episode import Episode
 
 
 class Planner(Policy):
+    """Its arguments are those of the flags with the same names."""
+
     observation, observation_is_fixed = "state", True
 
     def __init__(
@@ -17,8 +26,17 @@ class Planner(Policy):
         repair_rounds: int | None = None,
         plan_seconds: float | None = None,
     ) -> None:
-        self._budget = Budget(plan_rounds, repair_rounds, plan_seconds)
+        flags = PolicyFlags(plan_rounds=plan_rounds, repair_rounds=repair_rounds, plan_seconds=plan_seconds)
+        self._budget = Budget(flags.plan_rounds, flags.repair_rounds, flags.plan_seconds)
         self._dispatchers: dict[int, Dispatcher] = {}  # By the identity of the episode.
+
+    def actions(self, env: RailEnv) -> dict[int, int]:
+        """For the coming step of a stock environment. It notices by itself when a new episode has begun."""
+        return self._player.actions(env)
+
+    @cached_property
+    def _player(self) -> Player:
+        return Player(self, new_builder(BuilderFlags(), self.observation), reseeds=False)
 
     def act_batch(self, decisions: Decisions, eps: float = 0.0) -> np.ndarray:
         episodes, first_row = [], 0

@@ -9,7 +9,7 @@ from flatland.envs.rail_env import RailEnv
 
 from reinforcement_learning.batches import Decisions
 from reinforcement_learning.envs.engines import Engine, StockEngine
-from reinforcement_learning.envs.vector import VectorEnv
+from reinforcement_learning.envs.vector import BaseVectorEnv
 from reinforcement_learning.observations.builder import Builder
 from reinforcement_learning.policy import Policy
 from reinforcement_learning.railway.outcome import Outcome
@@ -20,14 +20,14 @@ from reinforcement_learning.stock.mirror import actions_of
 
 WARM_UP = GeneratedSource("warm-up", 0, 4, MapRecipe(25, 25, 2), malfunction_interval=30)
 # Sees the environment with the decisions and choices of each coming step, and at the end with None.
-Watcher = Callable[[VectorEnv, Decisions | None, np.ndarray | None], None]
+Watcher = Callable[[BaseVectorEnv, Decisions | None, np.ndarray | None], None]
 
 
 class Player:
     def __init__(self, policy: Policy, builder: Builder, reseeds: bool = True) -> None:
         """With `reseeds`, every episode gives the same result whatever was played before it."""
         self.policy, self.builder, self._reseeds = policy, builder, reseeds
-        self._env: VectorEnv | None = None
+        self._env: BaseVectorEnv | None = None
 
     def play(self, engine: Engine, cases: list[Case], watch: Watcher = lambda *_: None) -> list[Outcome]:
         """Play these episodes side by side, to their end."""
@@ -40,7 +40,7 @@ class Player:
             watch(env, decisions, choices)
             env.stopwatch.restart()
             decisions, _, ended = env.step(choices)
-            outcomes |= ended
+            outcomes |= {outcome.episode: outcome for outcome in ended}
         watch(env, None, None)
         self.finish()
         return [outcomes[lane] for lane in range(len(cases))]
@@ -66,9 +66,9 @@ class Player:
             self._env = None
             self.policy.end_episode(train=False)
 
-    def _begin(self, engine: Engine, cases: list[Case]) -> VectorEnv:
+    def _begin(self, engine: Engine, cases: list[Case]) -> BaseVectorEnv:
         self.finish()
-        env = VectorEnv(engine, self.builder, len(cases), max(source.train_count for source, _ in cases))
+        env = BaseVectorEnv(engine, self.builder, len(cases), max(source.train_count for source, _ in cases))
         for lane, case in enumerate(cases):
             env.start(lane, *case)
         if self._reseeds:

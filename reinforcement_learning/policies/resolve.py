@@ -14,17 +14,20 @@ from reinforcement_learning.observations.registry import (
     describe_layout,
     new_builder,
 )
-from reinforcement_learning.policies.choice import PolicyChoice
+from reinforcement_learning.per_train import PerTrainAdapter, unwrapped
+from reinforcement_learning.policies.choice import GivenPolicy, PolicyChoice
 from reinforcement_learning.policies.construction import config_type, construct, policy_class
 from reinforcement_learning.policies.names import BUILT_IN, SHIPPED, checkpoint_path
 from reinforcement_learning.policies.onnx_policy import OnnxPolicy
 from reinforcement_learning.policy import Policy
 from reinforcement_learning.settings import flag
-from reinforcement_learning.user_code import import_class
+from reinforcement_learning.user_code import import_class, name_of
 
 
 def resolve(choice: PolicyChoice) -> tuple[Policy, Builder]:
     """A policy that is ready to play."""
+    if isinstance(choice, GivenPolicy):
+        return _from_object(choice)
     name, path = choice.name, checkpoint_path(choice.name)
     if path and path.suffix.lower() == ".onnx":
         exported = OnnxPolicy(path)
@@ -47,16 +50,42 @@ def resolve(choice: PolicyChoice) -> tuple[Policy, Builder]:
     return construct(name, builder, config_type(name)(device=choice.device), evaluation_mode=True), builder
 
 
+def _from_object(choice: GivenPolicy) -> tuple[Policy, Builder]:
+    policy = unwrapped(choice.policy)
+    if isinstance(getattr(policy, "builder", None), Builder):
+        builder = builder_for(policy.builder.layout(), choice.name, choice)
+    elif hasattr(policy, "algorithm"):
+        builder = stored_builder(
+            {"size": policy.state_size, "actions": policy.action_size}, Path(choice.name), choice
+        )
+    else:
+        builder = default_builder(choice.name, type(policy), choice)
+    # A learner's copy shares its weights, and leaves its hidden states and its generator alone.
+    return PerTrainAdapter.around(
+        policy.for_evaluation() if hasattr(policy, "algorithm") else policy
+    ), builder
+
+
+def code_names(policy: Policy, builder: Builder) -> list[str]:
+    """The `module:name` of every class and function that playing needs, the user's included."""
+    network = getattr(getattr(policy, "config", None), "network", "")
+    names = [name_of(type(unwrapped(policy))), str(network), builder.name]
+    return [name for name in [*names, *(feature.name for feature in builder.own_features)] if ":" in name]
+
+
 def _from_checkpoint(path: Path, choice: PolicyChoice) -> tuple[Policy, Builder]:
     from reinforcement_learning.formats.checkpoint import Checkpoint  # It imports torch.
 
     checkpoint = Checkpoint.read(path)
     builder = stored_builder(checkpoint.observation, path, choice)
-    settings = {**checkpoint.config, "device": choice.device}
-    config = config_type(checkpoint.algorithm).from_values(settings, str(path))
+    return restored(checkpoint, path, builder, choice.device), builder
+
+
+def restored(checkpoint: Any, path: Path, builder: Builder, device: str) -> Policy:
+    config = config_type(checkpoint.algorithm).from_values({**checkpoint.config, "device": device}, str(path))
     policy = construct(checkpoint.algorithm, builder, config, evaluation_mode=True)
     checkpoint.load_into(policy, path)
-    return policy, builder
+    return policy
 
 
 def stored_builder(layout: dict[str, Any], path: Path, flags: BuilderFlags) -> Builder:
@@ -64,12 +93,13 @@ def stored_builder(layout: dict[str, Any], path: Path, flags: BuilderFlags) -> B
     if "name" in layout:
         return builder_for(layout, str(path), flags)
     # From the starter kit, or from a user's own loop, where a policy is not told its builder.
-    if flags.observation or flags.max_depth:
+    if flags.observation or flags.max_depth or flags.neighbours:
         candidates = [new_builder(flags)]
     else:
         control = flags.control or ("signals" if layout["actions"] == 3 else None)
         trees = [replace(flags, max_depth=depth, control=control) for depth in (1, 2, 3)]
-        candidates = [new_builder(option) for option in ([flags] if control == "signals" else []) + trees]
+        others = [flags, replace(flags, observation="neighbours")] if control == "signals" else []
+        candidates = [new_builder(option) for option in others + trees]
     for builder in candidates:
         if (builder.size, builder.action_count) == (layout["size"], layout["actions"]):
             if not flags.observation:

@@ -19,11 +19,13 @@ class Outcome(NamedTuple):
     trains: int
     penalties: np.ndarray  # By kind, as shares of the score, before that cap.
     fates: np.ndarray  # By train, as places in FATE_NAMES.
+    episode: int  # Its lane.
+    test: str
 
 
-def outcome_of(episodes: CompiledList[Episode], lane: int, waits: np.ndarray) -> Outcome:
+def outcome_of(episodes: CompiledList[Episode], lane: int, waits: np.ndarray, test: str) -> Outcome:
     lost, fates = np.zeros(len(PENALTY_NAMES)), np.zeros(len(waits), np.int8)
-    return Outcome(*_sum_up(episodes.typed, lane, waits, lost, fates), penalties=lost, fates=fates)
+    return Outcome(*_sum_up(episodes.typed, lane, waits, lost, fates), lost, fates, lane, test)
 
 
 def fate_shares(outcome: Outcome) -> dict[str, float]:

@@ -29,10 +29,10 @@ from reinforcement_learning.railway.rewards import charge, note_platform_visits,
 
 
 @allocating_kernel
-def step_all(episodes: Any, ended: np.ndarray, draws_malfunctions: bool) -> int:
-    """Step every running episode. Lists those that have just ended in `ended`, and counts them."""
+def step_all(episodes: Any, first: int, end: int, ended: np.ndarray, draws_malfunctions: bool) -> int:
+    """Step the running episodes of these lanes. Lists those that have just ended, and counts them."""
     count = 0
-    for index in range(len(episodes)):
+    for index in range(first, end):
         episode = episodes[index]
         if not episode.clock[0].over:
             if draws_malfunctions:

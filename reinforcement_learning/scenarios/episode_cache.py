@@ -52,7 +52,8 @@ def load_exact_episode(source: Source, key: EpisodeKey, rewards: str) -> ExactEp
         parts[name] = np.zeros(len(arrays[name]), kind)
         restore_array(parts[name], arrays[name])
     random = np.random.RandomState()
-    random.set_state(("MT19937", arrays["random_key"], *notes["random"]))
+    position, has_gaussian, gaussian = notes["random"]
+    random.set_state(("MT19937", arrays["random_key"], position, has_gaussian, gaussian))
     generators = [
         Generator(**settings, hits=arrays.get(f"hits_{index}"))
         for index, settings in enumerate(notes["generators"])

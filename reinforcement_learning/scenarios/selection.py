@@ -9,11 +9,12 @@ from reinforcement_learning.scenarios.ecml import ecml_suite
 from reinforcement_learning.scenarios.env_files import find_env_files
 from reinforcement_learning.scenarios.metadata import read_metadata
 from reinforcement_learning.scenarios.sources import Case, EpisodeKey, FileSource, Purpose, Source
-from reinforcement_learning.scenarios.suites import GENERATED_SUITES, generated_suite
+from reinforcement_learning.scenarios.suites import GENERATED_SUITES, generated_suite, own_test
 from reinforcement_learning.settings import Count, PositiveCount, Settings
 from reinforcement_learning.stock.reward_classes import new_rewards
 
 LEVELS_PER_SEED = 1000
+OWN_TEST = ("trains", "size", "cities")
 
 
 @dataclass(kw_only=True)
@@ -26,6 +27,15 @@ class EpisodeChoice(Settings):
     """Which tests, such as 0-8 or 0,2,4. By default all, or 0-8,11 when training on flatland3."""
     envs: Path | None = None
     """In place of a suite: an environment file, a folder, a zip file or a metadata.csv."""
+    trains: PositiveCount | None = None
+    """In place of a suite: one generated test with this many trains. By default 20."""
+
+    size: str | None = None
+    """Its width and height in cells, such as 40x60. By default 30x30."""
+
+    cities: PositiveCount | None = None
+    """The most cities on its maps. By default 3."""
+
     rewards: str | None = None
     """default, ecml2026, or a flatland-rl reward class as module:Class. The suite ecml2026 brings its own."""
     trust_files: bool = False
@@ -35,10 +45,21 @@ class EpisodeChoice(Settings):
     def reward_name(self) -> str:
         return self.rewards or ("ecml2026" if self.suite == "ecml2026" else "default")
 
+    @property
+    def is_own_test(self) -> bool:
+        return any(getattr(self, name) is not None for name in OWN_TEST)
+
     def sources(self) -> list[Source]:
         new_rewards(self.reward_name)  # Refuse a wrong name before any work is done.
         if self.suite and self.envs:
             raise KitError("Both --suite and --envs are given. Choose one.")
+        if self.is_own_test:
+            if self.suite or self.envs or self.tests:
+                raise KitError(
+                    "--trains, --size and --cities make one test of your own. Leave out --suite, --envs and "
+                    "--tests."
+                )
+            return [own_test(self.trains, self.size, self.cities)]
         sources = self._from_path(self.envs) if self.envs else self._from_suite(self.suite or "flatland3")
         if self.tests is None:
             return sources
@@ -85,7 +106,8 @@ class EvaluationChoice(EpisodeChoice):
 
     def description(self) -> str:
         """Which episodes these are, for a caption."""
-        origin = str(self.envs) if self.envs else f"suite {self.suite or 'flatland3'}, seed {self.seed}"
+        suite = f"test {self.sources()[0].name}" if self.is_own_test else f"suite {self.suite or 'flatland3'}"
+        origin = str(self.envs) if self.envs else f"{suite}, seed {self.seed}"
         return f"{origin}{f', tests {self.tests}' if self.tests else ''}, {self.reward_name} rewards"
 
     def case_named(self, label: str) -> Case:

@@ -16,12 +16,21 @@ from reinforcement_learning.policies.choice import PolicyChoice, variable_for
 from reinforcement_learning.policies.names import checkpoint_path
 from reinforcement_learning.policies.onnx_policy import OnnxPolicy
 from reinforcement_learning.policies.player import Player
-from reinforcement_learning.policies.resolve import resolve
+from reinforcement_learning.policies.resolve import code_names, resolve
 from reinforcement_learning.storage import atomic_folder
 
 FLATLAND_VERSIONS = ("4.2.6", "4.3.0")
 _PACKAGE = Path(__file__).parent.parent
-_NOT_FOR_PLAYING = ("__pycache__", "checkpoints", "cli", "training", "evaluation", "templates", "bundle*.py")
+_NOT_FOR_PLAYING = (
+    "__pycache__",
+    "checkpoints",
+    "api",
+    "cli",
+    "training",
+    "evaluation",
+    "templates",
+    "bundle*.py",
+)
 _TEMPLATES = Path(__file__).parent / "templates"
 _CPU_TORCH = (
     "RUN pip install --no-cache-dir --index-url https://download.pytorch.org/whl/cpu torch==${version}\n"
@@ -126,8 +135,7 @@ def _user_files(modules: set[str]) -> dict[Path, Path]:
 
 
 def _class_modules(player: Player) -> set[str]:
-    builder_module = [player.builder.name.partition(":")[0]] if ":" in player.builder.name else []
-    return {type(unwrapped(player.policy)).__module__, *builder_module}
+    return {name.partition(":")[0] for name in code_names(player.policy, player.builder)}
 
 
 def _packages_needed(user_files: dict[Path, Path], class_modules: set[str]) -> set[str]:

@@ -13,6 +13,7 @@ from reinforcement_learning.policies.construction import policy_class
 from reinforcement_learning.scenarios.selection import evaluation_cases
 from reinforcement_learning.scenarios.sources import Case
 from reinforcement_learning.training.config import RunConfig
+from reinforcement_learning.user_code import is_importable
 
 # Its episodes are those of `evaluate --seed 999`, so that tuning by this table leaves those of seed 0 unseen.
 SEED = 999
@@ -34,7 +35,11 @@ class ClosingTable(ExitStack):
 
     def begin(self) -> None:
         config = self._config
-        if config.final_levels and core_count() > config.workers + config.num_threads:
+        if (
+            config.final_levels
+            and core_count() > config.workers + max(config.num_threads, config.threads)
+            and is_importable(config.reward_name)
+        ):
             helpers = self.enter_context(Helpers(2))
             helpers.prepare(policy_class, config.policy)  # Importing torch takes seconds.
             self._begun = (

@@ -8,10 +8,11 @@ import numpy as np
 from reinforcement_learning.batches import Transitions
 from reinforcement_learning.envs.engines import StockEngine, fastest_engine
 from reinforcement_learning.envs.sampler import EpisodeSampler
-from reinforcement_learning.envs.transitions import Shaping, TransitionAssembler
-from reinforcement_learning.envs.vector import VectorEnv
+from reinforcement_learning.envs.transitions import TransitionAssembler
+from reinforcement_learning.envs.vector import BaseVectorEnv
 from reinforcement_learning.observations.builder import Builder
 from reinforcement_learning.policies.player import decide
+from reinforcement_learning.policies.teachers import new_teacher
 from reinforcement_learning.policy import Policy
 from reinforcement_learning.railway.outcome import Outcome
 from reinforcement_learning.scenarios.sources import Source
@@ -35,14 +36,17 @@ class Collector:
     ) -> None:
         self.policy, self._side_by_side = policy, policy.works_in_batches
         self._sampler = EpisodeSampler(sources, config.maps, seed)
-        weights = config.penalty_weight, config.arrival_bonus, config.deadlock_penalty, config.track_toll
-        self._assembler = TransitionAssembler(Shaping(gamma, *weights), policy.note_size)
+        self._assembler = TransitionAssembler(config, gamma, policy.note_size)
         engine = fastest_engine(sources, builder, config.reward_name)
         lanes = lanes or (
             _lane_count(config, sources, isinstance(engine, StockEngine)) if self._side_by_side else 1
         )
         stride = max(source.train_count for source in sources)
-        self.env = VectorEnv(engine, builder, lanes, stride, self._sampler, self._assembler)
+        teacher = new_teacher(name, builder) if isinstance(name := policy.teacher, str) else None
+        threads = 1 if isinstance(engine, StockEngine) else config.threads
+        self.env = BaseVectorEnv(
+            engine, builder, lanes, stride, self._sampler, self._assembler, teacher, threads
+        )
         self.stats = Stats(np.zeros(builder.action_count, np.int64))
 
     def collect(self, totals: Totals, conditions: Conditions, deliver: Callable[[Transitions], None]) -> None:
@@ -70,8 +74,8 @@ class Collector:
         _, transitions, outcomes = env.step(actions, notes)
         assert transitions is not None
         stats.count_actions(actions.astype(np.int64, copy=False), decisions.mask)
-        for lane, outcome in outcomes.items():
-            self._note_outcome(lane, outcome)
+        for outcome in outcomes:
+            self._note_outcome(outcome.episode, outcome)
         env.stopwatch.lap("reset")
 
         deliver(transitions)  # Even if empty: learners under torchrun must be called equally often.
@@ -90,6 +94,10 @@ class Collector:
     def take_stats(self) -> Stats:
         stats, self.stats = self.stats, Stats(np.zeros_like(self.stats.actions))
         stats.add_seconds(self.env.stopwatch.take())
+        if self.env.teacher:
+            stats.counts.update(
+                {f"teacher/{name}": count for name, count in self.env.teacher.take_counts().items()}
+            )
         return stats
 
     def state(self) -> dict[str, Any]:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from reinforcement_learning.envs.shaping import ShapingFlags
 from reinforcement_learning.errors import KitError
 from reinforcement_learning.observations.flags import BuilderFlags
 from reinforcement_learning.policies.names import SHIPPED
@@ -15,11 +16,11 @@ DEFAULT_MINUTES = 3.0
 
 
 @dataclass(kw_only=True)
-class RunConfig(BuilderFlags, EpisodeChoice):
+class RunConfig(ShapingFlags, BuilderFlags, EpisodeChoice):
     policy: str = "ppo"
-    """The algorithm (ppo, dddqn, ppg, dmc), or a Policy of your own as module:Class."""
+    """The algorithm (ppo, dddqn, ppg, dmc, bc), or a Policy of your own as module:Class."""
     load_policy: str | None = None
-    """Start from this checkpoint's weights, observation and learner settings."""
+    """Start from this checkpoint's weights, observation and learner settings. Flags may widen it."""
     seed: Count = 0
     """Seeds the first weights, the episodes and exploration."""
 
@@ -36,15 +37,6 @@ class RunConfig(BuilderFlags, EpisodeChoice):
     """About how many trains are simulated side by side."""
     curriculum: Share = 0.0
     """Begin with the first test, and add the others one by one over this share of the budget."""
-
-    penalty_weight: Amount = 1.0
-    """Reward shaping: the weight of Flatland's own reward, divided by the step limit."""
-    arrival_bonus: Amount = 1.5
-    """Paid when a train arrives."""
-    deadlock_penalty: Amount = 1.0
-    """Charged when a train becomes deadlocked."""
-    track_toll: Amount = 4.0
-    """Charged for a whole step limit on a crowded map, and less for less time or fewer trains."""
 
     evaluations: Count = 6
     """Evaluations on separate seeds, spread over the budget. They choose best.pt. 0 switches them off."""
@@ -64,6 +56,9 @@ class RunConfig(BuilderFlags, EpisodeChoice):
     """Begin with the replay buffer in this file."""
     keep_checkpoints: bool = True
     """At each such save, also keep the weights in checkpoints/."""
+    threads: PositiveCount = 1
+    """Threads for the simulator and the observation. Results do not depend on their number."""
+
     num_threads: PositiveCount = 1
     """Threads for torch."""
 
@@ -101,7 +96,7 @@ class RunConfig(BuilderFlags, EpisodeChoice):
         self.ecml_folder = self.ecml_folder and self.ecml_folder.resolve()
         if self.envs:
             self.envs = self.envs.resolve()
-        elif self.suite is None:
+        elif self.suite is None and not self.is_own_test:
             self.suite = "flatland3"
         if self.tests is None and str(self.suite).startswith("flatland3"):
             # One large test teaches what crowds are like. Evaluating on it would take too long.

@@ -1,6 +1,7 @@
 """Ctrl-C and SIGTERM, held back until a run's state is whole."""
 
 import signal
+import threading
 from typing import Any, Self
 
 
@@ -10,9 +11,11 @@ class Interrupts:
     received = False
 
     def __enter__(self) -> Self:
-        self._previous: dict[int, Any] = {
-            number: signal.signal(number, self._note) for number in (signal.SIGINT, signal.SIGTERM)
-        }
+        # Only the main thread gets signals.
+        numbers = (
+            (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
+        )
+        self._previous: dict[int, Any] = {number: signal.signal(number, self._note) for number in numbers}
         return self
 
     def __exit__(self, *_: object) -> None:

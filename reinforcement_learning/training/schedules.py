@@ -24,6 +24,7 @@ class Conditions(NamedTuple):
 
     eps: float
     sources_in_play: int
+    progress: float = 0.0
 
 
 def progress(config: RunConfig, totals: Totals) -> float:

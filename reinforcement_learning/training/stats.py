@@ -31,6 +31,7 @@ class Stats:
         self.raw_rewards += other.raw_rewards
         self.shaped_rewards += other.shaped_rewards
         self.add_seconds(other.seconds)
+        self.counts.update(other.counts)
 
     def add_seconds(self, by_phase: dict[str, float]) -> None:
         for phase, seconds in by_phase.items():
@@ -46,7 +47,7 @@ class Stats:
         values |= {f"timer/{phase}": seconds for phase, seconds in self.seconds.items()}
         values |= self.counts
         if self.outcomes:
-            *columns, fates = zip(*self.outcomes, strict=True)
+            *columns, fates, _, _ = zip(*self.outcomes, strict=True)
             score, arrived, deadlocked, punctuality, steps, _, penalties = (
                 np.mean(x, axis=0) for x in columns
             )

@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable
 from contextlib import ExitStack, closing
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -14,13 +15,16 @@ from reinforcement_learning.formats.checkpoint import Checkpoint
 from reinforcement_learning.formats.config_file import config_text
 from reinforcement_learning.formats.run_folder import RunFolder
 from reinforcement_learning.learners import distributed
+from reinforcement_learning.learners.encoders import widening
 from reinforcement_learning.learners.hyperparameters import Hyperparameters
-from reinforcement_learning.observations.registry import builder_for
+from reinforcement_learning.learners.learner import Learner
+from reinforcement_learning.observations.registry import build, builder_for, describe_layout, has_same_meaning
+from reinforcement_learning.per_train import unwrapped
 from reinforcement_learning.policies.baselines import RandomPolicy
 from reinforcement_learning.policies.construction import construct, policy_class
 from reinforcement_learning.policies.names import starting_checkpoint
 from reinforcement_learning.policies.player import WARM_UP, seed_global_generators
-from reinforcement_learning.policies.resolve import default_builder, stored_builder
+from reinforcement_learning.policies.resolve import default_builder, restored, stored_builder
 from reinforcement_learning.policy import Policy, overrides
 from reinforcement_learning.scenarios.map_pool import fill_cache
 from reinforcement_learning.scenarios.sources import EpisodeKey, Purpose
@@ -55,15 +59,19 @@ class Trainer:
         config, resuming = self.config, self.folder.last.exists()
         origin = self.folder.last if resuming else starting_checkpoint(config.load_policy)
         start = Checkpoint.read(origin) if origin else None
-        if start and origin:
+        if start and origin and "name" in start.observation and not resuming:
+            self.builder = build(config, start.observation)  # The flags may widen it.
+        elif start and origin:
             self.builder = stored_builder(start.observation, origin, config)
         else:
-            self.builder = default_builder(config.policy, policy_class(config.policy), config)
+            wants_neighbours = self.learner_config.network == "attention" and not config.observation
+            flags = replace(config, observation="neighbours") if wants_neighbours else config
+            self.builder = default_builder(config.policy, policy_class(config.policy), flags)
         seed_global_generators(config.seed % 2**32)
         self.policy = construct(config.policy, self.builder, self.learner_config, evaluation_mode=False)
         _check_abilities(self.policy, config)
         if start and origin:
-            start.load_into(self.policy, origin)
+            self._start_from(start, origin)
         if config.restore_replay_buffer and not resuming:
             self.policy.load_replay_buffer(config.restore_replay_buffer)  # type: ignore[attr-defined]
         if start and resuming:
@@ -71,6 +79,27 @@ class Trainer:
                 raise KitError(f"{origin} holds only weights. Start from them with --load-policy.")
             self._resumed_state, self.totals = start.training, Totals(**start.totals)
             self.policy.load_training_state(start.training.pop("policy"))
+
+    def _start_from(self, start: Checkpoint, origin: Path) -> None:
+        narrow = builder_for(start.observation, str(origin)) if "name" in start.observation else self.builder
+        same_network = start.config.get("network", "mlp") == self.learner_config.network
+        if same_network and has_same_meaning(narrow.layout(), self.builder.layout()):
+            start.load_into(self.policy, origin)
+        elif (
+            isinstance(unwrapped(self.policy), Learner)
+            and narrow.control.name == self.builder.control.name
+            and (narrow.name == self.builder.name or not narrow.observation.needs_stock_env)
+            and widening.extends(self.builder.parts, narrow.parts)
+            and widening.start_from(restored(start, origin, narrow, self.learner_config.device), self.policy)
+        ):
+            notify(f"Starting from {origin}, with weights of 0 for all that it did not see.")
+        else:
+            raise KitError(
+                f"{origin} was trained on {describe_layout(narrow.layout())}, with the network "
+                f"{start.config.get('network', 'mlp')}, and cannot be widened to this. A built-in learner "
+                "can add --features, and go from route to neighbours and from mlp to attention. Otherwise, "
+                "train anew."
+            )
 
     def _create_collector(self) -> None:
         config = self.config
@@ -106,7 +135,8 @@ class Trainer:
 
     def _prepare_episodes(self) -> None:
         if features := stock_only_features(self.sources, self.builder, self.config.reward_name):
-            notify(f"Training on the stock environment, which is much slower, for {', '.join(features)}.")
+            slower = "much slower, and runs on one thread" if self.config.threads > 1 else "much slower"
+            notify(f"Training on the stock environment, which is {slower}, for {', '.join(features)}.")
         else:
             keys = [EpisodeKey(Purpose.TRAINING, level) for level in range(self.config.maps)]
             cases = [*((source, key) for source in self.sources for key in keys), *self._validator.cases]
@@ -131,6 +161,7 @@ class Trainer:
             conditions = schedules.Conditions(
                 schedules.epsilon(self.learner_config, fraction, totals.episodes),
                 schedules.sources_in_play(config, fraction, len(self.sources)),
+                fraction,
             )
             self.policy.set_progress(fraction)
             gained = Totals()
@@ -145,6 +176,11 @@ class Trainer:
                 self._record(logger, conditions.eps, fraction_before, fraction, fraction == 1 or interrupted)
         if logger and fraction == 1 and self.policy.awaits_first_update:
             notify("The budget ended before the first update. Raise it, or lower --rollout-size.")
+        if logger and fraction == 1 and not totals.episodes:
+            notify(
+                "No training episode ended, so there is no training score. Raise the budget, or lower "
+                "--concurrent-trains."
+            )
         return fraction == 1
 
     def _record(self, logger: Logger, eps: float, before: float, fraction: float, stopping: bool) -> None:

@@ -11,14 +11,14 @@ import pytest
 from reinforcement_learning.cli import evaluate
 from reinforcement_learning.cli.flags import parse
 from reinforcement_learning.cli.main import COMMANDS
-from reinforcement_learning.cli.train_settings import Places, read_settings
 from reinforcement_learning.formats.config_file import read_config
 from reinforcement_learning.learners.registry import ALGORITHMS
 from reinforcement_learning.policies.construction import config_type
 from reinforcement_learning.text_files import read_text
 from reinforcement_learning.training.config import RunConfig
 from reinforcement_learning.training.merging import merge_settings
-from tests.helpers import child_environment, data_path, metrics_of
+from reinforcement_learning.training.run_settings import Places
+from tests.helpers import child_environment, data_path, metrics_of, settings_of
 
 
 def test_help_imports_nothing_heavy():
@@ -140,7 +140,7 @@ def test_the_starter_kits_flags_work_in_its_spelling():
         --eps_end 0.01 --eps_decay 0.99 --buffer_size 100000 --buffer_min_size 0 --save_replay_buffer False
         --batch_size 128 --gamma 0.99 --tau 1e-3 --learning_rate=5e-5 --hidden_size 128 --update_every 8
         --use_gpu False --num_threads 1 --max_depth 2"""
-    run, learner, _ = read_settings([*line.split(), "--restore_replay_buffer", ""])
+    run, learner, _ = settings_of([*line.split(), "--restore_replay_buffer", ""])
     assert (run.policy, run.n_episodes, run.max_depth, run.save_replay_buffer) == ("dddqn", 7, 2, False)
     assert [source.train_count for source in (*run.sources(), *run.evaluation_sources())] == [10, 20]
     assert (learner.device, learner.learning_rate, learner.eps_decay, learner.update_every) == (
@@ -149,7 +149,7 @@ def test_the_starter_kits_flags_work_in_its_spelling():
         0.99,
         8,
     )
-    assert read_settings(["--use_gpu", "True", "--policy", "PPO"])[1].device == "cuda"
+    assert settings_of(["--use_gpu", "True", "--policy", "PPO"])[1].device == "cuda"
 
 
 def test_a_starter_kit_run_saves_and_restores_its_replay_buffer(kit, tmp_path):
@@ -181,7 +181,7 @@ def test_a_starter_kit_run_saves_and_restores_its_replay_buffer(kit, tmp_path):
 def test_configs_are_read_as_people_save_them_and_flags_win(tmp_path, content):
     (tmp_path / "config.toml").write_bytes(content)
     assert read_config(tmp_path / "config.toml") == {"policy": "dddqn", "learning_rate": 0.5}
-    run, learner, _ = read_settings(["--config", str(tmp_path / "config.toml"), "--learning-rate", "0.25"])
+    run, learner, _ = settings_of(["--config", str(tmp_path / "config.toml"), "--learning-rate", "0.25"])
     assert (run.policy, learner.learning_rate) == ("dddqn", 0.25)
 
 
@@ -192,7 +192,7 @@ def test_configs_are_read_as_people_save_them_and_flags_win(tmp_path, content):
         ("policy = ppo", "line 1"),
         ('epochs = "many"', "whole number"),
         ("gamma = nan", "--gamma"),
-        ("format_version = 2", "Upgrade"),
+        ("format_version = 3", "Upgrade"),
         ("", "no settings"),
     ],
 )

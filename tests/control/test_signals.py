@@ -57,12 +57,12 @@ def test_both_engines_give_the_same_values(builder_class, seed):
     on_stock, on_twin, episodes = builder_class(), builder_class(), CompiledList()
     twin = copy_episode(Mirror(env).episode)
     episodes.put(0, twin)
-    on_twin.open(episodes, 1, len(env.agents))
+    on_twin.open(episodes, [range(1)], len(env.agents))
     on_twin.start(0, seed=0)
     on_stock.reset(env)
     asked = 0
     while not env.dones["__all__"]:
-        values, found = on_stock.get_many(env.get_agent_handles()), on_twin.observe()
+        values, found = on_stock.get_many(env.get_agent_handles()), on_twin.observe(range(1))
         deciding = on_stock.deciding
         expected = deciding, np.array(list(values.values()))[deciding], on_stock.masks[deciding]
         for ours, theirs in zip(found[:3], expected, strict=True):
@@ -70,7 +70,8 @@ def test_both_engines_give_the_same_values(builder_class, seed):
         assert (np.abs(found.observation) <= 1).all()
         choices = sample(found.mask * [4, *[1] * (on_twin.action_count - 1)], random)
         asked += len(choices)
-        on_twin.command(found.slot, choices)
+        on_twin.choose(found.slot, choices)
+        on_twin.command(range(1))
         env.step(on_stock.env_actions(dict(zip(deciding, choices, strict=True))))
         for record, agent in zip(twin.trains, env.agents, strict=True):
             if agent.state_machine.st_signals.in_malfunction:
@@ -171,7 +172,7 @@ def test_without_congestion_costs_no_branch_is_congested():
     def most_congestion(**options):
         env = generate_env(n_agents=15, seed=1)
         rows = np.array([seen for _, _, seen, _ in drive(env, first_legal, **options)])
-        return rows[:, features.TRAIN_SIZE + features.CONGESTION].max()
+        return rows[:, features.TRAIN_SIZE + features.BRANCH.congestion].max()
 
     assert most_congestion(congestion_costs=False) < 0.1 < 0.5 < most_congestion()
 
@@ -204,7 +205,7 @@ def test_it_routes_by_way_of_a_stop_and_lets_the_policy_decide_there():
     def halt_while_due(observation, mask):
         return (
             HOLD
-            if observation[features.STOP_UNSERVED] or observation[features.STOP_WAIT]
+            if observation[features.TRAIN.stop_unserved] or observation[features.TRAIN.stop_wait]
             else first_legal(0, mask)
         )
 
@@ -245,7 +246,9 @@ def test_it_sees_that_taking_the_last_free_track_shuts_the_oncoming_train_in():
     at_switch = next(
         seen for handle, cell, seen, _ in drive(env, first_legal) if (handle, cell) == (0, (1, 4))
     )
-    assert sorted(at_switch[features.TRAIN_SIZE + features.THEY_ARE_SHUT_IN :: features.BRANCH_SIZE]) == [
+    assert sorted(
+        at_switch[features.TRAIN_SIZE + features.BRANCH.they_are_shut_in :: features.BRANCH_SIZE]
+    ) == [
         0,
         pytest.approx(0.8, abs=0.2),
     ]

@@ -116,7 +116,7 @@ def test_an_update_with_few_transitions_leaves_finite_weights(variant, count):
 @pytest.mark.parametrize("variant", ["ppo", "ppg-dual", "dddqn", "dmc"])
 def test_clones_and_files_give_equal_and_independent_policies(variant, tmp_path):
     def outputs(policy):
-        return policy._outputs(np.eye(STATE_SIZE, dtype=np.float32))[0]
+        return policy.outputs(np.eye(STATE_SIZE, dtype=np.float32))[0]
 
     policy = new_learner(variant)
     success_before_and_after(policy, 6)

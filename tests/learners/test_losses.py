@@ -9,6 +9,7 @@ from reinforcement_learning import DDDQNPolicy, DuelingQNetwork
 from reinforcement_learning.learners import losses
 from reinforcement_learning.learners.buffers.priorities import Priorities
 from reinforcement_learning.learners.dmc import DMCPolicy
+from reinforcement_learning.learners.encoders.encoder import Inputs
 from reinforcement_learning.learners.moving_average import MovingAverage
 from reinforcement_learning.learners.networks import PhasicActorCritic, RunningNormaliser
 from reinforcement_learning.learners.ppg import PPGAgent, PPGConfig
@@ -102,8 +103,8 @@ def test_ppg_auxiliary_loss():
     ("architecture", "trains_trunk"), [("dual", False), ("detach", False), ("shared", True)]
 )
 def test_which_architectures_let_the_value_head_train_the_policys_trunk(architecture, trains_trunk):
-    network = PhasicActorCritic(3, 2, 8, 0, architecture)
-    network.value(torch.randn(4, 3)).sum().backward()
+    network = PhasicActorCritic(Inputs.flat(3), 2, 8, 0, architecture)
+    network.value(*torch.randn(2, 4, 3)).sum().backward()
     assert (network.actor[0].weight.grad is not None) == trains_trunk
 
 

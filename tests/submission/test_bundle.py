@@ -99,7 +99,7 @@ def test_onnx_outputs_match_torchs_at_any_batch_size(kit, tmp_path, needs_onnx, 
             random.uniform(-0.5, 0.5, (rows, size)).astype(np.float32)
             for size in (builder.size, recurrent_size)
         )
-        expected = learner._outputs(observation, *[hidden][:recurrent_size])
+        expected = learner.outputs(observation, hidden)
         for ours, theirs in zip(exported.outputs(observation, hidden), expected, strict=True):
             np.testing.assert_allclose(ours, theirs, atol=1e-5, rtol=0)
 

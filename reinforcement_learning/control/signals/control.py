@@ -9,6 +9,7 @@ from reinforcement_learning.control.signals.asking import set_signal
 from reinforcement_learning.control.signals.drivers import start_drivers, update_drivers
 from reinforcement_learning.control.signals.interlocking import command_trains
 from reinforcement_learning.control.signals.memory import (
+    HOLD,
     KEPT_FIELDS,
     SignalsMemory,
     new_memory,
@@ -39,28 +40,35 @@ class Signals(Control):
 
     def __init__(self, **options: int) -> None:
         self._options = DEFAULT_OPTIONS | options
-        # A hold of NEVER outlasts any episode, and cannot overflow the clock.
-        self._shared = new_shared_arrays({name: min(value, NEVER) for name, value in self._options.items()})
 
     def layout(self) -> dict[str, Any]:
         return {**super().layout(), "options": self._options}
 
-    def open(self, episodes: CompiledList[Episode], lanes: int, stride: int) -> None:
-        super().open(episodes, lanes, stride)
+    def open(self, episodes: CompiledList[Episode], shares: list[range], stride: int) -> None:
+        super().open(episodes, shares, stride)
+        # A hold of NEVER outlasts any episode, and cannot overflow the clock.
+        options = {name: min(value, NEVER) for name, value in self._options.items()}
+        self._shared = [arrays for share in shares for arrays in [new_shared_arrays(options)] * len(share)]
         self.memories: CompiledList[SignalsMemory] = CompiledList()
 
     def start(self, lane: int, seed: int) -> None:
         super().start(lane, seed)
         episode = self.episodes.items[lane]
-        memory = new_memory(episode, seed, self._shared)
+        memory = new_memory(episode, seed, self._shared[lane])
         start_drivers(episode, memory)
         self.memories.put(lane, memory)
 
-    def ask(self, slots: np.ndarray, masks: np.ndarray) -> int:
-        return _ask_all(self.episodes.typed, self.memories.typed, self.stride, slots, masks)
+    def ask(self, lanes: range, slots: np.ndarray, masks: np.ndarray) -> int:
+        return _ask_all(
+            self.episodes.typed, self.memories.typed, lanes.start, lanes.stop, self.stride, slots, masks
+        )
 
-    def command(self, choices: np.ndarray) -> None:
-        _command_all(self.episodes.typed, self.memories.typed, self.stride, choices, self._waits)
+    def command(self, lanes: range, choices: np.ndarray) -> None:
+        episodes, memories = self.episodes.typed, self.memories.typed
+        _command_all(episodes, memories, lanes.start, lanes.stop, self.stride, choices, self._waits)
+
+    def express(self, lane: int, handle: int, node: int) -> int:
+        return HOLD if node == NOWHERE else self.branches(lane)[handle].tolist().index(node)
 
     def branches(self, lane: int) -> np.ndarray:
         return self.memories.items[lane].drivers["branches"]
@@ -80,9 +88,11 @@ class Signals(Control):
 
 
 @allocating_kernel
-def _ask_all(episodes: Any, memories: Any, stride: int, slots: np.ndarray, masks: np.ndarray) -> int:
+def _ask_all(
+    episodes: Any, memories: Any, first: int, end: int, stride: int, slots: np.ndarray, masks: np.ndarray
+) -> int:
     count = 0
-    for lane in range(len(episodes)):
+    for lane in range(first, end):
         count = _ask_one(episodes[lane], memories[lane], lane * stride, slots, masks, count)
     return count
 
@@ -102,8 +112,10 @@ def _ask_one(
 
 
 @allocating_kernel
-def _command_all(episodes: Any, memories: Any, stride: int, choices: np.ndarray, waits: np.ndarray) -> None:
-    for lane in range(len(episodes)):
+def _command_all(
+    episodes: Any, memories: Any, first: int, end: int, stride: int, choices: np.ndarray, waits: np.ndarray
+) -> None:
+    for lane in range(first, end):
         command_trains(episodes[lane], memories[lane], choices[lane * stride :], waits[lane * stride :])
 
 

@@ -97,7 +97,7 @@ class SignalsMemory(NamedTuple):
     traffic: np.ndarray
     sections: np.ndarray
     booked: np.ndarray  # By resource: the node at which a train will enter it in this step.
-    # Working space. All episodes share it, which keeps it in the processor's cache.
+    # Working space. The episodes of one thread share it, which keeps it in the processor's cache.
     buckets: np.ndarray  # The first section in each. A search leaves them empty.
     escape_stack: np.ndarray
     scratch: np.ndarray

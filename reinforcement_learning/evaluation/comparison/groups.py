@@ -13,8 +13,8 @@ from reinforcement_learning.policies.construction import config_type
 BASE = "base"
 # They say how a run was carried out or watched, and not what was tried.
 _INCIDENTAL = (
-    "seed", "device", "worker_device", "ray", "num_threads", "trust_files", "ecml_folder", "final_levels",
-    "checkpoint_seconds", "checkpoint_interval", "keep_checkpoints", "save_replay_buffer",
+    "seed", "device", "worker_device", "ray", "num_threads", "threads", "trust_files", "ecml_folder",
+    "final_levels", "checkpoint_seconds", "checkpoint_interval", "keep_checkpoints", "save_replay_buffer",
 )  # fmt: skip
 
 
@@ -65,12 +65,16 @@ def _labels(runs: list[Run], known: list[str]) -> list[str]:
         algorithm = run.settings["policy"]
         siblings = [other for other in kinds if other.settings["policy"] == algorithm]
         # Algorithms differ in their defaults, so a learner's setting is compared within its algorithm.
-        learners = {name for other in kinds for name in config_type(other.settings["policy"]).names()}
+        learners = {name for other in kinds for name in _learner_settings(other)}
         peers = {key: siblings if key in learners else kinds for key in keys}
         differing = [key for key in keys if _varies(peers[key], key)]
         unusual = [key for key in differing if key == "policy" or not _is_usual(run, peers[key], key)]
         labels.append(", ".join(_term(run, key) for key in unusual) or (BASE if differing else algorithm))
     return labels
+
+
+def _learner_settings(run: Run) -> list[str]:
+    return config_type(run.settings["policy"]).with_network(run.settings.get("network", "mlp")).names()
 
 
 def _varies(runs: list[Run], key: str) -> bool:

@@ -8,13 +8,16 @@ class HiddenStates:
         self.rows = np.zeros((0, size), np.float32)
 
     def read(self, slots: np.ndarray) -> np.ndarray:
-        missing = slots.max() + 1 - len(self.rows)
+        missing = slots.max(initial=-1) + 1 - len(self.rows)
         if missing > 0:
             self.rows = np.pad(self.rows, ((0, missing), (0, 0)))
         return self.rows[slots]
 
-    def write(self, slots: np.ndarray, rows: np.ndarray) -> None:
+    def write(self, slots: np.ndarray, rows: np.ndarray, ending: np.ndarray | None = None) -> None:
+        """`ending` replaces the last columns."""
         self.rows[slots] = rows
+        if ending is not None:
+            self.rows[slots, -ending.shape[1] :] = ending
 
     def clear(self, slots: slice = slice(None)) -> None:
         self.rows[slots] = 0

@@ -1,6 +1,7 @@
 """Cutting a batch, a dict of tensors with a row for each transition, into shuffled minibatches."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import torch
@@ -15,6 +16,17 @@ Batch = dict[str, Tensor]
 def select(batch: Batch, rows: np.ndarray) -> Batch:
     indices = torch.as_tensor(rows, device=batch["observation"].device)
     return {name: column.index_select(0, indices) for name, column in batch.items()}
+
+
+def joined(rollouts: list[tuple[Batch, Any]]) -> tuple[Batch, np.ndarray]:
+    """Several batches, each with its rows' successors, as one."""
+    batches, successors = zip(*rollouts, strict=True)
+    offsets = np.cumsum([0, *map(len, successors)])
+    moved = [
+        np.where(own == NO_SUCCESSOR, own, own + offset)
+        for own, offset in zip(successors, offsets, strict=False)
+    ]
+    return {name: torch.cat([batch[name] for batch in batches]) for name in batches[0]}, np.concatenate(moved)
 
 
 def shuffled_rows(batch: Batch, size: int, random: np.random.Generator) -> Iterator[Batch]:

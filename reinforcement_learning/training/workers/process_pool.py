@@ -8,7 +8,7 @@ from multiprocessing.connection import Connection, wait
 from typing import Any, NamedTuple
 
 from reinforcement_learning.errors import KitError
-from reinforcement_learning.parallel import serve_parent
+from reinforcement_learning.parallel import main_hidden, serve_parent
 from reinforcement_learning.training.workers.worker import Request, Result, Worker, WorkerDied, WorkerSpec
 
 
@@ -30,7 +30,13 @@ class ProcessPool:
         ours, theirs = context.Pipe()
         weights = context.RawArray(ctypes.c_char, self._room)
         process = context.Process(target=_serve, args=(spec, theirs, weights), daemon=True)
-        process.start()
+        # It needs the user's script only if that defines a class or a function of this run.
+        with (
+            contextlib.nullcontext()
+            if "__main__:" in str(spec.config) + str(spec.learner_config)
+            else main_hidden()
+        ):
+            process.start()
         theirs.close()  # So that its death shows as the end of the pipe.
         self.workers[number] = _Process(process, ours, weights)
 

@@ -75,6 +75,7 @@ class Worker:
 
     def serve(self, request: Request, weights: bytes) -> Result:
         self._policy.load_weights(pickle.loads(weights))
+        self._policy.set_progress(request.conditions.progress)
         rollout, totals = Rollout(), Totals()
         while rollout.fresh < request.transitions:
             self._collector.collect(totals, request.conditions, rollout.add)

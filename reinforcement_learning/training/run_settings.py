@@ -1,12 +1,10 @@
-"""From the command line, and the files that it names, to a run's settings and folder."""
+"""From flags, and the files that they name, to a run's settings and folder."""
 
 import time
-from dataclasses import dataclass, make_dataclass
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any
 
-from reinforcement_learning.cli.flags import asks_for_help, refuse_unknown_flags, show_help
-from reinforcement_learning.cli.starter_flags import read_train_flags
 from reinforcement_learning.errors import KitError, notify
 from reinforcement_learning.formats.checkpoint import Checkpoint
 from reinforcement_learning.formats.config_file import read_config
@@ -15,7 +13,7 @@ from reinforcement_learning.learners.hyperparameters import Hyperparameters
 from reinforcement_learning.learners.registry import ALGORITHMS
 from reinforcement_learning.policies.construction import config_type
 from reinforcement_learning.policies.names import starting_checkpoint
-from reinforcement_learning.settings import Settings, refuse_unknown
+from reinforcement_learning.settings import Settings, refuse_unknown, refuse_unknown_flags
 from reinforcement_learning.training.config import RunConfig
 from reinforcement_learning.training.merging import merge_settings, with_paths_from
 
@@ -32,8 +30,8 @@ class Places(Settings):
     """Go on with the run in this folder, optionally with a larger budget."""
 
 
-def read_settings(arguments: list[str]) -> tuple[RunConfig, Hyperparameters, RunFolder]:
-    texts = _with_plain_policy(read_train_flags([word for word in arguments if not asks_for_help([word])]))
+def read_settings(given_flags: dict[str, Any]) -> tuple[RunConfig, Hyperparameters, RunFolder]:
+    texts = _with_plain_policy(given_flags)
     places = Places.from_values(texts)
     path = _config_path(places)
     stored = _with_plain_policy(with_paths_from(path.parent, read_config(path))) if path else {}
@@ -43,21 +41,27 @@ def read_settings(arguments: list[str]) -> tuple[RunConfig, Hyperparameters, Run
     start_path = None if places.resume else starting_checkpoint(given.get("load_policy"))
     start = Checkpoint.read(start_path) if start_path else None
     algorithm = given.get("policy") or (start.algorithm if start else RunConfig.policy)
-    learner_type = config_type(algorithm)
-    defaults = RunConfig.defaults() | learner_type.defaults() | {"policy": algorithm}
+    inherited = dict(start.config) if start else {}
+    network = texts.get("network") or stored.get("network") or inherited.get("network") or "mlp"
+    learner_type = config_type(algorithm).with_network(str(network))
+    if clash := set(learner_type.names()) & {*RunConfig.names(), *Places.names()}:
+        raise KitError(f"{network} has an argument {clash.pop()!r}, as the trainer does. Rename it.")
+    if start and start.algorithm != algorithm:  # Then only what the weights need in order to fit.
+        inherited = {name: value for name, value in inherited.items() if name in learner_type.shape_names}
+    defaults = (
+        RunConfig.defaults() | learner_type.run_defaults | learner_type.defaults() | {"policy": algorithm}
+    )
     refuse_unknown(stored, list(defaults), str(path), algorithm)
     refuse_unknown_flags(texts, [*Places.names(), *defaults])
 
     values = merge_settings(
         defaults,
-        learner_type.checked(start.config, str(start_path)) if start and start.algorithm == algorithm else {},
+        learner_type.checked(inherited, str(start_path)),
         RunConfig.checked(stored, str(path)) | learner_type.checked(stored, str(path)),
         RunConfig.checked(texts) | learner_type.checked(texts),
         resuming=places.resume is not None,
     )
     run, learner = RunConfig.from_values(values), learner_type.from_values(values)
-    if asks_for_help(arguments):
-        _show_help(run, learner)
     run.settle()
     return run, learner, _folder(places, algorithm)
 
@@ -88,10 +92,3 @@ def _folder(places: Places, algorithm: str) -> RunFolder:
             raise KitError(f"{folder.last} is gone. Start a new run with --load-policy {folder.best}.")
         notify(f"{folder.path} has no last.pt yet, so the run starts from its beginning.")
     return folder
-
-
-def _show_help(run: RunConfig, learner: Hyperparameters) -> NoReturn:
-    parts = [("run", RunConfig), ("learner", type(learner))]
-    own = {"__doc__": Places.__doc__, "__post_init__": lambda _: None}  # Its parts are checked already.
-    schema = make_dataclass("Options", parts, bases=(Places,), kw_only=True, namespace=own)
-    show_help(schema, "train", schema(run=run, learner=learner))

@@ -1,0 +1,61 @@
+"""A training run, from its settings to its closing table."""
+
+from pathlib import Path
+from typing import Any
+
+from rich.console import Console
+
+from reinforcement_learning.api.arguments import as_flags, callers_state_kept
+from reinforcement_learning.errors import KitError
+from reinforcement_learning.evaluation.tables import fates_table, results_table
+from reinforcement_learning.formats.config_file import read_config
+from reinforcement_learning.formats.run_folder import RunFolder
+from reinforcement_learning.learners import distributed
+from reinforcement_learning.learners.hyperparameters import Hyperparameters
+from reinforcement_learning.training import torchrun
+from reinforcement_learning.training.closing_table import ClosingTable
+from reinforcement_learning.training.config import BUDGETS, RunConfig
+from reinforcement_learning.training.run_settings import read_settings
+from reinforcement_learning.training.schedules import Totals, progress
+from reinforcement_learning.training.trainer import Trainer
+
+
+def train(**flags: Any) -> Path:
+    """As `flatland-kit train`. Returns the run's folder. An interrupt saves the run before it is raised."""
+    config, learner_config, folder = read_settings(as_flags(flags))
+    with callers_state_kept():
+        if not run_training(config, learner_config, folder):
+            raise KeyboardInterrupt(f"Saved. To go on: train(resume={str(folder.path)!r})")
+    return folder.path
+
+
+def run_training(config: RunConfig, learner_config: Hyperparameters, folder: RunFolder) -> bool:
+    """False if it was interrupted."""
+    with ClosingTable(config) as closing_table:
+        with torchrun.joined():
+            trainer = Trainer(config, learner_config, folder)
+            if progress(config, trainer.totals) == 1:
+                _refuse_spent_budget(config, trainer.totals, folder)
+            if distributed.rank() > 0:
+                trainer.run()
+                return True
+            builder = trainer.builder
+            print(
+                f"Training {config.policy} on {builder.name} under {builder.control.name}, in {folder.path}.",
+                flush=True,
+            )
+            finished = trainer.run(closing_table.begin)
+        if finished and config.final_levels:
+            print("Scoring the best checkpoint.", flush=True)
+            results = closing_table.finish(folder.best)
+            Console().print(results_table(results, each_test=False), fates_table(results))
+    return finished
+
+
+def _refuse_spent_budget(config: RunConfig, used: Totals, folder: RunFolder) -> None:
+    recorded = read_config(folder.config)
+    if any(recorded.get(name) != getattr(config, name) for name in BUDGETS):
+        raise KitError(
+            f"A budget is the run's total, and it has used {used.seconds / 60:.1f} minutes, "
+            f"{used.decisions} decisions and {used.episodes} episodes. Give a larger one."
+        )

@@ -1,0 +1,68 @@
+"""From a flat observation to the features that a head reads."""
+
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from reinforcement_learning.errors import KitError, first_line
+from reinforcement_learning.parts import Parts, unnamed
+
+
+class Inputs(NamedTuple):
+    """What a learner's network is given, and how it is to read that."""
+
+    size: int
+    parts: Parts
+    network: type | None = None
+    options: dict[str, Any] | None = None
+
+    @classmethod
+    def flat(cls, size: int) -> "Inputs":
+        return cls(size, unnamed(size))
+
+
+class Encoder(nn.Module):
+    """Only a critic's encoder passes on the parts that are for critics. No user's network sees them."""
+
+    def __init__(self, inputs: Inputs, for_critic: bool = False) -> None:
+        super().__init__()
+        self.parts = {name: part for name, part in inputs.parts.items() if not part.critic_only}
+        self.seen = min(
+            (part.start for part in inputs.parts.values() if part.critic_only), default=inputs.size
+        )
+        self.end = inputs.size if for_critic else self.seen
+        shapes = {name: part.shape for name, part in self.parts.items()}
+        self.body = inputs.network and inputs.network(shapes, **(inputs.options or {}))
+        self.size = self._body_size(inputs.size) + self.end - self.seen
+
+    def forward(self, state: Tensor) -> Tensor:
+        if self.body is None:
+            return state if self.end == state.shape[-1] else state[:, : self.end]
+        encoded = self._through_body(state)
+        return encoded if self.end == self.seen else torch.cat([encoded, state[:, self.seen :]], dim=1)
+
+    def _through_body(self, state: Tensor) -> Tensor:
+        assert self.body is not None
+        return self.body({name: part.of(state) for name, part in self.parts.items()})
+
+    def _body_size(self, state_size: int) -> int:
+        """Found by trying it, which also gives lazy layers their sizes."""
+        if self.body is None:
+            return self.seen
+        name, shapes = (
+            type(self.body).__name__,
+            ", ".join(f"{n} {list(p.shape)}" for n, p in self.parts.items()),
+        )
+        try:
+            with torch.no_grad():
+                output = self._through_body(torch.zeros(2, state_size))
+        except (RuntimeError, KeyError, TypeError) as error:
+            raise KitError(f"{name} fails on a dict of the parts {shapes} ({first_line(error)}).") from error
+        if not isinstance(output, Tensor) or output.dim() != 2 or len(output) != 2:
+            raise KitError(f"{name}.forward must return one tensor of [row, feature].")
+        if not output.isfinite().all():
+            raise KitError(
+                f"{name} gives NaN where all is padding. Let a train without neighbours have an answer."
+            )
+        return output.shape[1]

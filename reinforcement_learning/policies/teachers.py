@@ -1,0 +1,82 @@
+"""Any POLICY as a teacher."""
+
+from typing import Any
+
+import numpy as np
+
+from reinforcement_learning.batches import NO_LABEL, Decisions
+from reinforcement_learning.control.base import Control
+from reinforcement_learning.envs.teacher import Teacher
+from reinforcement_learning.errors import KitError
+from reinforcement_learning.observations.builder import Builder
+from reinforcement_learning.planning.advice import NO_PLAN, Adviser
+from reinforcement_learning.policies.choice import PolicyChoice
+from reinforcement_learning.policies.player import decide
+from reinforcement_learning.policies.resolve import resolve
+
+
+def new_teacher(name: str, learners_builder: Builder) -> Teacher:
+    return PlannerTeacher() if name == "planner" else PolicyTeacher(name, learners_builder.control)
+
+
+class PlannerTeacher(Teacher):
+    def open(self, control: Control) -> None:
+        super().open(control)
+        self._advisers: dict[int, Adviser] = {}
+        self._asked: dict[int, list[int]] = {}  # By lane, in the step before.
+
+    def start(self, lane: int) -> None:
+        self._advisers[lane] = Adviser(self.control.episodes.items[lane], self._advisers.get(0))
+
+    def _answers(self, decisions: Decisions) -> np.ndarray:
+        asked: dict[int, list[int]] = {}
+        for lane, handle in zip(decisions.episode.tolist(), decisions.handle.tolist(), strict=True):
+            asked.setdefault(lane, []).append(handle)
+        for lane, adviser in self._advisers.items():
+            strays = np.flatnonzero(adviser.follow()).tolist()
+            self.counts["unasked"] += len(set(strays).difference(self._asked.get(lane, ())))
+        self._asked = asked
+        answers = [
+            NO_LABEL if node == NO_PLAN else self.control.express(lane, handle, node)
+            for lane, handles in asked.items()
+            for handle, node in zip(handles, self._advisers[lane].advise(handles), strict=True)
+        ]
+        return np.array(answers, np.int64)
+
+    def lane_state(self, lane: int) -> dict[str, Any]:
+        return self._advisers[lane].state()
+
+    def restore_lane(self, lane: int, state: dict[str, Any]) -> None:
+        self._advisers[lane].restore(state)
+
+
+class PolicyTeacher(Teacher):
+    """It sees the learner's decisions through its own observation."""
+
+    def __init__(self, name: str, learners_control: Control) -> None:
+        super().__init__()
+        self._policy, self._builder = resolve(PolicyChoice(name))
+        if self._builder.control.name != learners_control.name:
+            raise KitError(
+                f"The teacher {name} answers under {self._builder.control.name}, and the learner under "
+                f"{learners_control.name}. Choose the same --control, or the teacher planner."
+            )
+        if self._builder.observation.needs_stock_env:
+            raise KitError(
+                f"The teacher {name} needs the stock environment. Choose one with a built-in observation."
+            )
+        self._policy.reseed(0)
+
+    def open(self, control: Control) -> None:
+        super().open(control)
+        self._builder.use_control(control)
+        self._builder.observation.open(control)
+
+    def start(self, lane: int) -> None:
+        self._builder.observation.start(lane, None)
+        self._policy.release_slots(slice(lane * self.control.stride, (lane + 1) * self.control.stride))
+
+    def _answers(self, decisions: Decisions) -> np.ndarray:
+        return decide(
+            self._policy, decisions._replace(observation=self._builder.describe(decisions.slot)), train=False
+        )
