@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 from reinforcement_learning import DDDQNPolicy
+from reinforcement_learning.learners import own_loop
 from tests.helpers import require
 from tests.release.program import FLAGS, run_program
 from tests.release.record import (
@@ -77,7 +78,10 @@ def test_a_policy_that_a_program_pickled_whole_acts_and_learns():
     assert policy.loss != loss
 
 
-def test_a_program_on_its_public_names_sees_the_same(tmp_path):
+def test_a_program_on_its_public_names_sees_the_same(tmp_path, monkeypatch):
+    # Two faults of PPO have been corrected since. With both put back, nothing else may differ.
+    monkeypatch.setattr(FLAGS, "popart", False, raising=False)
+    monkeypatch.setattr(own_loop, "MOST_REMEMBERED", 0)  # So `step` takes the network's probability.
     for part, numbers in run_program(tmp_path).items():
         exact = all(number == int(number) for number in numbers)
         assert numbers == pytest.approx(EXPECTED["program"][part], rel=0 if exact else 1e-4), part

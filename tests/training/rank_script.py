@@ -4,8 +4,8 @@ import sys
 from pathlib import Path
 
 import torch
-
 from reinforcement_learning.cli.train_settings import read_settings
+
 from reinforcement_learning.learners import distributed
 from reinforcement_learning.training import torchrun
 from reinforcement_learning.training.trainer import Trainer
