@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from reinforcement_learning.control.signals.memory import JAM_STEPS, NOT_SEEN, SIGHT, SignalsMemory
-from reinforcement_learning.control.signals.outlook import trace_path
+from reinforcement_learning.control.signals.routes import trace_path
 from reinforcement_learning.errors import KitError
 from reinforcement_learning.kernels.compiler import allocating_kernel, inline_kernel, kernel
 from reinforcement_learning.observations.route import Route, nearness, squash

@@ -141,8 +141,8 @@ def _describe_trains_met(
     if outlook.oncoming_count > 0:
         features[BRANCH.oncoming_near] = nearness(outlook.to_oncoming)
         features[BRANCH.oncoming_count] = squash(outlook.oncoming_count, 2)
-        features[BRANCH.oncoming_waited] = squash(clock.step - memory.drivers[outlook.oncoming].since, 10)
-        features[BRANCH.oncoming_broken] = squash(episode.trains[outlook.oncoming].malfunction, 10)
+        features[BRANCH.oncoming_waited] = squash(clock.step - memory.drivers[outlook.oncoming[0]].since, 10)
+        features[BRANCH.oncoming_broken] = squash(episode.trains[outlook.oncoming[0]].malfunction, 10)
         features[BRANCH.our_switches] = 1 / (1 + outlook.our_switches)
         features[BRANCH.their_switches] = 1 / (1 + outlook.their_switches)
     if outlook.leader_count > 0:

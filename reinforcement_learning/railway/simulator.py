@@ -52,7 +52,7 @@ def step(episode: Episode) -> None:
     mark_deadlocks(episode)
 
 
-@kernel
+@inline_kernel
 def draw_malfunctions(episode: Episode) -> None:
     clock = episode.clock[0]
     for disruption in episode.disruptions:
@@ -78,7 +78,7 @@ def _stands_at_waypoint(episode: Episode, train: Record) -> bool:
     return train.node == train.start
 
 
-@kernel
+@inline_kernel
 def apply_actions(episode: Episode) -> None:
     """One step, with its malfunctions already drawn."""
     clock, trains = episode.clock[0], episode.trains

@@ -8,8 +8,10 @@ from reinforcement_learning.control.signals.interlocking import (
 )
 from reinforcement_learning.control.signals.memory import BEST, HOLD, NOT_SEEN, OTHER, SignalsMemory
 from reinforcement_learning.control.signals.outlook import look_ahead
-from reinforcement_learning.control.signals.traffic import cost_to_go, refresh_routes, survey_traffic
-from reinforcement_learning.kernels.compiler import inline_kernel, kernel
+from reinforcement_learning.control.signals.routes import cost_to_go
+from reinforcement_learning.control.signals.routing import refresh_routes
+from reinforcement_learning.control.signals.traffic import survey_traffic
+from reinforcement_learning.kernels.compiler import inline_kernel
 from reinforcement_learning.railway.episode import DONE, NOWHERE, UNREACHABLE, Episode, Record
 from reinforcement_learning.railway.motion import can_depart
 from reinforcement_learning.railway.waits import BLOCKED, MASKED
@@ -48,7 +50,7 @@ def _is_due_to_decide(episode: Episode, train: Record, driver: Record) -> bool:
     return driver.at_signal and train.malfunction == 0 and clock.step >= driver.hold_until
 
 
-@kernel
+@inline_kernel
 def _offer_branches(episode: Episode, memory: SignalsMemory, train: Record, driver: Record) -> bool:
     """Fill in the branches and the mask. False if the train could not move anyway."""
     driver.branches[BEST], driver.branches[OTHER] = train.start, NOWHERE
@@ -99,7 +101,7 @@ def _any_branch_is_free(episode: Episode, memory: SignalsMemory, train: Record, 
     return free
 
 
-@kernel
+@inline_kernel
 def _weigh_branches(episode: Episode, memory: SignalsMemory, handle: int) -> None:
     """Look along each branch. Mask standoffs, and wave the train on if its way is clear."""
     driver, options = memory.drivers[handle], memory.options[0]

@@ -15,8 +15,7 @@ from reinforcement_learning.control.signals.memory import (
     new_memory,
     new_shared_arrays,
 )
-from reinforcement_learning.control.signals.outlook import trace_path
-from reinforcement_learning.control.signals.traffic import next_on_route
+from reinforcement_learning.control.signals.routes import next_on_route, trace_path
 from reinforcement_learning.kernels.compiled_list import CompiledList
 from reinforcement_learning.kernels.compiler import allocating_kernel, inline_kernel
 from reinforcement_learning.railway.episode import NEVER, NOWHERE, Episode, restore_array

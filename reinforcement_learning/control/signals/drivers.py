@@ -1,7 +1,7 @@
 """Following each train along its journey: where it is, since when, and which stop comes next."""
 
 from reinforcement_learning.control.signals.memory import SignalsMemory
-from reinforcement_learning.control.signals.traffic import next_servable_stop
+from reinforcement_learning.control.signals.routes import next_servable_stop
 from reinforcement_learning.kernels.compiler import inline_kernel, kernel
 from reinforcement_learning.kernels.rng import uniform
 from reinforcement_learning.railway.episode import NOWHERE, UNREACHABLE, Episode, Record

@@ -5,7 +5,7 @@ well wait for each other for ever, at signals that are many cells apart.
 """
 
 from reinforcement_learning.control.signals.memory import SignalsMemory
-from reinforcement_learning.kernels.compiler import inline_kernel, kernel
+from reinforcement_learning.kernels.compiler import inline_kernel
 from reinforcement_learning.railway.episode import NOWHERE, Episode
 
 ESCAPE_CELLS = 50
@@ -22,19 +22,19 @@ def count_as_oncoming(episode: Episode, memory: SignalsMemory, here: int, change
             memory.sections[episode.nodes[facing].section].oncoming += change
 
 
-@kernel
+@inline_kernel
 def escape_share(episode: Episode, memory: SignalsMemory, start: int, goal: int) -> float:
     """As a share of ESCAPE_CELLS. Reaching the goal counts as all of them."""
     summary, distances = memory.summary[0], episode.distances[goal]
     summary.searches += 1
-    stack, size, farthest = memory.escape_stack, 1, 0
-    stack[0, 0], stack[0, 1] = start, 0
+    stack, size, farthest, longest = memory.escape_stack, 1, 0, distances[start] + LONGEST_DETOUR
+    stack[0].section, stack[0].cells = episode.nodes[start].section, 0
     while size > 0:
         size -= 1
-        here, cells = stack[size, 0], stack[size, 1]
-        index = episode.nodes[here].section
+        index, cells = stack[size].section, stack[size].cells
         marks, section = memory.sections[index], episode.sections[index]
-        if marks.oncoming > 0 or marks.searched == summary.searches:
+        here = section.first if cells else start
+        if marks.oncoming > 0 or marks.searched == summary.searches or cells + distances[here] > longest:
             continue
         if here == section.first:  # A loop may lead back to what lies behind the start.
             marks.searched = summary.searches
@@ -42,9 +42,7 @@ def escape_share(episode: Episode, memory: SignalsMemory, start: int, goal: int)
         farthest = max(farthest, cells + length)
         if distances[here] < length or farthest >= ESCAPE_CELLS:
             return 1.0
-        last = episode.nodes[here + length - 1]
-        for after in last.exits[: last.exit_count]:
-            if cells + length + distances[after] <= distances[start] + LONGEST_DETOUR:
-                stack[size, 0], stack[size, 1] = after, cells + length
-                size += 1
+        for branch in range(3):
+            stack[size].section, stack[size].cells = section.exits[branch], cells + length
+            size += section.exits[branch] != NOWHERE
     return farthest / ESCAPE_CELLS

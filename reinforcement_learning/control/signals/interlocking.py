@@ -3,7 +3,7 @@
 import numpy as np
 
 from reinforcement_learning.control.signals.memory import BEST, HOLD, SIGHT, SignalsMemory
-from reinforcement_learning.kernels.compiler import inline_kernel, kernel
+from reinforcement_learning.kernels.compiler import inline_kernel
 from reinforcement_learning.railway.episode import (
     DO_NOTHING,
     MOVING,
@@ -63,7 +63,7 @@ def is_facing(episode: Episode, theirs: int, node: Record) -> bool:
     return episode.nodes[theirs].exit_count == 1 and episode.nodes[theirs].exits[0] == node.opposite
 
 
-@kernel
+@inline_kernel
 def is_trap(episode: Episode, memory: SignalsMemory, train: Record, entry: int) -> bool:
     """Whether every way on ends at an oncoming or deadlocked train before there is a place to give way."""
     if not memory.options[0].trap_mask:

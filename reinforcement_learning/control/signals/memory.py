@@ -42,7 +42,8 @@ OUTLOOK = record_type(
     to_jam="i4",
     room="i4",  # Free cells before the first place where an oncoming train could turn off.
     to_oncoming="i4",
-    oncoming="i4",  # The first such train's handle.
+    oncoming="3i4",  # The handles of the first such trains.
+    oncoming_near="i4",  # How many of those are near enough for their escape to count.
     oncoming_count="i4",
     our_switches="i4",  # Where we, and where it, could turn off before we meet.
     their_switches="i4",
@@ -110,8 +111,8 @@ def new_shared_arrays(options: dict[str, int]) -> dict[str, np.ndarray]:
     return {
         "options": np.array([tuple(options[name] for name in OPTIONS.names or ())], OPTIONS),
         "buckets": np.full(BUCKETS, NOWHERE, np.int32),
-        "escape_stack": np.empty((3 * SIGHT, 2), np.int32),
-        "scratch": np.empty(4 * SIGHT, np.int32),
+        "escape_stack": np.empty(3 * SIGHT, record_type(section="i4", cells="i4")),
+        "scratch": np.empty(4 * SIGHT, np.uint32),  # Unsigned indices need no check for a count from the end.
     }
 
 

@@ -4,23 +4,18 @@ import numpy as np
 
 from reinforcement_learning.control.signals.escape import ESCAPE_CELLS, count_as_oncoming, escape_share
 from reinforcement_learning.control.signals.interlocking import can_enter
-from reinforcement_learning.control.signals.memory import JAM_STEPS, NOT_SEEN, SIGHT, SignalsMemory
-from reinforcement_learning.control.signals.traffic import (
-    PLAIN_COST,
-    cost_to_go,
-    next_on_route,
-    next_servable_stop,
-    trains_against,
-)
-from reinforcement_learning.kernels.compiler import inline_kernel, kernel
+from reinforcement_learning.control.signals.memory import JAM_STEPS, NOT_SEEN, SignalsMemory
+from reinforcement_learning.control.signals.routes import cost_to_go, trace_path
+from reinforcement_learning.control.signals.routing import PLAIN_COST
+from reinforcement_learning.control.signals.traffic import trains_against
+from reinforcement_learning.kernels.compiler import inline_kernel
 from reinforcement_learning.railway.episode import NOBODY, NOWHERE, UNREACHABLE, Episode, Record
-from reinforcement_learning.railway.motion import can_come_towards, goal_of
+from reinforcement_learning.railway.motion import can_come_towards
 
-MOST_ONCOMING_CHECKED = 3
 MEETING_STEPS = 6  # Two trains that are due at a cell within this many steps are taken to meet there.
 
 
-@kernel
+@inline_kernel
 def look_ahead(episode: Episode, memory: SignalsMemory, handle: int, entry: int, outlook: Record) -> None:
     """Fill in the outlook along the route that begins at `entry`."""
     train, driver = episode.trains[handle], memory.drivers[handle]
@@ -52,33 +47,16 @@ def _clear(outlook: Record) -> None:
 
 
 @inline_kernel
-def trace_path(episode: Episode, memory: SignalsMemory, train: Record, driver: Record, here: int) -> int:
-    """Write the nodes ahead into `scratch`, and count them."""
-    stop, goal = driver.next_stop, driver.goal
-    for length in range(1, SIGHT + 1):
-        memory.scratch[length - 1] = here
-        if episode.distances[goal, here] == 0:
-            if stop == train.end_stop:
-                return length
-            stop = next_servable_stop(episode, train, stop + 1, here)
-            goal = goal_of(episode, train, stop)
-        here = next_on_route(episode, memory, here, goal)
-        if here == NOWHERE:
-            return length
-    return SIGHT
-
-
-@inline_kernel
 def _find_trains(
     episode: Episode, memory: SignalsMemory, handle: int, path: np.ndarray, outlook: Record
 ) -> None:
-    ours = theirs = oncoming = leaders = 0
+    ours = theirs = oncoming = leaders = outlook.oncoming_near = 0
     for cells in range(len(path)):
         node = episode.nodes[path[cells]]
-        if node.joined and cells > 0:
-            if theirs == 0 and oncoming == 0:
-                outlook.room = cells - 1 - leaders
-            theirs += 1
+        joined = node.joined & (cells > 0)
+        if theirs + oncoming == 0 and joined:
+            outlook.room = cells - 1 - leaders
+        theirs += joined
         occupant = episode.resources[node.resource].occupant
         if occupant != NOBODY and occupant != handle:
             other = episode.trains[occupant]
@@ -86,8 +64,10 @@ def _find_trains(
                 outlook.to_jam = min(outlook.to_jam, cells)
             if can_come_towards(episode.nodes[other.node], node):
                 if oncoming == 0:
-                    outlook.to_oncoming, outlook.oncoming = cells, occupant
-                    outlook.our_switches, outlook.their_switches = ours, theirs
+                    outlook.to_oncoming, outlook.our_switches, outlook.their_switches = cells, ours, theirs
+                if oncoming < len(outlook.oncoming):
+                    outlook.oncoming[oncoming] = occupant
+                    outlook.oncoming_near += cells < ESCAPE_CELLS
                 oncoming += 1
             else:
                 if leaders == 0:
@@ -129,29 +109,34 @@ def _find_escapes(
     episode: Episode, memory: SignalsMemory, handle: int, path: np.ndarray, outlook: Record
 ) -> None:
     """Once we have gone on to the next signal: can we get round the oncoming trains, or they round us?"""
-    train, ahead = episode.trains[handle], 0
+    outlook.our_escape = escape_share(episode, memory, path[0], memory.drivers[handle].goal)
+    if outlook.oncoming_near == 0:
+        return
+    here, there = episode.trains[handle].node, _next_halt(episode, path)
+    _move_obstacle(episode, memory, here, there)
+    for index in range(outlook.oncoming_near):
+        other = outlook.oncoming[index]
+        theirs, goal = episode.trains[other].node, memory.drivers[other].goal
+        escape = escape_share(episode, memory, theirs, goal)
+        outlook.their_escape = min(outlook.their_escape, escape)
+        if escape < 1 and not outlook.shuts_them_in:
+            _move_obstacle(episode, memory, there, here)
+            outlook.shuts_them_in = escape_share(episode, memory, theirs, goal) == 1
+            _move_obstacle(episode, memory, here, there)
+    _move_obstacle(episode, memory, there, here)
+
+
+@inline_kernel
+def _next_halt(episode: Episode, path: np.ndarray) -> int:
+    """The node of the next signal, or the one before the next train."""
+    ahead = 0
     while ahead + 1 < len(path) and episode.nodes[path[ahead]].exit_count == 1:
         if ahead > 0 and episode.nodes[path[ahead + 1]].junction and not episode.nodes[path[ahead]].junction:
             break
         if episode.resources[episode.nodes[path[ahead + 1]].resource].occupant != NOBODY:
             break
         ahead += 1
-    outlook.our_escape = escape_share(episode, memory, path[0], memory.drivers[handle].goal)
-    checked = 0
-    for here in path:
-        occupant = episode.resources[episode.nodes[here].resource].occupant
-        if occupant in (NOBODY, handle) or checked == MOST_ONCOMING_CHECKED:
-            continue
-        theirs, goal = episode.trains[occupant].node, memory.drivers[occupant].goal
-        if not can_come_towards(episode.nodes[theirs], episode.nodes[here]):
-            continue
-        checked += 1
-        before = escape_share(episode, memory, theirs, goal)
-        _move_obstacle(episode, memory, train.node, path[ahead])
-        after = escape_share(episode, memory, theirs, goal)
-        _move_obstacle(episode, memory, path[ahead], train.node)
-        outlook.their_escape = min(outlook.their_escape, after)
-        outlook.shuts_them_in = outlook.shuts_them_in or (before == 1 and after < 1)
+    return path[ahead]
 
 
 @inline_kernel
