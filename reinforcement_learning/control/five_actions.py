@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from reinforcement_learning.control.base import Control
-from reinforcement_learning.kernels.compiler import allocating_kernel, inline_kernel
+from reinforcement_learning.kernels.compiler import inline_kernel, kernel
 from reinforcement_learning.railway.episode import (
     DO_NOTHING,
     FORWARD,
@@ -92,7 +92,7 @@ def _drive_on(episode: Episode, train: Record) -> int:
     return action_towards(node, node.exits[0]) if is_symmetric_switch(node) else FORWARD
 
 
-@allocating_kernel
+@kernel
 def _list_asked(episodes: Any, first: int, end: int, stride: int, everyone: bool, slots: np.ndarray) -> int:
     count = 0
     for lane in range(first, end):
@@ -105,7 +105,7 @@ def _list_asked(episodes: Any, first: int, end: int, stride: int, everyone: bool
     return count
 
 
-@allocating_kernel
+@kernel
 def _pass_on_choices(
     episodes: Any, first: int, end: int, stride: int, choices: np.ndarray, waits: np.ndarray
 ) -> None:
@@ -118,7 +118,7 @@ def _pass_on_choices(
             note_wait(episode, train, waits[lane * stride + handle], reason)
 
 
-@allocating_kernel
+@kernel
 def _find_blockers(episodes: Any, lane: int, waits: np.ndarray, path: np.ndarray) -> None:
     """This control knows no routes, so it looks along the shortest paths."""
     episode = episodes[lane]

@@ -55,9 +55,10 @@ class CompiledEngine(Engine):
     draws_malfunctions = True
 
     def start(self, lane: int, source: Source, key: EpisodeKey) -> Episode:
-        episode = source.draw_episode(key, self.rewards)
-        self.episodes.put(lane, episode)
-        return episode
+        episodes = self.episodes
+        if lane == len(episodes.items) or not source.redraw_episode(episodes.items[lane], key):
+            episodes.put(lane, source.draw_episode(key, self.rewards))
+        return episodes.items[lane]
 
     def step(self, lanes: range) -> list[int]:
         ended = np.empty(len(lanes), np.int64)

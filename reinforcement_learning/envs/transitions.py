@@ -6,7 +6,7 @@ import numpy as np
 
 from reinforcement_learning.batches import Decisions, Transitions
 from reinforcement_learning.envs.shaping import ShapingFlags, Weights, shaped_reward, toll_in
-from reinforcement_learning.kernels.compiler import allocating_kernel, kernel
+from reinforcement_learning.kernels.compiler import kernel
 from reinforcement_learning.railway.episode import DONE, record_type, restore_array
 from reinforcement_learning.railway.view import OwnFunction
 from reinforcement_learning.user_code import listed_names
@@ -120,7 +120,7 @@ def _open_transitions(pending: np.ndarray, slots: np.ndarray, actions: np.ndarra
         )
 
 
-@allocating_kernel
+@kernel
 def _add_rewards(
     episodes: Any,
     first: int,

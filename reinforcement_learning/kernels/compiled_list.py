@@ -1,65 +1,79 @@
-"""A list of named tuples of arrays, one for each episode, that kernels can loop over."""
+"""A list of named tuples of arrays, one for each episode, that kernels can index.
+
+Kernels see it as a pointer to the tuples. numba's own typed list counts references to every array at every
+access, which takes longer than a small episode's step.
+"""
 
 from collections.abc import Callable
 from functools import cache
 from typing import Any, Generic, TypeVar
 
-from numba.extending import intrinsic
-from numba.typed import List
+import numba
+import numpy as np
+from numba.core import types
+from numba.extending import NativeValue, models, register_model, unbox
 
-from reinforcement_learning.kernels.compiler import IS_COMPILING, allocating_kernel
+from reinforcement_learning.kernels.compiler import IS_COMPILING, kernel
 
-Item = TypeVar("Item")
+Item = TypeVar("Item", bound=tuple)
 
 
 class CompiledList(Generic[Item]):
-    """Tuples of arrays, kept twice: `items` owns the arrays, and `typed` lends them to kernels."""
+    """`items` owns the arrays, and `typed` lends them to kernels. It has no length, and checks no index."""
 
     def __init__(self) -> None:
         self.items: list[Item] = []
-        self.typed: Any = None
+        self.typed: Any = None if IS_COMPILING else self.items
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """A copy has arrays at other addresses."""
+        CompiledList.__init__(self)
+        for index, item in enumerate(state["items"]):
+            self.put(index, item)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"items": self.items}
 
     def put(self, index: int, item: Item) -> None:
         """Replace the item at `index`, or append it if that is the length."""
         self.items[index : index + 1] = [item]
-        if self.typed is None:
-            self.typed = _compiled(_typed_list_of, type(item).__module__)(item)
-        else:
-            _compiled(_put, type(item).__module__)(self.typed, index, item)
+        if IS_COMPILING:
+            self.typed = self.typed or _Table(item)
+            self.typed.reserve(len(self.items))
+            _compiled_store(type(item).__module__)(self.typed, index, item)
 
 
-@intrinsic
-def _without_reference_counts(_: Any, tuple_type: Any) -> Any:
-    """The same arrays, owned by nobody. Counting references would cost more than a small episode's step."""
-
-    def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
-        arrays = arguments[0]
-        for index, array_type in enumerate(tuple_type):
-            array = context.make_array(array_type)(context, builder, builder.extract_value(arrays, index))
-            array.meminfo = array.meminfo.type(None)
-            arrays = builder.insert_value(arrays, array._getvalue(), index)
-        return arrays
-
-    return tuple_type(tuple_type), generate
+class _TablePointer(types.CPointer):
+    pass
 
 
-_borrowed: Any = _without_reference_counts if IS_COMPILING else (lambda item: item)
+class _Table:
+    def __init__(self, item: tuple) -> None:
+        self._numba_type_ = _TablePointer(numba.typeof(item))
+        # numba describes an array by five words, its shape and its strides.
+        self._words = np.zeros((0, sum(5 + 2 * array.ndim for array in item)), np.intp)
+
+    def reserve(self, count: int) -> None:
+        if count > len(self._words):
+            self._words = np.pad(self._words, ((0, count), (0, 0)))
+            self.address = self._words.ctypes.data
+
+
+register_model(_TablePointer)(models.PointerModel)
+
+
+@unbox(_TablePointer)
+def _unbox_table(pointer_type: Any, table: Any, c: Any) -> NativeValue:
+    address = c.pyapi.object_getattr_string(table, "address")
+    pointer = c.builder.bitcast(c.pyapi.long_as_voidptr(address), c.context.get_value_type(pointer_type))
+    c.pyapi.decref(address)
+    return NativeValue(pointer)
 
 
 @cache
-def _compiled(function: Callable[..., Any], item_module: str) -> Callable[..., Any]:
-    """The typed list's own methods would be compiled anew in every process. These are cached by item."""
-    return allocating_kernel(function, cached_with=item_module)
+def _compiled_store(item_module: str) -> Callable[..., None]:
+    return kernel(_store, cached_with=item_module)
 
 
-def _typed_list_of(item: Any) -> Any:
-    typed = List()
-    typed.append(_borrowed(item))
-    return typed
-
-
-def _put(typed: Any, index: int, item: Any) -> None:
-    if index == len(typed):
-        typed.append(_borrowed(item))
-    else:
-        typed[index] = _borrowed(item)
+def _store(table: Any, index: int, item: Any) -> None:
+    table[index] = item

@@ -17,12 +17,13 @@ _NJIT: Any = numba.njit
 IS_COMPILING = not _CONFIG.DISABLE_JIT
 
 
-def kernel(function: Function) -> Function:
-    """Compile a function that allocates nothing.
+def kernel(function: Function, cached_with: str | None = None) -> Function:
+    """Compile a function that allocates nothing. Other threads run meanwhile.
 
     Without reference counts, passing a tuple of arrays from one kernel to the next is nearly free.
+    `cached_with` names the module whose edits outdate it, if that is not its own.
     """
-    return _compile(function, _nrt=False, no_cfunc_wrapper=True)
+    return _compile(function, cached_with, _nrt=False, no_cfunc_wrapper=True, nogil=True)
 
 
 def inline_kernel(function: Function) -> Function:
@@ -30,12 +31,9 @@ def inline_kernel(function: Function) -> Function:
     return _compile(function, _nrt=False, no_cfunc_wrapper=True, no_cpython_wrapper=True, forceinline=True)
 
 
-def allocating_kernel(function: Function, cached_with: str | None = None) -> Function:
-    """Compile a function that makes arrays, or reads a `CompiledList`. Other threads run meanwhile.
-
-    `cached_with` names the module whose edits outdate it, if that is not its own.
-    """
-    return _compile(function, cached_with, no_cfunc_wrapper=True, nogil=True)
+def allocating_kernel(function: Function) -> Function:
+    """A `kernel` that makes arrays."""
+    return _compile(function, no_cfunc_wrapper=True, nogil=True)
 
 
 def _compile(function: Function, cached_with: str | None = None, **options: bool) -> Function:

@@ -19,6 +19,7 @@ from reinforcement_learning.learners.buffers.rollout import Rollout
 from reinforcement_learning.learners.encoders.encoder import Inputs
 from reinforcement_learning.learners.encoders.registry import network_class
 from reinforcement_learning.learners.hyperparameters import Hyperparameters
+from reinforcement_learning.learners.networks.compiled_actor import CompiledActor
 from reinforcement_learning.learners.own_loop import OwnLoopMethods
 from reinforcement_learning.learners.registry import learner_class
 from reinforcement_learning.learners.sampling import epsilon_greedy
@@ -30,12 +31,13 @@ from reinforcement_learning.user_code import importable_name_of
 
 
 class Learner(OwnLoopMethods):
-    """A subclass defines the three methods that raise here, and `_learn`. `torch.manual_seed` seeds it."""
+    """A subclass defines the methods that raise here, and `_learn`. `torch.manual_seed` seeds it."""
 
     algorithm: ClassVar[str]
     config_type: ClassVar[type[Hyperparameters]]
     samples_actions: ClassVar[bool] = False  # The network gives logits, not values.
     remembers_actions: ClassVar[bool] = False  # A hidden state ends with the action taken, one-hot.
+    compiled_actor: CompiledActor | None = None
     _unset: tuple[str, ...] = ()  # Settings that have their default for a user's own loop.
 
     def __init__(
@@ -70,7 +72,11 @@ class Learner(OwnLoopMethods):
     @classmethod
     def for_builder(cls, builder: Builder, config: Hyperparameters, evaluation_mode: bool) -> Self:
         sizes = builder.size, builder.action_count
-        return cls(*sizes, in_parameters=config, evaluation_mode=evaluation_mode, parts=builder.parts)
+        learner = cls(*sizes, in_parameters=config, evaluation_mode=evaluation_mode, parts=builder.parts)
+        # Only the trainer gets this learner, so nobody will replace a layer.
+        if not evaluation_mode and CompiledActor.fits(learner.network):
+            learner.compiled_actor = CompiledActor(learner.network)
+        return learner
 
     @property
     def hidden_width(self) -> int:
@@ -139,6 +145,8 @@ class Learner(OwnLoopMethods):
         return torch.as_tensor(array, device=self.device)
 
     def outputs(self, observation: np.ndarray, hidden: Any = None) -> list[np.ndarray]:
+        if self.compiled_actor:
+            return [self.compiled_actor(observation)]
         inputs = (observation, hidden) if self.hidden_width else (observation,)
         with torch.inference_mode():
             outputs = self.network(*map(self._tensor, inputs))

@@ -1,6 +1,8 @@
-"""Choosing among legal actions, in numpy."""
+"""Choosing among legal actions."""
 
 import numpy as np
+
+from reinforcement_learning.kernels.compiler import kernel
 
 
 def uniform_over(mask: np.ndarray) -> np.ndarray:
@@ -8,15 +10,16 @@ def uniform_over(mask: np.ndarray) -> np.ndarray:
 
 
 def masked_softmax(logits: np.ndarray, mask: np.ndarray) -> np.ndarray:
-    # Columns are few and rows many, and numpy reduces far faster across long rows.
-    columns = np.where(mask, logits, -np.inf).T.copy()
-    weights = np.exp(columns - columns.max(axis=0))
-    return (weights / weights.sum(axis=0)).T
+    probabilities = np.where(mask, logits, np.float32(-np.inf))
+    _softmax_in_place(probabilities)
+    return probabilities
 
 
 def sample(probabilities: np.ndarray, random: np.random.Generator) -> np.ndarray:
-    running = probabilities.T.cumsum(axis=0, dtype=np.float64)
-    return (running <= random.random(len(probabilities)) * running[-1]).sum(axis=0)
+    """One action for each row. A row need not sum to 1."""
+    actions = np.empty(len(probabilities), np.int64)
+    _pick(np.ascontiguousarray(probabilities, np.float64), random.random(len(actions)), actions)
+    return actions
 
 
 def epsilon_greedy(
@@ -27,3 +30,28 @@ def epsilon_greedy(
         exploring = random.random(len(actions)) < eps
         actions[exploring] = sample(mask[exploring], random)
     return actions
+
+
+@kernel
+def _softmax_in_place(rows: np.ndarray) -> None:
+    for row in rows:
+        highest, total = row[0], np.float32(0)
+        for logit in row:
+            highest = max(highest, logit)
+        for action in range(len(row)):
+            row[action] = np.exp(row[action] - highest)
+            total += row[action]
+        for action in range(len(row)):
+            row[action] /= total
+
+
+@kernel
+def _pick(weights: np.ndarray, draws: np.ndarray, actions: np.ndarray) -> None:
+    for row in range(len(weights)):
+        total = running = 0.0
+        for weight in weights[row]:
+            total += weight
+        actions[row] = 0
+        for weight in weights[row]:
+            running += weight
+            actions[row] += running <= draws[row] * total

@@ -7,7 +7,7 @@ import numpy as np
 from reinforcement_learning.control.signals.control import Signals
 from reinforcement_learning.control.signals.memory import NOT_SEEN, SIGHT, SignalsMemory
 from reinforcement_learning.control.signals.traffic import trains_against
-from reinforcement_learning.kernels.compiler import allocating_kernel, inline_kernel
+from reinforcement_learning.kernels.compiler import inline_kernel, kernel
 from reinforcement_learning.observations.base import Observation
 from reinforcement_learning.parts import Part, Parts, names_of, numbered
 from reinforcement_learning.railway.episode import DONE, MOVING, NOWHERE, Episode, Record
@@ -42,7 +42,7 @@ class Route(Observation):
         _describe_all(control.episodes.typed, control.memories.typed, control.stride, slots, values)
 
 
-@allocating_kernel
+@kernel
 def _describe_all(episodes: Any, memories: Any, stride: int, slots: np.ndarray, values: np.ndarray) -> None:
     for row in range(len(slots)):
         lane, handle = divmod(slots[row], stride)

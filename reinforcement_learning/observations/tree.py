@@ -12,7 +12,7 @@ from flatland.envs.rail_env import RailEnv
 from reinforcement_learning.control.base import Control
 from reinforcement_learning.errors import KitError
 from reinforcement_learning.kernels.compiled_list import CompiledList
-from reinforcement_learning.kernels.compiler import allocating_kernel, inline_kernel, kernel
+from reinforcement_learning.kernels.compiler import inline_kernel, kernel
 from reinforcement_learning.observations.base import Observation
 from reinforcement_learning.parts import Part, Parts
 from reinforcement_learning.railway.episode import (
@@ -100,7 +100,7 @@ def _child_strides(depth: int) -> list[int]:
     return [len(subtree), *subtree * 4]
 
 
-@allocating_kernel
+@kernel
 def _describe_all(episodes: Any, memories: Any, stride: int, slots: np.ndarray, values: np.ndarray) -> None:
     row = 0
     while row < len(slots):

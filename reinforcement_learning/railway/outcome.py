@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from reinforcement_learning.kernels.compiled_list import CompiledList
-from reinforcement_learning.kernels.compiler import allocating_kernel
+from reinforcement_learning.kernels.compiler import kernel
 from reinforcement_learning.railway.episode import DONE, PENALTY_NAMES, Episode
 from reinforcement_learning.railway.fates import FATE_NAMES, find_fates, punctuality
 
@@ -34,7 +34,7 @@ def fate_shares(outcome: Outcome) -> dict[str, float]:
     return dict(zip(FATE_NAMES[1:], shares[1:].tolist(), strict=True))
 
 
-@allocating_kernel
+@kernel
 def _sum_up(
     episodes: Any, lane: int, waits: np.ndarray, lost: np.ndarray, fates: np.ndarray
 ) -> tuple[float, float, float, float, int, int]:

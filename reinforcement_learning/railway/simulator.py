@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from reinforcement_learning.kernels.compiler import allocating_kernel, inline_kernel, kernel
+from reinforcement_learning.kernels.arrays import prefetch
+from reinforcement_learning.kernels.compiler import inline_kernel, kernel
 from reinforcement_learning.kernels.rng import below, uniform
 from reinforcement_learning.railway.deadlocks import mark_deadlocks
 from reinforcement_learning.railway.episode import (
@@ -28,12 +29,14 @@ from reinforcement_learning.railway.episode import (
 from reinforcement_learning.railway.rewards import charge, note_platform_visits, settle_journey
 
 
-@allocating_kernel
+@kernel
 def step_all(episodes: Any, first: int, end: int, ended: np.ndarray, draws_malfunctions: bool) -> int:
     """Step the running episodes of these lanes. Lists those that have just ended, and counts them."""
     count = 0
     for index in range(first, end):
-        episode = episodes[index]
+        episode, following = episodes[index], episodes[min(index + 1, end - 1)]
+        prefetch(following.clock)
+        prefetch(following.trains)
         if not episode.clock[0].over:
             if draws_malfunctions:
                 draw_malfunctions(episode)
@@ -52,7 +55,7 @@ def step(episode: Episode) -> None:
     mark_deadlocks(episode)
 
 
-@inline_kernel
+@kernel
 def draw_malfunctions(episode: Episode) -> None:
     clock = episode.clock[0]
     for disruption in episode.disruptions:
@@ -78,7 +81,7 @@ def _stands_at_waypoint(episode: Episode, train: Record) -> bool:
     return train.node == train.start
 
 
-@inline_kernel
+@kernel
 def apply_actions(episode: Episode) -> None:
     """One step, with its malfunctions already drawn."""
     clock, trains = episode.clock[0], episode.trains

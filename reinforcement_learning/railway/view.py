@@ -10,7 +10,7 @@ from numba.extending import intrinsic
 
 from reinforcement_learning.errors import KitError
 from reinforcement_learning.kernels import own
-from reinforcement_learning.kernels.compiler import IS_COMPILING, allocating_kernel, inline_kernel
+from reinforcement_learning.kernels.compiler import IS_COMPILING, allocating_kernel, inline_kernel, kernel
 from reinforcement_learning.railway.episode import DONE, NOWHERE, UNREACHABLE, Episode, record_type
 from reinforcement_learning.railway.rewards import has_halted_at
 
@@ -73,9 +73,9 @@ def _copy_trains(episode: Episode, rows: np.ndarray) -> None:
             row.stops_left += not has_halted_at(episode, episode.stops[stop])
 
 
-@allocating_kernel
+@kernel
 def copy_all_trains(episodes: Any, rows: np.ndarray) -> None:
-    for lane in range(len(episodes)):
+    for lane in range(len(rows)):
         _copy_trains(episodes[lane], rows[lane])
 
 

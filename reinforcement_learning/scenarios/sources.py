@@ -28,7 +28,7 @@ from reinforcement_learning.railway.episode import (
 from reinforcement_learning.railway.timetable import disruption, disruption_array, new_clock
 from reinforcement_learning.scenarios.env_files import EnvFile
 from reinforcement_learning.scenarios.map_pool import MapRecipe, PooledMap, load_or_generate
-from reinforcement_learning.scenarios.timetables import SPEED_SHARE, draw_lines, draw_times
+from reinforcement_learning.scenarios.timetables import SPEED_SHARE, draw_timetable
 from reinforcement_learning.stock.internals import forget_other_maps
 from reinforcement_learning.stock.mirror import Mirror
 from reinforcement_learning.stock.reader import reseed, unmodelled_features
@@ -65,6 +65,10 @@ class Source(ABC):
 
     @abstractmethod
     def draw_episode(self, key: EpisodeKey, rewards: str) -> Episode: ...
+
+    def redraw_episode(self, used: Episode, key: EpisodeKey) -> bool:
+        """Draw into the arrays of an earlier episode, which is faster. False if they do not fit."""
+        return False
 
     def identity(self, key: EpisodeKey) -> tuple:
         """All that decides the stock episode, as plain data. It is cached under that."""
@@ -165,11 +169,7 @@ class GeneratedSource(Source):
         return seed_of(self.number, key._replace(level=key.level + key.draw))
 
     def draw_episode(self, key: EpisodeKey, rewards: str) -> Episode:
-        seed = seed_of(self.number, key)
-        if seed not in self._maps:
-            self._maps[seed] = load_or_generate(self.recipe, seed)
-        pooled = self._maps[seed]
-        cell_length, speeds, disruptions = self._rules
+        pooled, (cell_length, _, disruptions) = self._map(key), self._rules
         episode = Episode(
             nodes=pooled.nodes,
             sections=pooled.sections,
@@ -183,13 +183,22 @@ class GeneratedSource(Source):
             resources=free_resources(pooled.nodes),
             penalties=np.zeros((self.train_count, len(PENALTY_NAMES))),
         )
-        episode.clock["random"] = key.draw
-        draw_lines(episode, pooled.cities, pooled.stations, speeds)
-        draw_times(
-            episode,
-            3 * int(8 * (self.recipe.width + self.recipe.height + self.train_count / len(pooled.cities))),
-        )
+        self.redraw_episode(episode, key)
         return episode
+
+    def redraw_episode(self, used: Episode, key: EpisodeKey) -> bool:
+        pooled = self._map(key)
+        if used.nodes is not pooled.nodes:
+            return False
+        limit = 3 * int(8 * (self.recipe.width + self.recipe.height + self.train_count / len(pooled.cities)))
+        draw_timetable(used, key.draw, pooled.cities, pooled.stations, self._rules[1], limit)
+        return True
+
+    def _map(self, key: EpisodeKey) -> PooledMap:
+        seed = seed_of(self.number, key)
+        if seed not in self._maps:
+            self._maps[seed] = load_or_generate(self.recipe, seed)
+        return self._maps[seed]
 
     def map_for(self, key: EpisodeKey) -> tuple[MapRecipe, int]:
         return self.recipe, seed_of(self.number, key)

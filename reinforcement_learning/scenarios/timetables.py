@@ -4,16 +4,39 @@ import math
 
 import numpy as np
 
+from reinforcement_learning.kernels.arrays import clear
 from reinforcement_learning.kernels.compiler import inline_kernel, kernel
 from reinforcement_learning.kernels.rng import below, uniform
-from reinforcement_learning.railway.episode import NOWHERE, UNREACHABLE, Episode, Record, record_type
+from reinforcement_learning.railway.episode import NOBODY, NOWHERE, UNREACHABLE, Episode, Record, record_type
 from reinforcement_learning.railway.rewards import travel_time
 
 SPEED_SHARE = record_type(speed="i8", share="f8")
 
 
 @kernel
-def draw_lines(episode: Episode, cities: np.ndarray, stations: np.ndarray, speeds: np.ndarray) -> None:
+def draw_timetable(
+    episode: Episode,
+    seed: int,
+    cities: np.ndarray,
+    stations: np.ndarray,
+    speeds: np.ndarray,
+    longest_limit: int,
+) -> None:
+    """Begin anew, whatever state the episode is in. The seed also decides its malfunctions."""
+    clock = episode.clock[0]
+    clock.step, clock.over, clock.random = 0, False, seed
+    clear(episode.trains)
+    episode.penalties[:] = 0
+    for train in episode.trains:
+        train.node = train.arrival_node = NOWHERE
+    for resource in episode.resources:
+        resource.occupant = NOBODY
+    _draw_lines(episode, cities, stations, speeds)
+    _draw_times(episode, longest_limit)
+
+
+@inline_kernel
+def _draw_lines(episode: Episode, cities: np.ndarray, stations: np.ndarray, speeds: np.ndarray) -> None:
     """Trains run in pairs between two cities, one each way, from an even track to an odd one."""
     clock = episode.clock[0]
     origin = destination = 0
@@ -52,8 +75,8 @@ def _draw_speed(clock: Record, speeds: np.ndarray) -> int:
     return speeds[-1].speed
 
 
-@kernel
-def draw_times(episode: Episode, longest_limit: int) -> None:
+@inline_kernel
+def _draw_times(episode: Episode, longest_limit: int) -> None:
     """Set the step limit, and give each train a window of 1.3 times its journey plus a margin."""
     clock = episode.clock[0]
     total = longest = 0

@@ -12,12 +12,14 @@ from reinforcement_learning.control.signals.memory import (
     HOLD,
     KEPT_FIELDS,
     SignalsMemory,
+    clear_memory,
     new_memory,
     new_shared_arrays,
 )
 from reinforcement_learning.control.signals.routes import next_on_route, trace_path
+from reinforcement_learning.kernels.arrays import prefetch
 from reinforcement_learning.kernels.compiled_list import CompiledList
-from reinforcement_learning.kernels.compiler import allocating_kernel, inline_kernel
+from reinforcement_learning.kernels.compiler import inline_kernel, kernel
 from reinforcement_learning.railway.episode import NEVER, NOWHERE, Episode, restore_array
 from reinforcement_learning.railway.waits import is_waiting, second_way, train_in_the_way
 
@@ -49,13 +51,15 @@ class Signals(Control):
         options = {name: min(value, NEVER) for name, value in self._options.items()}
         self._shared = [arrays for share in shares for arrays in [new_shared_arrays(options)] * len(share)]
         self.memories: CompiledList[SignalsMemory] = CompiledList()
+        self._served: dict[int, Episode] = {}
 
     def start(self, lane: int, seed: int) -> None:
         super().start(lane, seed)
         episode = self.episodes.items[lane]
-        memory = new_memory(episode, seed, self._shared[lane])
-        start_drivers(episode, memory)
-        self.memories.put(lane, memory)
+        if self._served.get(lane) is not episode:  # Otherwise it was drawn anew in place, on the same map.
+            self._served[lane] = episode
+            self.memories.put(lane, new_memory(episode, self._shared[lane]))
+        _start(self.episodes.typed, self.memories.typed, lane, seed)
 
     def ask(self, lanes: range, slots: np.ndarray, masks: np.ndarray) -> int:
         return _ask_all(
@@ -86,12 +90,19 @@ class Signals(Control):
             restore_array(getattr(self.memories.items[lane], name), state[name])
 
 
-@allocating_kernel
+@kernel
+def _start(episodes: Any, memories: Any, lane: int, seed: int) -> None:
+    clear_memory(memories[lane], seed)
+    start_drivers(episodes[lane], memories[lane])
+
+
+@kernel
 def _ask_all(
     episodes: Any, memories: Any, first: int, end: int, stride: int, slots: np.ndarray, masks: np.ndarray
 ) -> int:
     count = 0
     for lane in range(first, end):
+        _prefetch_lane(episodes, memories, min(lane + 1, end - 1))
         count = _ask_one(episodes[lane], memories[lane], lane * stride, slots, masks, count)
     return count
 
@@ -110,15 +121,16 @@ def _ask_one(
     return count
 
 
-@allocating_kernel
+@kernel
 def _command_all(
     episodes: Any, memories: Any, first: int, end: int, stride: int, choices: np.ndarray, waits: np.ndarray
 ) -> None:
     for lane in range(first, end):
+        _prefetch_lane(episodes, memories, min(lane + 1, end - 1))
         command_trains(episodes[lane], memories[lane], choices[lane * stride :], waits[lane * stride :])
 
 
-@allocating_kernel
+@kernel
 def _find_blockers(episodes: Any, memories: Any, lane: int, waits: np.ndarray) -> None:
     """Along each waiting train's route, and along its other branch."""
     episode, memory = episodes[lane], memories[lane]
@@ -132,3 +144,12 @@ def _find_blockers(episodes: Any, memories: Any, lane: int, waits: np.ndarray) -
             if is_waiting(episode, train, wait) and entry != NOWHERE:
                 length = trace_path(episode, memory, train, driver, entry)
             wait.blockers[way] = train_in_the_way(episode, handle, memory.scratch[:length], wait.reason)
+
+
+@inline_kernel
+def _prefetch_lane(episodes: Any, memories: Any, lane: int) -> None:
+    episode, memory = episodes[lane], memories[lane]
+    prefetch(episode.clock)
+    prefetch(episode.trains)
+    prefetch(memory.summary)
+    prefetch(memory.drivers)

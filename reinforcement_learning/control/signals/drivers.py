@@ -2,7 +2,7 @@
 
 from reinforcement_learning.control.signals.memory import SignalsMemory
 from reinforcement_learning.control.signals.routes import next_servable_stop
-from reinforcement_learning.kernels.compiler import inline_kernel, kernel
+from reinforcement_learning.kernels.compiler import inline_kernel
 from reinforcement_learning.kernels.rng import uniform
 from reinforcement_learning.railway.episode import NOWHERE, UNREACHABLE, Episode, Record
 from reinforcement_learning.railway.motion import goal_of
@@ -11,7 +11,7 @@ from reinforcement_learning.railway.rewards import has_halted_at
 MISSED_STOP_DETOUR = 40  # A stop is given up when a turn makes the way there this many cells longer.
 
 
-@kernel
+@inline_kernel
 def start_drivers(episode: Episode, memory: SignalsMemory) -> None:
     for handle in range(len(episode.trains)):
         train, driver = episode.trains[handle], memory.drivers[handle]

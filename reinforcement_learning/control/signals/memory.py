@@ -4,6 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from reinforcement_learning.kernels.arrays import clear
+from reinforcement_learning.kernels.compiler import inline_kernel
 from reinforcement_learning.railway.episode import NEVER, NOWHERE, Episode, record_type
 
 BEST, OTHER, HOLD = range(3)
@@ -116,17 +118,29 @@ def new_shared_arrays(options: dict[str, int]) -> dict[str, np.ndarray]:
     }
 
 
-def new_memory(episode: Episode, seed: int, shared: dict[str, np.ndarray]) -> SignalsMemory:
+def new_memory(episode: Episode, shared: dict[str, np.ndarray]) -> SignalsMemory:
+    """`clear_memory` makes it ready."""
     goals, sections = len(episode.distances), len(episode.sections)
     return SignalsMemory(
-        summary=np.array([(seed, -NEVER, -NEVER, -NEVER, 0, 0, 0)], SUMMARY),
-        drivers=np.zeros(len(episode.trains), DRIVER),
+        summary=np.zeros(1, SUMMARY),
+        drivers=np.empty(len(episode.trains), DRIVER),
         outlooks=np.empty((len(episode.trains), 2), OUTLOOK),
         section_costs=np.zeros(sections, np.int32),
         costs_to_go=np.zeros((goals, sections), np.int32),
-        routed=np.full(goals, -NEVER, np.int32),
-        traffic=np.zeros(len(episode.nodes), TRAFFIC),
-        sections=np.zeros(sections, SECTION_MARKS),
-        booked=np.full(len(episode.resources), NOWHERE, np.int32),
+        routed=np.empty(goals, np.int32),
+        traffic=np.empty(len(episode.nodes), TRAFFIC),
+        sections=np.empty(sections, SECTION_MARKS),
+        booked=np.empty(len(episode.resources), np.int32),
         **shared,
     )
+
+
+@inline_kernel
+def clear_memory(memory: SignalsMemory, seed: int) -> None:
+    summary = memory.summary[0]
+    summary.random, summary.on_map, summary.jammed, summary.searches = seed, 0, 0, 0
+    summary.counted = summary.surveyed = summary.priced = -NEVER
+    memory.routed[:], memory.booked[:] = -NEVER, NOWHERE
+    clear(memory.drivers)
+    clear(memory.traffic)
+    clear(memory.sections)

@@ -1,6 +1,7 @@
 """Costs to go, which make routes avoid other trains."""
 
 from reinforcement_learning.control.signals.memory import BUCKETS, OTHER, SignalsMemory
+from reinforcement_learning.kernels.arrays import prefetch
 from reinforcement_learning.kernels.compiler import inline_kernel, kernel
 from reinforcement_learning.railway.episode import MOVING, NOWHERE, UNREACHABLE, Episode, Record
 from reinforcement_learning.railway.motion import goal_of
@@ -68,6 +69,8 @@ def _add_congestion(episode: Episode, memory: SignalsMemory) -> None:
 def _route_to(episode: Episode, memory: SignalsMemory, goal: int, next_goal: int) -> None:
     """Dial's algorithm over sections, backwards: Dijkstra's, with a ring of buckets, one for each cost."""
     costs_to_go, buckets = memory.costs_to_go[goal], memory.buckets
+    prefetch(episode.distances[goal])
+    prefetch(memory.section_costs)
     cost, waiting = _seed_at_goal(episode, memory, goal, next_goal)
     while waiting > 0:
         while buckets[cost % BUCKETS] == NOWHERE:

@@ -3,6 +3,7 @@
 from reinforcement_learning.control.signals.escape import count_as_oncoming
 from reinforcement_learning.control.signals.memory import JAM_STEPS, SignalsMemory
 from reinforcement_learning.control.signals.routes import next_on_route, trace_path
+from reinforcement_learning.kernels.arrays import prefetch
 from reinforcement_learning.kernels.compiler import inline_kernel
 from reinforcement_learning.railway.episode import NOWHERE, Episode, Record
 
@@ -26,6 +27,9 @@ def survey_traffic(episode: Episode, memory: SignalsMemory) -> None:
     summary.counted = step
     if step - summary.surveyed >= SURVEY_STEPS:
         summary.surveyed = step
+        prefetch(episode.sections)
+        prefetch(memory.traffic)
+    prefetch(episode.resources)
     summary.on_map = summary.jammed = 0
     for marks in memory.sections:
         marks.oncoming = 0

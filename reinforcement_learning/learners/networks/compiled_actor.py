@@ -1,0 +1,80 @@
+"""The default actor as a kernel, for collecting.
+
+A step has only a few hundred decisions, and on so few torch spends most of its time outside the arithmetic.
+"""
+
+from typing import Any
+
+import numpy as np
+from torch import nn
+
+from reinforcement_learning.kernels.compiler import allocating_kernel, inline_kernel
+from reinforcement_learning.learners.networks.actor_critic import ActorCritic
+
+ROWS_AT_ONCE = 32  # What the vectorised loop takes. It would do a remainder one by one.
+
+
+class CompiledActor:
+    """It shares the network's memory, and so follows every change that is made in place."""
+
+    def __init__(self, network: Any) -> None:
+        normaliser = network.observations
+        self._scales = normaliser.mean.numpy(), normaliser.variance.numpy(), normaliser.LEAST_VARIANCE
+        self._weights = tuple(layer.weight.detach().numpy() for layer in network.actor[::2])
+        self._biases = tuple(layer.bias.detach().numpy() for layer in network.actor[::2])
+
+    @staticmethod
+    def fits(network: nn.Module) -> bool:
+        return (
+            isinstance(network, ActorCritic)
+            and network.encoder.body is None
+            and network.recurrent is None
+            and network.observations.mean.is_cpu
+        )
+
+    def __call__(self, observation: np.ndarray) -> np.ndarray:
+        return _logits(observation, *self._scales, self._weights, self._biases)
+
+
+@allocating_kernel
+def _logits(
+    observation: np.ndarray,
+    mean: np.ndarray,
+    variance: np.ndarray,
+    least_variance: float,
+    weights: tuple[np.ndarray, ...],
+    biases: tuple[np.ndarray, ...],
+) -> np.ndarray:
+    """Values are kept as [unit, row], so that the innermost loops are long and can be vectorised."""
+    rows = -(-len(observation) // ROWS_AT_ONCE) * ROWS_AT_ONCE
+    values = np.zeros((weights[0].shape[1], rows), np.float32)
+    for unit in range(len(values)):
+        scale = np.float32(max(variance[unit], least_variance) ** -0.5)
+        for row in range(len(observation)):
+            values[unit, row] = (observation[row, unit] - mean[unit]) * scale
+    for layer in range(len(weights)):
+        inputs, values = values, np.empty((len(biases[layer]), rows), np.float32)
+        floor = np.float32(0 if layer + 1 < len(weights) else -np.inf)
+        for unit in range(len(values)):
+            _activate(inputs, weights[layer][unit], biases[layer][unit], floor, values[unit])
+    logits = np.empty((len(observation), len(values)), np.float32)
+    for row in range(len(observation)):
+        for unit in range(len(values)):
+            logits[row, unit] = values[unit, row]
+    return logits
+
+
+@inline_kernel
+def _activate(inputs: np.ndarray, weights: np.ndarray, bias: float, floor: float, sums: np.ndarray) -> None:
+    sums[:] = bias
+    for unit in range(0, len(weights) - 3, 4):  # Four at a time, so that the sums are written less often.
+        a, b, c, d = weights[unit], weights[unit + 1], weights[unit + 2], weights[unit + 3]
+        four = inputs[unit:]
+        for row in range(len(sums)):
+            sums[row] += (a * four[0, row] + b * four[1, row]) + (c * four[2, row] + d * four[3, row])
+    for unit in range(len(weights) // 4 * 4, len(weights)):
+        weight = weights[unit]
+        for row in range(len(sums)):
+            sums[row] += weight * inputs[unit, row]
+    for row in range(len(sums)):
+        sums[row] = max(sums[row], floor)
