@@ -1,7 +1,9 @@
 """Versioned files of tensors and plain data, which `torch.load(..., weights_only=True)` can read."""
 
+import ast
 import io
 import zipfile
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -41,8 +43,9 @@ def read_archive(path: Path, kind: str, newest_version: int) -> dict[str, Any]:
 
 def _encode(value: Any) -> Any:
     if isinstance(value, np.ndarray):
-        if value.dtype.names:  # By field, so that a later version can add one.
-            return {"__records__": {name: torch.from_numpy(value[name].copy()) for name in value.dtype.names}}
+        if value.dtype.names:  # With the names of its fields, so that a later version can add one.
+            packed = torch.from_numpy(np.frombuffer(value.tobytes(), np.uint8).copy())
+            return {"__packed__": packed, "fields": repr(np.lib.format.dtype_to_descr(value.dtype))}
         return {"__array__": torch.from_numpy(value.copy())}
     if isinstance(value, dict):
         return {key: _encode(inner) for key, inner in value.items()}
@@ -60,8 +63,15 @@ def _decode(value: Any) -> Any:
         return value
     if "__array__" in value:
         return value["__array__"].numpy()
-    if "__records__" in value:
+    if "__packed__" in value:
+        return np.frombuffer(value["__packed__"].numpy(), _record_type(value["fields"]))
+    if "__records__" in value:  # As version 1 of the checkpoint has them.
         fields = {name: tensor.numpy() for name, tensor in value["__records__"].items()}
         layout = [(name, field.dtype, field.shape[1:]) for name, field in fields.items()]
         return np.rec.fromarrays(list(fields.values()), dtype=layout)
     return {key: _decode(inner) for key, inner in value.items()}
+
+
+@cache
+def _record_type(fields: str) -> np.dtype:
+    return np.lib.format.descr_to_dtype(ast.literal_eval(fields))

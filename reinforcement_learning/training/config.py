@@ -1,6 +1,7 @@
 """The settings of a training run."""
 
 from dataclasses import dataclass, replace
+from itertools import cycle, islice
 from pathlib import Path
 
 from reinforcement_learning.envs.shaping import ShapingFlags
@@ -10,6 +11,7 @@ from reinforcement_learning.policies.names import SHIPPED
 from reinforcement_learning.scenarios.selection import EpisodeChoice
 from reinforcement_learning.scenarios.sources import Source
 from reinforcement_learning.settings import Amount, Count, PositiveAmount, PositiveCount, Share, flag
+from reinforcement_learning.user_code import listed_names
 
 BUDGETS = ("minutes", "decisions", "n_episodes")
 DEFAULT_MINUTES = 3.0
@@ -67,7 +69,7 @@ class RunConfig(ShapingFlags, BuilderFlags, EpisodeChoice):
     stragglers: Count = 0
     """On-policy learners update without waiting for this many of the slowest workers."""
     worker_device: str = "cpu"
-    """The workers' torch device."""
+    """The workers' torch device, or several with commas between them, which are dealt out in turn."""
     ray: str | None = None
     """Run the workers as Ray actors: a cluster's address, or local."""
 
@@ -79,8 +81,16 @@ class RunConfig(ShapingFlags, BuilderFlags, EpisodeChoice):
 
         if self.stragglers and self.stragglers >= self.workers:
             raise KitError(f"--stragglers {self.stragglers} leaves no worker to wait for. Raise --workers.")
+        if not 0 < len(listed_names(self.worker_device)) <= max(self.workers, 1):
+            raise KitError(
+                f"--worker-device cannot be {self.worker_device!r}. Give from one device to --workers."
+            )
         if self.ray and not self.workers:
             raise KitError("--ray needs workers to place. Add --workers N.")
+
+    def worker_devices(self) -> list[str]:
+        """One for each worker."""
+        return list(islice(cycle(listed_names(self.worker_device)), self.workers))
 
     def evaluation_sources(self) -> list[Source]:
         return replace(self, tests=self.evaluation_tests or self.tests).sources()

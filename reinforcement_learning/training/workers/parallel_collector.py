@@ -94,12 +94,16 @@ class ParallelCollector:
             return ProcessPool(weight_bytes)
         from reinforcement_learning.training.workers.ray_pool import RayPool
 
-        return RayPool(config.ray, config.worker_device, config.workers)
+        return RayPool(config.ray, config.worker_devices())
 
     def _start_worker(self, pool: WorkerPool, number: int) -> None:
         self._started += 1
         config = self._spec.config
-        share = replace(config, concurrent_trains=ceil(config.concurrent_trains / self._needed))
+        share = replace(
+            config,
+            concurrent_trains=ceil(config.concurrent_trains / self._needed),
+            worker_device=config.worker_devices()[number],
+        )
         pool.start(number, replace(self._spec, config=share, seed=(*self._spec.seed, self._started)))
 
     def _receive(self, pool: WorkerPool, number: int) -> Result | None:

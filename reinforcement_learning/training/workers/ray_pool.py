@@ -52,19 +52,24 @@ class _RemoteWorker:
 
 
 class RayPool:
-    def __init__(self, address: str, device: str, workers: int) -> None:
+    def __init__(self, address: str, devices: list[str]) -> None:
+        """`devices` has one for each worker."""
         self._ray = connect(address)
+        self._on_gpu = [device.startswith("cuda") for device in devices]
         # Ask for less than a core each rather than wait for ever on a small cluster.
         resources = self._ray.cluster_resources()
-        shares = {"num_cpus": min(int(100 * resources.get("CPU", 0) / workers) / 100, 1)}
-        if device.startswith("cuda"):
-            shares["num_gpus"] = min(int(100 * resources.get("GPU", 0) / workers) / 100, 1)
-        self._actor_class = self._ray.remote(**shares)(_RemoteWorker)
+        cpus, self._gpus = (
+            min(int(100 * resources.get(kind, 0) / max(users, 1)) / 100, 1)
+            for kind, users in (("CPU", len(devices)), ("GPU", sum(self._on_gpu)))
+        )
+        self._actor_class = self._ray.remote(num_cpus=cpus)(_RemoteWorker)
         self._actors: dict[int, Any] = {}
         self._replies: dict[int, Any] = {}
 
     def start(self, number: int, spec: WorkerSpec) -> None:
-        self._actors[number] = self._actor_class.remote(spec)
+        self._actors[number] = self._actor_class.options(num_gpus=self._gpus * self._on_gpu[number]).remote(
+            spec
+        )
 
     def send(self, number: int, request: Request, weights: bytes) -> None:
         self._replies[number] = self._actors[number].serve.remote(request, weights)
