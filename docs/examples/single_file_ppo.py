@@ -42,9 +42,7 @@ def advantages_and_targets(agent: Agent, rows: Transitions) -> tuple[torch.Tenso
     """Generalised advantage estimation along each train's own decisions."""
     value = agent.value(rows.observation).numpy()
     advantage = (rows.reward + rows.discount * agent.value(rows.next_observation).numpy() - value).tolist()
-    later: dict[
-        int, float
-    ] = {}  # By slot. A journey's last discount is 0, so nothing leaks between episodes.
+    later: dict[int, float] = {}  # By slot. A journey's last discount is 0, which ends the sum.
     for row, slot, discount in reversed(list(zip(range(len(value)), rows.slot, rows.discount, strict=True))):
         later[slot] = advantage[row] = advantage[row] + LAMBDA * discount * later.get(slot, 0.0)
     advantages = torch.tensor(advantage, dtype=torch.float32)

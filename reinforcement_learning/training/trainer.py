@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable
 from contextlib import ExitStack, closing
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -140,17 +141,17 @@ class Trainer:
         else:
             keys = [EpisodeKey(Purpose.TRAINING, level) for level in range(self.config.maps)]
             cases = [*((source, key) for source in self.sources for key in keys), *self._validator.cases]
-            fill_cache(filter(None, (source.map_for(key) for source, key in cases)), self._compile)
+            warm_up = cache(self._compile)
+            fill_cache(filter(None, (source.map_for(key) for source, key in cases)), warm_up)
+            warm_up()  # Even if no map was missing, so that compiling takes nothing from the budget.
         if self._resumed_state:
             self.collector.restore(self._resumed_state.pop("collector"))
 
     def _compile(self) -> None:
         """Collect one small episode on the side, which needs the same kernels as the run."""
-        builder = builder_for(self.builder.layout(), "This run")
-        collector, totals = (
-            Collector(replace(self.config, maps=1), 1.0, [WARM_UP], RandomPolicy(), builder, 0, 1),
-            Totals(),
-        )
+        builder, policy, totals = builder_for(self.builder.layout(), "This run"), RandomPolicy(), Totals()
+        policy.teacher = self.policy.teacher
+        collector = Collector(replace(self.config, maps=1), 1.0, [WARM_UP], policy, builder, 0, 1)
         while not totals.episodes:
             collector.collect(totals, schedules.Conditions(0.0, 1), lambda _: None)
 
