@@ -28,6 +28,7 @@ from reinforcement_learning.envs.engines import StockEngine
 from reinforcement_learning.evaluation import scoring
 from reinforcement_learning.formats.run_folder import RunFolder
 from reinforcement_learning.scenarios.sources import OpenEnv
+from reinforcement_learning.settings import flag
 from reinforcement_learning.stock.reward_classes import new_rewards
 from reinforcement_learning.training.run_settings import read_settings
 
@@ -35,17 +36,18 @@ ROOT = Path(__file__).parent.parent
 DATA = Path(os.environ.get("FLATLAND_KIT_DATA", ROOT.parent / "shared" / "data"))
 NORTH, EAST, SOUTH, WEST = range(4)
 EXAMPLES = ROOT / "docs" / "examples"
-SMALL_RUN = (
-    "--suite",
-    "quick",
-    "--maps",
-    3,
-    "--concurrent-trains",
-    256,
-    "--n-evaluation-episodes",
-    3,
-    "--final-levels",
-    0,
+SMALL_FLAGS = {
+    "suite": "quick",
+    "maps": 3,
+    "concurrent_trains": 256,
+    "n_evaluation_episodes": 3,
+    "final_levels": 0,
+}
+SMALL_RUN = tuple(word for name, value in SMALL_FLAGS.items() for word in (flag(name), value))
+OWN_CODE = (
+    *("--observation", "neighbours", "--network", "docs.examples.my_network:Transformer", "--width", 8),
+    *("--features", "docs.examples.my_kernels:rivals,docs.examples.my_kernels:free_track"),
+    *("--reward-terms", "docs.examples.my_kernels:standing_costs"),
 )
 
 

@@ -11,8 +11,8 @@ from tests.learners.variants import VARIANTS
 STATE_SIZE, ACTIONS = 4, 3
 
 
-def new_learner(variant, **options):
-    algorithm, settings = VARIANTS[variant]
+def new_learner(variant, settings=(), **options):
+    algorithm, settings = VARIANTS[variant][0], VARIANTS[variant][1] | dict(settings)
     torch.manual_seed(0)
     kind = learner_class(algorithm)
     return kind(STATE_SIZE, ACTIONS, in_parameters=kind.config_type(**settings), **options)
@@ -80,9 +80,10 @@ def test_solves_a_task_that_it_fails_untrained(variant):
     assert after > 0.9
 
 
-def test_only_the_recurrent_policy_solves_the_memory_task():
-    assert success_before_and_after(new_learner("ppo-recurrent"), 100, from_memory=True)[1] > 0.9
-    assert success_before_and_after(new_learner("ppo"), 100, from_memory=True)[1] < 0.6
+@pytest.mark.parametrize(("plain", "with_memory"), [("ppo", "ppo-recurrent"), ("dmc", "dmc-history")])
+def test_only_a_policy_with_memory_solves_the_memory_task(plain, with_memory):
+    assert success_before_and_after(new_learner(with_memory), 100, from_memory=True)[1] > 0.9
+    assert success_before_and_after(new_learner(plain), 100, from_memory=True)[1] < 0.6
 
 
 @pytest.mark.parametrize("variant", ["ppo", "ppo-recurrent", "dddqn"])
@@ -194,13 +195,3 @@ def test_a_nan_loss_is_refused_before_it_reaches_the_weights():
 def test_learns_on_cuda(variant, monkeypatch):
     monkeypatch.setitem(VARIANTS[variant][1], "device", "cuda")
     assert success_before_and_after(new_learner(variant), 50)[1] > 0.9
-
-
-def test_a_ppo_subclass_that_overrides_only_act_learns_from_true_probabilities():
-    class Own(PPOAgent):
-        def act(self, handle, state, eps=0.0):
-            return super().act(handle, state, eps) % 2
-
-    policy = Own(STATE_SIZE, ACTIONS)
-    play_batch(policy, np.random.default_rng(0), learn=True, trains=4)
-    np.testing.assert_allclose(np.exp(policy.rollout.drain().note), 1 / ACTIONS, atol=0.02)

@@ -8,6 +8,7 @@ _PPO = {
     "learning_rate": 2e-3,
 }
 _PPG = {**_PPO, "policy_iterations": 3, "auxiliary_batch_size": 256}
+_DMC = {"rollout_size": 512, "buffer_size": 2000, "batch_size": 64, "learning_rate": 3e-3}
 _DQN = {
     "n_step": 1,
     "buffer_size": 3000,
@@ -25,12 +26,14 @@ VARIANTS = {
     "ppo-ewma": ("ppo", {**_PPO, "ewma_decay": 0.8}),
     "ppo-critic-free": ("ppo", {**_PPO, "critic": False, "buffer_size": 1000, "eps_start": 0.2}),
     "ppg-dual": ("ppg", _PPG),
+    "ppg-dual-recurrent": ("ppg", {**_PPG, "recurrent_size": 8}),
     "ppg-shared": ("ppg", {**_PPG, "architecture": "shared"}),
     "ppg-detach-ewma-recurrent": (
         "ppg",
         {**_PPG, "architecture": "detach", "ewma_decay": 0.8, "recurrent_size": 8},
     ),
-    "dmc": ("dmc", {"rollout_size": 512, "buffer_size": 2000, "batch_size": 64, "learning_rate": 3e-3}),
+    "dmc": ("dmc", _DMC),
+    "dmc-history": ("dmc", {**_DMC, "history": 2}),
     "dddqn": ("dddqn", _DQN),
     "dddqn-single": ("dddqn", {**_DQN, "double": False}),
     "dddqn-n-step": ("dddqn", {**_DQN, "n_step": 3}),

@@ -11,7 +11,7 @@ import pytest
 from reinforcement_learning.policies.choice import PolicyChoice
 from reinforcement_learning.policies.onnx_policy import OnnxPolicy
 from reinforcement_learning.policies.resolve import resolve
-from tests.helpers import SMALL_RUN, data_path, generate_env, require, run_kit, save_env
+from tests.helpers import EXAMPLES, OWN_CODE, SMALL_RUN, data_path, generate_env, require, run_kit, save_env
 from tests.learners.variants import flags_of
 
 PLAY = """
@@ -80,14 +80,33 @@ def test_a_users_class_is_bundled_with_the_modules_and_packages_that_it_imports(
     assert "rich==" in (tmp_path / "bundle" / "requirements.txt").read_text()
 
 
+def test_a_users_network_and_features_are_bundled(kit, tmp_path, env_file, monkeypatch):
+    monkeypatch.chdir(EXAMPLES)
+    own = [str(word).replace("docs.examples.", "") for word in OWN_CODE]
+    kit("train", *SMALL_RUN, *own, "--decisions", 9, "--evaluations", 0, "--out", tmp_path / "run")
+    kit("bundle", tmp_path / "run", "--out", tmp_path / "bundle")
+    assert play_bundle(tmp_path / "bundle", env_file) == (
+        arrived_in_evaluate(kit, tmp_path / "run", env_file),
+        True,
+    )
+
+
 @pytest.fixture
 def needs_onnx():
     require(all(map(importlib.util.find_spec, ("onnxscript", "onnxruntime"))), "needs the extra: onnx")
 
 
-@pytest.mark.parametrize("variant", ["ppo", "ppg-detach-ewma-recurrent", "dmc", "dddqn"])
-def test_onnx_outputs_match_torchs_at_any_batch_size(kit, tmp_path, needs_onnx, variant):
-    kit("train", *SMALL_RUN, *flags_of(variant), "--decisions", 5000, "--evaluations", 0, "--out", tmp_path)
+@pytest.mark.parametrize(
+    "options",
+    [
+        *map(flags_of, ("ppo", "ppg-detach-ewma-recurrent", "dmc-history")),
+        [*flags_of("dddqn"), "--network", "attention"],
+        [*flags_of("ppg-dual-recurrent"), *OWN_CODE],
+    ],
+    ids=["ppo", "ppg", "dmc", "dddqn-attention", "own-code"],
+)
+def test_onnx_outputs_match_torchs_at_any_batch_size(kit, tmp_path, needs_onnx, options):
+    kit("train", *SMALL_RUN, *options, "--decisions", 5000, "--evaluations", 0, "--out", tmp_path)
     kit("export", tmp_path / "last.pt", "--onnx", tmp_path / "policy.onnx")
     (learner, builder), exported = (
         resolve(PolicyChoice(str(tmp_path / "last.pt"))),

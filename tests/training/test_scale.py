@@ -11,6 +11,7 @@ import torch
 
 from reinforcement_learning.formats.checkpoint import Checkpoint
 from tests.helpers import (
+    OWN_CODE,
     ROOT,
     SMALL_RUN,
     child_environment,
@@ -57,12 +58,16 @@ def total(folder, tag):
     return sum(line[tag] for line in metrics_of(folder))
 
 
-@pytest.mark.parametrize("variant", ["ppg-detach-ewma-recurrent", "dmc", "dddqn-n-step"])
-def test_every_kind_of_learner_trains_and_resumes_with_workers(kit, tmp_path, variant):
+@pytest.mark.parametrize(
+    "options",
+    [flags_of("ppg-detach-ewma-recurrent"), flags_of("dmc-history"), [*flags_of("dddqn-n-step"), *OWN_CODE]],
+    ids=["ppg", "dmc", "dddqn-own-code"],
+)
+def test_every_kind_of_learner_trains_and_resumes_with_workers(kit, tmp_path, options):
     kit(
         "train",
         *SMALL_RUN,
-        *flags_of(variant),
+        *options,
         "--workers",
         1,
         "--decisions",
@@ -149,3 +154,18 @@ def test_two_ranks_end_with_equal_weights_and_one_writes(tmp_path):
         torch.testing.assert_close(first["weights"], Checkpoint.read(tmp_path / variant / "last.pt").weights)
         assert first["loss"] != second["loss"], "they learned, and from different episodes"
         assert len([name for name in os.listdir(tmp_path / variant) if name.startswith("events")]) == 1
+
+
+def test_workers_are_told_the_progress_and_each_has_its_device(kit, refusal, tmp_path):
+    options = (
+        "--policy",
+        "tests.training.user_classes:ReportsFromWorkers",
+        "--decisions",
+        12_000,
+        "--evaluations",
+        0,
+    )
+    kit("train", *SMALL_RUN, *options, "--workers", 2, "--worker-device", "cpu:0, cpu:1", "--out", tmp_path)
+    last = metrics_of(tmp_path)[-1]
+    assert (last["training/devices"], last["training/progress"] > 0.3) == (2, True)
+    assert "--workers" in refusal("train", "--workers", 1, "--worker-device", "cpu,cpu")

@@ -15,6 +15,7 @@ from reinforcement_learning.formats.checkpoint import Checkpoint
 from reinforcement_learning.training.collector import Collector
 from tests.helpers import (
     EXAMPLES,
+    OWN_CODE,
     SMALL_RUN,
     child_environment,
     generate_env,
@@ -71,7 +72,7 @@ def test_training_improves_the_score_and_ends_with_a_table(kit, tmp_path):
 
 
 # Between them, these have every piece of training state.
-RESUMED = ("ppo-critic-free", "ppg-detach-ewma-recurrent", "dmc", "dddqn-n-step", "dddqn-prioritised")
+RESUMED = ("ppo-critic-free", "ppg-detach-ewma-recurrent", "dmc-history", "dddqn-n-step", "dddqn-prioritised")
 
 
 class Crash(Exception):
@@ -83,8 +84,10 @@ class Crash(Exception):
     [
         *map(flags_of, RESUMED),
         [*flags_of("dddqn"), "--observation", "tree", "--max-depth", 1, "--curriculum", 0.8],
+        [*flags_of("ppg-dual-recurrent"), *OWN_CODE, "--threads", 2],
+        ["--policy", "bc", "--rollout-size", 512, "--reuse", 1],
     ],
-    ids=[*RESUMED, "tree"],
+    ids=[*RESUMED, "tree", "own-code", "bc"],
 )
 def test_a_crashed_run_resumes_bit_for_bit(kit, tmp_path, monkeypatch, options):
     command = (
@@ -339,3 +342,9 @@ def test_a_resume_that_would_lose_or_misrecord_the_run_is_refused(
 def test_a_learner_that_cannot_be_saved_is_warned_of(kit, tmp_path):
     options = ("--policy", f"{USER}:Records", "--n-episodes", 1, "--evaluations", 0)
     assert "untrained" in kit("train", *SMALL_RUN, *options, "--out", tmp_path)
+
+
+def test_a_budget_in_which_no_episode_ends_says_so(kit, tmp_path):
+    assert "No training episode ended" in kit(
+        "train", *SMALL_RUN, "--decisions", 5, "--evaluations", 0, "--out", tmp_path
+    )

@@ -55,3 +55,24 @@ class Dice(Policy):
 class Doubled(DefaultRewards):
     def end_of_episode_reward(self, agent, distance_map, elapsed_steps):
         return 2 * super().end_of_episode_reward(agent, distance_map, elapsed_steps)
+
+
+class ReportsFromWorkers(Policy):
+    note_size, on_policy_batch = 2, 1000
+
+    def __init__(self, in_parameters):
+        self.device, self.progress, self.notes = int(in_parameters.device.partition(":")[2] or -1), 0, set()
+
+    def set_progress(self, fraction):
+        self.progress = fraction
+
+    def act_batch(self, decisions, eps=0.0):
+        decisions.note[:] = self.device, self.progress
+        return decisions.mask.argmax(axis=1)
+
+    def step_batch(self, transitions):
+        self.notes |= set(map(tuple, transitions.note))
+
+    def metrics(self):
+        devices, progress = zip(*self.notes, strict=True)
+        return {"devices": len(set(devices)), "progress": max(progress)}
