@@ -7,6 +7,7 @@ import sys
 import time
 import warnings
 from fractions import Fraction
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -24,10 +25,14 @@ from flatland.envs.rail_trainrun_data_structures import Waypoint
 from flatland.envs.timetable_utils import Timetable
 
 from reinforcement_learning.cli.starter_flags import read_train_flags
-from reinforcement_learning.envs.engines import StockEngine
+from reinforcement_learning.envs.engines import CompiledEngine, StockEngine
 from reinforcement_learning.evaluation import scoring
 from reinforcement_learning.formats.run_folder import RunFolder
-from reinforcement_learning.scenarios.sources import OpenEnv
+from reinforcement_learning.policies.choice import PolicyChoice
+from reinforcement_learning.policies.player import Player
+from reinforcement_learning.policies.resolve import resolve
+from reinforcement_learning.scenarios.selection import EpisodeChoice
+from reinforcement_learning.scenarios.sources import EpisodeKey, OpenEnv, Purpose
 from reinforcement_learning.settings import flag
 from reinforcement_learning.stock.reward_classes import new_rewards
 from reinforcement_learning.training.run_settings import read_settings
@@ -253,3 +258,23 @@ def free_port():
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         return probe.getsockname()[1]
+
+
+RULES = ("shortest-path", "utils.peers:FixedRule")
+
+
+def twin_score(policy, count=60, **episodes):
+    """The mean over episodes that no run trains on. They share two maps a test, which is quick."""
+    choice = EpisodeChoice(**episodes)
+    sources = choice.sources()
+    cases = [
+        (sources[n % len(sources)], EpisodeKey(Purpose.EVALUATION, n // len(sources) % 2, n))
+        for n in range(count)
+    ]
+    outcomes = Player(*resolve(PolicyChoice(str(policy)))).play(CompiledEngine(choice.reward_name), cases)
+    return np.mean([outcome.score for outcome in outcomes])
+
+
+@cache
+def best_rules_score(count=60, **episodes):
+    return max(twin_score(rule, count, **episodes) for rule in RULES)

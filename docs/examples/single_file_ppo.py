@@ -10,15 +10,17 @@ TESTS, UPDATES, ROLLOUT, BATCH = "0-4", 100, 16_384, 1024
 LEARNING_RATE, LAMBDA, CLIP, ENTROPY = 3e-3, 0.95, 0.2, 0.003
 
 
-def tower(inputs: int, outputs: int) -> nn.Module:
-    return nn.Sequential(
-        nn.Linear(inputs, 64), nn.ReLU(), nn.Linear(64, 64), nn.ReLU(), nn.Linear(64, outputs)
-    )
+def tower(inputs: int, outputs: int, last_gain: float) -> nn.Module:
+    layers = [nn.Linear(inputs, 64), nn.Linear(64, 64), nn.Linear(64, outputs)]
+    for layer, gain in zip(layers, (3.0, 1.4, last_gain), strict=True):  # Most inputs are near 0.
+        nn.init.orthogonal_(layer.weight, gain)
+        nn.init.zeros_(layer.bias)
+    return nn.Sequential(layers[0], nn.ReLU(), layers[1], nn.ReLU(), layers[2])
 
 
 class Agent(Policy):
     def __init__(self, state_size: int, action_size: int) -> None:
-        self.actor, self.critic = tower(state_size, action_size), tower(state_size, 1)
+        self.actor, self.critic = tower(state_size, action_size, 0.01), tower(state_size, 1, 1.0)
         self.parameters = [*self.actor.parameters(), *self.critic.parameters()]
 
     def distribution(self, observation: np.ndarray, mask: np.ndarray) -> torch.distributions.Categorical:

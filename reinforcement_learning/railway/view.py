@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numba.core.errors import NumbaError
+from numba.core.imputils import impl_ret_borrowed
 from numba.extending import intrinsic
 
 from reinforcement_learning.errors import KitError
@@ -48,8 +49,12 @@ class View(NamedTuple):
 
 @intrinsic
 def _typed_read_only(_: Any, array_type: Any) -> Any:
-    """Code that writes to the result does not compile. The episode's arrays have no reference counts."""
-    return array_type.copy(readonly=True)(array_type), lambda context, builder, _, arguments: arguments[0]
+    """Code that writes to the result does not compile."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return impl_ret_borrowed(context, builder, signature.return_type, arguments[0])
+
+    return array_type.copy(readonly=True)(array_type), generate
 
 
 _read_only: Any = _typed_read_only if IS_COMPILING else lambda array: np.broadcast_to(array, array.shape)

@@ -8,6 +8,7 @@ from reinforcement_learning import KitError, PPOAgent, ReplayBuffer, Transitions
 from reinforcement_learning.batches import concatenate
 from reinforcement_learning.learners.buffers.minibatches import shuffled_sequences
 from reinforcement_learning.learners.buffers.rollout import Rollout, successors
+from reinforcement_learning.learners.encoders.encoder import Inputs
 from reinforcement_learning.learners.networks import ActorCritic
 from reinforcement_learning.learners.ppo import PPOConfig
 
@@ -79,7 +80,7 @@ def test_n_step_transitions():
 
 def test_minibatches_of_sequences_give_the_states_that_acting_gave():
     torch.manual_seed(0)
-    random, network = np.random.default_rng(0), ActorCritic(2, 2, 4, recurrent_size=3)
+    random, network = np.random.default_rng(0), ActorCritic(Inputs.flat(2), 2, 4, recurrent_size=3)
     slots, observation = random.integers(6, size=60), torch.randn(60, 2)
     hidden, before, after, successor, latest = torch.randn(6, 3), [], [], np.full(60, -1), {}
     for row, slot in enumerate(slots):

@@ -119,7 +119,7 @@ def test_an_edit_takes_effect(tmp_path, monkeypatch):
 
 
 def test_a_subclass_that_fills_values_by_hand_is_refused_with_the_hooks_name(tmp_path):
-    with pytest.raises(KitError, match="get_many.*`features`"):
+    with pytest.raises(KitError, match=r"get_many.*`features`"):
         train(**SMALL_FLAGS, observation=FillsByHand, out=tmp_path)
 
 

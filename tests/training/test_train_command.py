@@ -17,11 +17,13 @@ from tests.helpers import (
     EXAMPLES,
     OWN_CODE,
     SMALL_RUN,
+    best_rules_score,
     child_environment,
     generate_env,
     kit_command,
     metrics_of,
     save_env,
+    twin_score,
     wait_until,
 )
 from tests.learners.variants import flags_of
@@ -51,9 +53,16 @@ def test_a_run_folder_holds_what_the_docs_promise(trained_run):
     assert {"timer/learn", "timer/step", "throughput/train_steps"} <= tags
 
 
-def test_training_improves_the_score_and_ends_with_a_table(kit, tmp_path):
-    options = ("--decisions", 120_000, "--rollout-size", 2048, "--batch-size", 256, "--evaluations", 1)
-    printed = kit("train", *SMALL_RUN, *options, "--final-levels", 2, "--out", tmp_path)
+@pytest.mark.parametrize("workers", [0, 2])
+def test_training_beats_every_rule_that_learns_nothing(kit, tmp_path, workers):
+    options = ("--tests", "3-4", "--maps", 3, "--concurrent-trains", 2048, "--rollout-size", 8192)
+    budget = ("--decisions", 500_000, "--evaluations", 0, "--final-levels", 0)
+    kit("train", *options, *budget, "--workers", workers, "--out", tmp_path)
+    assert twin_score(tmp_path, tests="3-4") > best_rules_score(tests="3-4") + 0.01
+
+
+def test_training_ends_with_a_table(kit, tmp_path):
+    printed = kit("train", *SMALL_RUN, "--decisions", 100, "--final-levels", 2, "--out", tmp_path)
     scores = {
         name: float(line.split("±")[0].split()[-1])
         for line in printed.splitlines()
@@ -62,7 +71,6 @@ def test_training_improves_the_score_and_ends_with_a_table(kit, tmp_path):
         if name in line
     }
     assert len(scores) == 3
-    assert scores["All"] > scores["random"] + 0.2
     again = kit(
         "evaluate", tmp_path / "best.pt", "--suite", "quick", "--levels", 2, "--seed", 999, "--processes", 1
     )

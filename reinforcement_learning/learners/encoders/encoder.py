@@ -33,7 +33,13 @@ class Encoder(nn.Module):
         )
         self.end = inputs.size if for_critic else self.seen
         shapes = {name: part.shape for name, part in self.parts.items()}
-        self.body = inputs.network and inputs.network(shapes, **(inputs.options or {}))
+        try:
+            self.body = inputs.network and inputs.network(shapes, **(inputs.options or {}))
+        except (AssertionError, LookupError, RuntimeError, ValueError) as error:
+            raise KitError(
+                f"The network cannot be built for the shapes {shapes} ({first_line(error)}). "
+                "Check --observation and the network's own flags."
+            ) from error
         self.size = self._body_size(inputs.size) + self.end - self.seen
 
     def forward(self, state: Tensor) -> Tensor:

@@ -105,6 +105,8 @@ class ActorCritic(nn.Module):
     @torch.no_grad()
     def update_returns(self, targets: Tensor, keep_predictions: bool) -> None:
         """Keeping the predictions as they were is PopArt (van Hasselt et al. 2016, arXiv 1602.07714)."""
+        if not targets.isfinite().all():  # The loss will be refused, and the weights must stay sound.
+            return
         returns = self.returns
         mean, spread = returns.mean.clone(), returns.spread()
         returns.update(targets[:, None])
