@@ -51,7 +51,7 @@ def comparison_table(cells: list[list[str]], caption: str) -> Table:
         )
     for label, *others in cells[1:]:
         table.add_row(
-            Text(printable(label)), *(Text(cell.replace(" [", "\n[").replace(", ", ",")) for cell in others)
+            Text(printable(label)), *(Text(cell.replace(" [", "\n[").replace(", ", ",\n")) for cell in others)
         )
     return table
 

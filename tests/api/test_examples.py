@@ -1,0 +1,41 @@
+"""The research guide's examples, with small budgets."""
+
+import ast
+import re
+
+import pytest
+
+from docs.examples import imitate, single_file_ppo, sweep
+from tests.helpers import EXAMPLES, OWN_CODE, SMALL_RUN, metrics_of
+
+
+@pytest.mark.parametrize("path", sorted(EXAMPLES.glob("*.py")), ids=lambda path: path.stem)
+def test_each_is_short_and_uses_only_public_names(path):
+    assert len(path.read_text().splitlines()) < 100
+    modules = [
+        node.module for node in ast.walk(ast.parse(path.read_text())) if isinstance(node, ast.ImportFrom)
+    ]
+    assert not [module for module in modules if module.startswith("reinforcement_learning.")]
+
+
+def test_the_single_file_ppo_beats_shortest_path():
+    scores = single_file_ppo.main(updates=50, levels=6)
+    assert scores["Agent"] > scores["shortest-path"]
+
+
+def test_the_network_the_features_and_the_reward_term_train_together(kit, tmp_path):
+    kit("train", *SMALL_RUN, *OWN_CODE, "--decisions", 3000, "--rollout-size", 1024, "--out", tmp_path)
+    assert metrics_of(tmp_path)[-1]["training/kl"] > 0
+    assert "All" in kit("evaluate", tmp_path / "best.pt", "--suite", "quick", "--levels", 1, "--processes", 1)
+
+
+def test_the_clone_and_its_fine_tuning_beat_shortest_path(tmp_path):
+    scores = imitate.main(tmp_path, tests="3", decisions=150_000)
+    assert min(scores["clone"], scores["tuned"]) > scores["shortest-path"]
+
+
+def test_the_sweep_ends_in_a_table(tmp_path):
+    sweep.main(tmp_path, tests="0", decisions=100)
+    table = (tmp_path / "table.md").read_text()
+    assert re.findall(r"toll=(\d)\.0 +\| +3 ", table) == ["0", "4"]
+    assert (tmp_path / "table.html").exists()
