@@ -45,7 +45,8 @@ def _encode(value: Any) -> Any:
     if isinstance(value, np.ndarray):
         if value.dtype.names:  # With the names of its fields, so that a later version can add one.
             packed = torch.from_numpy(np.frombuffer(value.tobytes(), np.uint8).copy())
-            return {"__packed__": packed, "fields": repr(np.lib.format.dtype_to_descr(value.dtype))}
+            fields = repr(np.lib.format.dtype_to_descr(value.dtype))
+            return {"__packed__": packed, "fields": fields, "shape": list(value.shape)}
         return {"__array__": torch.from_numpy(value.copy())}
     if isinstance(value, dict):
         return {key: _encode(inner) for key, inner in value.items()}
@@ -64,7 +65,9 @@ def _decode(value: Any) -> Any:
     if "__array__" in value:
         return value["__array__"].numpy()
     if "__packed__" in value:
-        return np.frombuffer(value["__packed__"].numpy(), _record_type(value["fields"]))
+        return np.frombuffer(value["__packed__"].numpy(), _record_type(value["fields"])).reshape(
+            value["shape"]
+        )
     if "__records__" in value:  # As version 1 of the checkpoint has them.
         fields = {name: tensor.numpy() for name, tensor in value["__records__"].items()}
         layout = [(name, field.dtype, field.shape[1:]) for name, field in fields.items()]

@@ -59,6 +59,7 @@ def open_page(browser):
             lambda request: request.url.startswith(("file:", "data:")) or problems.append(request.url),
         )
         page.goto(path.as_uri())
+        page.wait_for_function("!document.querySelector('#counts:empty')")  # A replay first unpacks its data.
         return page
 
     yield open_file

@@ -96,7 +96,7 @@ def test_minibatches_of_sequences_give_the_states_that_acting_gave():
     assert sum(len(part["observation"]) for part in parts) == 60
     for part in parts:
         features = network.features(part["observation"], part["before"], part["step_sizes"])
-        torch.testing.assert_close(features[:, 2:], part["after"])
+        torch.testing.assert_close(features[0][:, 2:], part["after"])
 
 
 @pytest.mark.parametrize(

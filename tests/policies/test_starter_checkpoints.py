@@ -50,7 +50,7 @@ def test_every_layout_and_container_gives_the_original_values(tmp_path, monkeypa
     policy, builder = resolve(PolicyChoice(str(path)))
     state = torch.rand(1, 55)
     assert builder.layout()["max_depth"] == 1
-    np.testing.assert_allclose(policy._outputs(state.numpy())[0], network(state).detach(), atol=1e-6)
+    np.testing.assert_allclose(policy.outputs(state.numpy())[0], network(state).detach(), atol=1e-6)
 
 
 def test_code_in_the_file_is_not_run(tmp_path, refusal):

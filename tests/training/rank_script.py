@@ -4,17 +4,16 @@ import sys
 from pathlib import Path
 
 import torch
-from reinforcement_learning.cli.train_settings import read_settings
 
 from reinforcement_learning.learners import distributed
 from reinforcement_learning.training import torchrun
 from reinforcement_learning.training.trainer import Trainer
-from tests.helpers import SMALL_RUN
+from tests.helpers import SMALL_RUN, settings_of
 from tests.learners.variants import flags_of
 
 folder, variants = Path(sys.argv[1]), sys.argv[2:]
 common = [*SMALL_RUN, "--decisions", 12_000, "--evaluations", 1]
-settings = {v: read_settings([*map(str, common + flags_of(v)), "--out", str(folder / v)]) for v in variants}
+settings = {v: settings_of([*map(str, common + flags_of(v)), "--out", str(folder / v)]) for v in variants}
 with torchrun.joined():
     for variant in variants:
         trainer = Trainer(*settings[variant])

@@ -117,7 +117,7 @@ def test_a_crashed_run_resumes_bit_for_bit(kit, tmp_path, monkeypatch, options):
             crashes.pop()
             raise Crash
         collect(self, totals, *arguments)
-        done[0] += totals.decisions
+        done[0] += totals.decisions * (self.env.lanes > 1)  # The warm-up has one.
 
     monkeypatch.setattr(Collector, "collect", collect_until_crash)
     with pytest.raises(Crash):
