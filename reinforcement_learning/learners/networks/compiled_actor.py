@@ -65,7 +65,7 @@ def _logits(
 
 
 @inline_kernel
-def _activate(inputs: np.ndarray, weights: np.ndarray, bias: float, floor: float, sums: np.ndarray) -> None:
+def _activate(inputs: np.ndarray, weights: np.ndarray, bias: Any, floor: Any, sums: np.ndarray) -> None:
     sums[:] = bias
     for unit in range(0, len(weights) - 3, 4):  # Four at a time, so that the sums are written less often.
         a, b, c, d = weights[unit], weights[unit + 1], weights[unit + 2], weights[unit + 3]
