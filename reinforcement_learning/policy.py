@@ -25,7 +25,7 @@ class Policy:
     observation_is_fixed: ClassVar[bool] = False  # It can use no other.
     note_size: int = 0
     on_policy_batch: int = 0  # Transitions for each update, if they must come from the latest weights.
-    data_is_stale: bool = False  # Set by the trainer: workers act on weights that are one update old.
+    data_is_stale: bool = False  # Set by the trainer if transitions come from weights before the last update.
     teacher: str | None = None  # The POLICY that is to label its decisions in training.
     preferences: Preferences | None = None
     shares_gradients: bool = False  # With the other ranks, under torchrun.

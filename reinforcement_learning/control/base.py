@@ -5,8 +5,12 @@ from typing import Any, ClassVar
 import numpy as np
 
 from reinforcement_learning.kernels.compiled_list import CompiledList
-from reinforcement_learning.railway.episode import Episode, restore_array
-from reinforcement_learning.railway.waits import WAIT
+from reinforcement_learning.kernels.compiler import kernel
+from reinforcement_learning.railway.episode import NOWHERE, Episode, restore_array
+from reinforcement_learning.railway.motion import nearest_exit
+from reinforcement_learning.railway.waits import WAIT, is_waiting, second_way, train_in_the_way
+
+SIGHT = 70  # How far ahead a train that stands may be waiting for another.
 
 
 class Control:
@@ -57,7 +61,7 @@ class Control:
         return None
 
     def _find_blockers(self, lane: int, waits: np.ndarray) -> None:
-        raise NotImplementedError
+        _find_blockers(self.episodes.typed, lane, waits, np.empty(SIGHT, np.int32))
 
     def _waits_in(self, lane: int) -> np.ndarray:
         return self._waits[lane * self.stride :][: len(self.episodes.items[lane].trains)]
@@ -69,3 +73,22 @@ class Control:
     def restore_lane(self, lane: int, state: dict[str, Any]) -> None:
         if "waits" in state:  # Checkpoints of version 1 have none.
             restore_array(self._waits_in(lane), state["waits"])
+
+
+@kernel
+def _find_blockers(episodes: Any, lane: int, waits: np.ndarray, path: np.ndarray) -> None:
+    """Along the shortest paths, for a control that knows no better."""
+    episode = episodes[lane]
+    for handle in range(len(waits)):
+        train, wait = episode.trains[handle], waits[handle]
+        best = train.start if train.node == NOWHERE else nearest_exit(episode, train.node, train.goal)
+        for way in range(2):
+            here, length = second_way(episode, train, best, wait.reason) if way else best, 0
+            while is_waiting(episode, train, wait) and here != NOWHERE and length < len(path):
+                path[length], length = here, length + 1
+                here = (
+                    nearest_exit(episode, here, train.goal)
+                    if episode.distances[train.goal, here]
+                    else NOWHERE
+                )
+            wait.blockers[way] = train_in_the_way(episode, handle, path[:length], wait.reason)

@@ -20,18 +20,12 @@ from reinforcement_learning.railway.motion import (
     action_towards,
     can_depart,
     is_symmetric_switch,
-    nearest_exit,
 )
 from reinforcement_learning.railway.waits import (
     BLOCKED,
     CHOSE,
-    is_waiting,
     note_wait,
-    second_way,
-    train_in_the_way,
 )
-
-SIGHT = 70  # How far ahead a train that stands may be waiting for another.
 
 
 class FiveActions(Control):
@@ -61,9 +55,6 @@ class FiveActions(Control):
             here, node = node, episode.nodes[node].exits[0]
         turns = episode.nodes[here].after_action.tolist()
         return FORWARD if turns[FORWARD - LEFT] == node else LEFT + turns.index(node)
-
-    def _find_blockers(self, lane: int, waits: np.ndarray) -> None:
-        _find_blockers(self.episodes.typed, lane, waits, np.empty(SIGHT, np.int32))
 
 
 class EveryStep(FiveActions):
@@ -116,22 +107,3 @@ def _pass_on_choices(
             train.action = choice if choice >= 0 else _drive_on(episode, train)
             reason = BLOCKED if LEFT <= train.action <= RIGHT else CHOSE
             note_wait(episode, train, waits[lane * stride + handle], reason)
-
-
-@kernel
-def _find_blockers(episodes: Any, lane: int, waits: np.ndarray, path: np.ndarray) -> None:
-    """This control knows no routes, so it looks along the shortest paths."""
-    episode = episodes[lane]
-    for handle in range(len(waits)):
-        train, wait = episode.trains[handle], waits[handle]
-        best = train.start if train.node == NOWHERE else nearest_exit(episode, train.node, train.goal)
-        for way in range(2):
-            here, length = second_way(episode, train, best, wait.reason) if way else best, 0
-            while is_waiting(episode, train, wait) and here != NOWHERE and length < len(path):
-                path[length], length = here, length + 1
-                here = (
-                    nearest_exit(episode, here, train.goal)
-                    if episode.distances[train.goal, here]
-                    else NOWHERE
-                )
-            wait.blockers[way] = train_in_the_way(episode, handle, path[:length], wait.reason)

@@ -1,5 +1,6 @@
 """Which episode a lane plays next in training."""
 
+from collections import Counter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,18 +16,22 @@ class Draw(NamedTuple):
 
 
 class EpisodeSampler:
-    def __init__(self, sources: list[Source], maps: int, seed: Any) -> None:
-        self.sources, self._maps = sources, maps
+    def __init__(self, sources: list[Source], maps: int, seed: Any, plays: int = 1) -> None:
+        """Each *group* of `plays` neighbouring lanes gets the same episode."""
+        self.sources, self._maps, self.plays = sources, maps, plays
         self.sources_in_play = len(sources)  # A curriculum draws from only this many of the first.
         self.random = np.random.default_rng(seed)
 
-    def draw(self, lanes: list[int], lane_count: int) -> list[Draw]:
-        limits = (self.sources_in_play, self._maps, 2**32)
-        numbers = self.random.integers(limits, size=(len(lanes), 3)).tolist()
-        return [
-            Draw(source, map_for_lane(lane, lane_count, offset, self._maps), seed)
-            for lane, (source, offset, seed) in zip(lanes, numbers, strict=True)
-        ]
+    def draw(self, idle: list[int], lane_count: int) -> dict[int, Draw]:
+        """By lane. A group waits until all of its lanes are idle."""
+        plays, limits = self.plays, (self.sources_in_play, self._maps, 2**32)
+        groups = [group for group, count in Counter(lane // plays for lane in idle).items() if count == plays]
+        numbers = self.random.integers(limits, size=(len(groups), 3)).tolist() if groups else []
+        return {
+            lane: Draw(source, map_for_lane(group, lane_count // plays, offset, self._maps), seed)
+            for group, (source, offset, seed) in zip(groups, numbers, strict=True)
+            for lane in range(group * plays, (group + 1) * plays)
+        }
 
     def maps_needed(self) -> list[tuple[MapRecipe, int]]:
         keys = [EpisodeKey(Purpose.TRAINING, level) for level in range(self._maps)]

@@ -79,11 +79,11 @@ class BaseVectorEnv:
     def start_idle(self) -> list[int]:
         """Draw an episode for every idle lane, and list those. Their trains are first asked a step later."""
         assert self.sampler
-        lanes = list(self.idle)
-        for lane, draw in zip(lanes, self.sampler.draw(lanes, self.lanes), strict=True) if lanes else ():
+        draws = self.sampler.draw(self.idle, self.lanes) if self.idle else {}
+        for lane, draw in draws.items():
             self._draws[lane] = draw
             self.start(lane, *self.sampler.case(draw))
-        return lanes
+        return list(draws)
 
     def stop(self, lane: int) -> None:
         if lane not in self.idle:

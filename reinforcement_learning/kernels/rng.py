@@ -8,9 +8,14 @@ _LOW_32_BITS = 0xFFFFFFFF
 
 
 @inline_kernel
+def skip(owner: Any, count: int) -> None:
+    owner.random = (owner.random + count * 0x9E3779B9) & _LOW_32_BITS
+
+
+@inline_kernel
 def uniform(owner: Any) -> float:
     """A number in [0, 1): a counter, scrambled by a multiply-xorshift hash that cannot overflow."""
-    owner.random = (owner.random + 0x9E3779B9) & _LOW_32_BITS
+    skip(owner, 1)
     bits = owner.random
     bits = ((bits ^ (bits >> 16)) * 0x21F0AAAD) & _LOW_32_BITS
     bits = ((bits ^ (bits >> 15)) * 0x735A2D97) & _LOW_32_BITS

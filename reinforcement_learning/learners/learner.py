@@ -256,7 +256,8 @@ class RolloutLearner(Learner):
         self.rollout = Rollout()
 
     def _learn(self, transitions: Transitions) -> None:
-        self.rollout.add(transitions)
+        if len(transitions.slot):
+            self.rollout.add(transitions)
         if distributed.all_reduce_min(self.rollout.fresh) >= self.config.rollout_size:
             self.update()
 

@@ -8,7 +8,7 @@ from reinforcement_learning.settings import Count, PositiveCount, Settings
 @dataclass(kw_only=True)
 class BuilderFlags(Settings):
     observation: str | None = None
-    """What a train sees: route (the default), neighbours, tree, or a flatland-rl builder as module:Class."""
+    """What a train sees: route (the default), neighbours, tree, dispatch, or a builder as module:Class."""
 
     features: str | None = None
     """Kernels of your own whose values it sees too, as module:function, with commas between them."""
@@ -18,7 +18,7 @@ class BuilderFlags(Settings):
     max_depth: Count | None = None
     """Depth of the tree observation: 1, 2 (the default) or 3."""
     control: str | None = None
-    """Who is asked, and what the answers mean: signals or five-actions. By default the observation's own."""
+    """Who is asked, and what for: signals, five-actions or dispatch. By default the observation's."""
     trap_mask: bool | None = None
     """Under signals: forbid a branch on which every way meets an oncoming train. By default on."""
     standoff_mask: bool | None = None

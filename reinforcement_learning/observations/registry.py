@@ -6,11 +6,13 @@ from typing import Any, TypeVar
 from flatland.core.env_observation_builder import ObservationBuilder
 
 from reinforcement_learning.control.base import Control
+from reinforcement_learning.control.dispatch.control import Dispatch
 from reinforcement_learning.control.five_actions import EveryStep, FiveActions
 from reinforcement_learning.control.signals.control import Signals
 from reinforcement_learning.errors import KitError, suggestion
 from reinforcement_learning.observations.base import Observation
 from reinforcement_learning.observations.builder import Builder
+from reinforcement_learning.observations.dispatch import DispatchObservation
 from reinforcement_learning.observations.flags import BuilderFlags
 from reinforcement_learning.observations.neighbours import Neighbours
 from reinforcement_learning.observations.plain import Plain
@@ -21,8 +23,8 @@ from reinforcement_learning.settings import flag
 from reinforcement_learning.user_code import import_class, listed_names
 
 # A new version goes in beside the old one, which existing checkpoints go on using.
-OBSERVATIONS: list[type[Observation]] = [Route, Neighbours, Tree, State]
-CONTROLS: list[type[Control]] = [Signals, FiveActions, EveryStep]
+OBSERVATIONS: list[type[Observation]] = [Route, Neighbours, Tree, DispatchObservation, State]
+CONTROLS: list[type[Control]] = [Signals, FiveActions, Dispatch, EveryStep]
 PLANNERS_OWN = (State.name, EveryStep.name)
 
 Kind = TypeVar("Kind", type[Observation], type[Control])
@@ -30,6 +32,9 @@ Kind = TypeVar("Kind", type[Observation], type[Control])
 
 def new_builder(flags: BuilderFlags, default: str = "route") -> Builder:
     """With the newest versions."""
+    default = (
+        DispatchObservation.name if flags.control == Dispatch.name and default == Route.name else default
+    )
     implied = "tree" if flags.max_depth is not None else "neighbours" if flags.neighbours else default
     return build(flags, {"name": flags.observation or implied})
 

@@ -5,31 +5,26 @@ their order at every resource, however early or late they are. A train that brea
 and is planned anew from where it is.
 """
 
-from typing import Any
-
 import numpy as np
 
 from reinforcement_learning.kernels.compiler import inline_kernel, kernel
 from reinforcement_learning.planning.construction import appraise, park, plan_train, send_off_parked
 from reinforcement_learning.planning.improvement import improve, new_group
 from reinforcement_learning.planning.plan import Plan, empty_plan
-from reinforcement_learning.planning.reservations import release_journey, reserve_journey
+from reinforcement_learning.planning.reservations import drop_journey, release_journey
 from reinforcement_learning.planning.retiming import next_move, retime
 from reinforcement_learning.planning.timing import refuse_gradual_speeds, steps_to_cover
-from reinforcement_learning.railway.episode import NOWHERE, Episode, restore_array
+from reinforcement_learning.railway.episode import NOWHERE, Episode
 
 NO_PLAN = -2  # The planner knows no way for this train.
 ROUNDS = 3  # Of improvement, whenever a train has strayed.
-_KEPT = ("control", "journeys", "visits")
 
 
 class Adviser:
     def __init__(self, episode: Episode, sharing_with: "Adviser | None" = None) -> None:
         """Advisers that work in turn can share the search's working space, which is large."""
         refuse_gradual_speeds(episode)
-        self._episode, self.plan = episode, empty_plan(episode)
-        if sharing_with:
-            self.plan = self.plan._replace(labels=sharing_with.plan.labels, queue=sharing_with.plan.queue)
+        self._episode, self.plan = episode, empty_plan(episode, sharing_with.plan if sharing_with else None)
         self.plan.control["early_waits"] = 1  # So that a train departs only when that gains something.
         self._group, self._strayed = new_group(self.plan), np.zeros(len(episode.trains), bool)
 
@@ -50,22 +45,6 @@ class Adviser:
             retime(episode, plan)
         return [_next_node(episode, plan, handle) for handle in handles]
 
-    def state(self) -> dict[str, Any]:
-        return {name: getattr(self.plan, name) for name in _KEPT}
-
-    def restore(self, state: dict[str, Any]) -> None:
-        for name in _KEPT:
-            restore_array(getattr(self.plan, name), state[name])
-        for handle in range(len(self._strayed)):
-            reserve_journey(self._episode, self.plan, handle)
-
-
-@inline_kernel
-def _drop(plan: Plan, handle: int) -> None:
-    """Its bookings now count as past, and re-timing clears them away."""
-    journey = plan.journeys[handle]
-    journey.length, journey.cursor, journey.parked = 0, 0, False
-
 
 @kernel
 def _follow_trains(episode: Episode, plan: Plan, strayed: np.ndarray) -> None:
@@ -73,7 +52,7 @@ def _follow_trains(episode: Episode, plan: Plan, strayed: np.ndarray) -> None:
     for handle in range(len(trains)):
         journey = plan.journeys[handle]
         if trains[handle].node == NOWHERE:
-            _drop(plan, handle)
+            drop_journey(plan, handle)
         elif journey.cursor + 1 < journey.length:
             journey.cursor += plan.visits[handle, journey.cursor + 1].node == trains[handle].node
     for handle in range(len(trains)):
@@ -83,7 +62,7 @@ def _follow_trains(episode: Episode, plan: Plan, strayed: np.ndarray) -> None:
             and _next_to_use(plan, episode.nodes[trains[handle].node].resource) == handle
         )
         if strayed[handle]:
-            _drop(plan, handle)
+            drop_journey(plan, handle)
 
 
 @inline_kernel
@@ -109,7 +88,7 @@ def _take_over_strays(episode: Episode, plan: Plan) -> bool:
             while plan.booking_counts[resource] > 0:
                 other = plan.bookings[resource, 0].train
                 release_journey(episode, plan, other)
-                _drop(plan, other)
+                drop_journey(plan, other)
             park(episode, plan, handle)
             handle = 0
     return any_strays
@@ -123,7 +102,7 @@ def _next_node(episode: Episode, plan: Plan, handle: int) -> int:
         if journey.length > 0 and plan.visits[handle, 0].enter == clock.step + 1:
             return train.start
         release_journey(episode, plan, handle)
-        _drop(plan, handle)
+        drop_journey(plan, handle)
         return NOWHERE
     if journey.parked:
         return NO_PLAN

@@ -59,7 +59,7 @@ def improve(episode: Episode, plan: Plan, group: Group, rounds: int, temperature
 
 
 @inline_kernel
-def _is_free_to_replan(episode: Episode, plan: Plan, handle: int) -> bool:
+def is_free_to_replan(episode: Episode, plan: Plan, handle: int) -> bool:
     """A train on a symmetric switch keeps the exit that was reserved for it."""
     train, journey = episode.trains[handle], plan.journeys[handle]
     committed = journey.cursor + 1 < journey.length and plan.visits[handle, journey.cursor + 1].tied
@@ -85,7 +85,7 @@ def _choose_members(episode: Episode, plan: Plan, group: Group) -> int:
     for handle in range(len(weights)):
         journey = plan.journeys[handle]
         excess = journey.cost - journey.floor
-        wanted = excess > 1e-6 and _is_free_to_replan(episode, plan, handle)
+        wanted = excess > 1e-6 and is_free_to_replan(episode, plan, handle)
         weights[handle] = excess / (5 + excess) / (10 + journey.tries) if wanted else 0.0
     group.members[0] = _draw(plan, weights)
     if group.members[0] == NOBODY:
@@ -103,7 +103,7 @@ def _choose_members(episode: Episode, plan: Plan, group: Group) -> int:
         if drawn == NOBODY:
             break
         weights[drawn] = 0.0
-        if _is_free_to_replan(episode, plan, drawn):
+        if is_free_to_replan(episode, plan, drawn):
             group.members[size] = drawn
             size += 1
             if uniform(control) < 0.3:  # Moving a train aside may take moving those in its own way.

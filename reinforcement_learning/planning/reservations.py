@@ -86,3 +86,10 @@ def reserve_journey(episode: Episode, plan: Plan, handle: int) -> None:
 def release_journey(episode: Episode, plan: Plan, handle: int) -> None:
     for index in range(plan.journeys[handle].cursor, plan.journeys[handle].length):
         unbook(plan, episode.nodes[plan.visits[handle, index].node].resource, handle)
+
+
+@inline_kernel
+def drop_journey(plan: Plan, handle: int) -> None:
+    """Any bookings that it still has now count as past, and re-timing clears them away."""
+    journey = plan.journeys[handle]
+    journey.length, journey.cursor, journey.parked = 0, 0, False

@@ -14,6 +14,7 @@ from reinforcement_learning.planning.costs import cost_ahead, halt_cost, open_st
 from reinforcement_learning.planning.plan import LABEL_BITS, MOST_PASSES, NO_STOP, Plan
 from reinforcement_learning.planning.reservations import first_booking_after, interval_closes, interval_opens
 from reinforcement_learning.planning.timing import earliest_entry, steps_to_cover, steps_to_leave
+from reinforcement_learning.planning.tolls import toll_at
 from reinforcement_learning.railway.episode import MOVING, NEVER, NOWHERE, Episode, Record
 from reinforcement_learning.railway.motion import is_symmetric_switch
 from reinforcement_learning.railway.rewards import has_halted_at
@@ -21,13 +22,14 @@ from reinforcement_learning.railway.rewards import has_halted_at
 NO_LABEL = -1
 _LABEL_MASK = (1 << LABEL_BITS) - 1
 _COST_RESOLUTION = 4096
+TOLL_MARGIN = 0.1  # A later way must save this much toll, or the labels would be countless.
 
 
 @kernel
 def find_journey(episode: Episode, plan: Plan, handle: int, bound: float) -> bool:
     """Write a journey that costs less than `bound`, if there is one. Nothing is reserved."""
     train, control = episode.trains[handle], plan.control[0]
-    control.searches += 1
+    plan.searches[0] += 1
     control.labels, control.queued, control.bound = 0, 0, bound
     _offer_starts(episode, plan, train)
     while control.queued > 0:
@@ -98,16 +100,17 @@ def _offer(episode: Episode, plan: Plan, train: Record) -> None:
     bucket = plan.buckets[
         (draft.node + 7919 * draft.interval + 104_729 * draft.leg) & (len(plan.buckets) - 1)
     ]
-    if bucket.search != control.searches:
-        bucket.search, bucket.label = control.searches, NO_LABEL
+    if bucket.search != plan.searches[0]:
+        bucket.search, bucket.label = plan.searches[0], NO_LABEL
     braking = halt_cost(episode, train, draft.node)
+    margin = TOLL_MARGIN * control.toll + 1e-9
     index = bucket.label
     while index != NO_LABEL:
         rival = plan.labels[index]
         if rival.node == draft.node and rival.interval == draft.interval and rival.leg == draft.leg:
-            if _is_as_good(rival, draft, braking):
+            if _is_as_good(rival, draft, braking, margin):
                 return
-            rival.beaten = rival.beaten or _is_as_good(draft, rival, braking)
+            rival.beaten = rival.beaten or _is_as_good(draft, rival, braking, 1e-9)
         index = rival.rival
 
     draft.beaten, draft.rival, bucket.label = False, bucket.label, control.labels
@@ -119,10 +122,10 @@ def _offer(episode: Episode, plan: Plan, train: Record) -> None:
 
 
 @inline_kernel
-def _is_as_good(one: Record, other: Record, braking: float) -> bool:
+def _is_as_good(one: Record, other: Record, braking: float, margin: float) -> bool:
     """An earlier train can always wait for the later one's time, at the price of one halt."""
     waiting = 0.0 if one.last >= other.last else braking
-    return one.first <= other.first and one.cost + waiting <= other.cost + 1e-9
+    return one.first <= other.first and one.cost + waiting <= other.cost + margin
 
 
 @inline_kernel
@@ -193,10 +196,11 @@ def _leave(episode: Episode, plan: Plan, train: Record, first: int, last: int, c
                 draft.first == opens and _swaps(plan, node.resource, parent, resource)
             ):
                 continue
+            tolled = cost + toll_at(episode, plan, train, draft.node, draft.first)
             if draft.served == NO_STOP:
-                _offer_legs(episode, plan, train, parent.leg, parent.leg, cost)
+                _offer_legs(episode, plan, train, parent.leg, parent.leg, tolled)
             else:
-                _offer_departures(episode, plan, train, parent, cost)
+                _offer_departures(episode, plan, train, parent, tolled)
 
 
 @inline_kernel

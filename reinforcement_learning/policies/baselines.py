@@ -34,3 +34,12 @@ class ShortestPathPolicy(Policy):
             [features[:, TRAIN_SIZE + BRANCH.detour :: BRANCH_SIZE], np.where(at_stop, -2, 2)]
         )
         return np.where(decisions.mask, costs, np.inf).argmin(axis=1)
+
+
+class FirstComePolicy(Policy):
+    """Under dispatch, every train books in order of departure, and pays no toll."""
+
+    observation, observation_is_fixed = "dispatch", True
+
+    def act_batch(self, decisions: Decisions, eps: float = 0.0) -> np.ndarray:
+        return np.zeros(len(decisions.slot), np.int64)

@@ -7,6 +7,7 @@ from reinforcement_learning.errors import KitError
 BUILT_IN = {
     "planner": "reinforcement_learning.policies.planner:Planner",
     "shortest-path": "reinforcement_learning.policies.baselines:ShortestPathPolicy",
+    "first-come": "reinforcement_learning.policies.baselines:FirstComePolicy",
     "random": "reinforcement_learning.policies.baselines:RandomPolicy",
 }
 

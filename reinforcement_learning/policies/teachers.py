@@ -10,6 +10,7 @@ from reinforcement_learning.envs.teacher import Teacher
 from reinforcement_learning.errors import KitError
 from reinforcement_learning.observations.builder import Builder
 from reinforcement_learning.planning.advice import NO_PLAN, Adviser
+from reinforcement_learning.planning.plan import plan_state, restore_plan
 from reinforcement_learning.policies.choice import PolicyChoice
 from reinforcement_learning.policies.player import decide
 from reinforcement_learning.policies.resolve import resolve
@@ -22,6 +23,10 @@ def new_teacher(name: str, learners_builder: Builder) -> Teacher:
 class PlannerTeacher(Teacher):
     def open(self, control: Control) -> None:
         super().open(control)
+        if type(control).express is Control.express:
+            raise KitError(
+                f"The planner's moves are no answers under {control.name}. Choose another teacher."
+            )
         self._advisers: dict[int, Adviser] = {}
         self._asked: dict[int, list[int]] = {}  # By lane, in the step before.
 
@@ -44,10 +49,10 @@ class PlannerTeacher(Teacher):
         return np.array(answers, np.int64)
 
     def lane_state(self, lane: int) -> dict[str, Any]:
-        return self._advisers[lane].state()
+        return plan_state(self._advisers[lane].plan)
 
     def restore_lane(self, lane: int, state: dict[str, Any]) -> None:
-        self._advisers[lane].restore(state)
+        restore_plan(self._advisers[lane].plan, state)
 
 
 class PolicyTeacher(Teacher):

@@ -6,7 +6,7 @@ import numpy as np
 
 from reinforcement_learning.kernels.arrays import prefetch
 from reinforcement_learning.kernels.compiler import inline_kernel, kernel
-from reinforcement_learning.kernels.rng import below, uniform
+from reinforcement_learning.kernels.rng import below, skip, uniform
 from reinforcement_learning.railway.deadlocks import mark_deadlocks
 from reinforcement_learning.railway.episode import (
     BROKEN,
@@ -58,17 +58,23 @@ def step(episode: Episode) -> None:
 @kernel
 def draw_malfunctions(episode: Episode) -> None:
     clock = episode.clock[0]
+    # Who stands at a stop depends on the policy. If every train then always uses up two numbers, all
+    # plays of an episode still get the same ones.
+    in_lockstep = False
+    for disruption in episode.disruptions:
+        in_lockstep |= disruption.at_stops_only
     for disruption in episode.disruptions:
         if clock.step + 1 < disruption.first_step:
             continue
         for train in episode.trains:
-            if train.malfunction > 0 or (
+            is_safe = train.malfunction > 0 or (
                 disruption.at_stops_only and not _stands_at_waypoint(episode, train)
-            ):
-                continue
-            if uniform(clock) < disruption.probability:
+            )
+            if not is_safe and uniform(clock) < disruption.probability:
                 spread = disruption.longest - disruption.shortest + 1
                 train.malfunction = disruption.shortest + below(clock, spread) + 1
+            elif in_lockstep:
+                skip(clock, 1 + is_safe)
 
 
 @inline_kernel

@@ -10,6 +10,7 @@ from reinforcement_learning.envs.engines import StockEngine, fastest_engine
 from reinforcement_learning.envs.sampler import EpisodeSampler
 from reinforcement_learning.envs.transitions import TransitionAssembler
 from reinforcement_learning.envs.vector import BaseVectorEnv
+from reinforcement_learning.errors import KitError
 from reinforcement_learning.observations.builder import Builder
 from reinforcement_learning.policies.player import decide
 from reinforcement_learning.policies.teachers import new_teacher
@@ -19,6 +20,7 @@ from reinforcement_learning.scenarios.sources import Source
 from reinforcement_learning.training.config import RunConfig
 from reinforcement_learning.training.schedules import Conditions, Totals
 from reinforcement_learning.training.stats import Stats
+from reinforcement_learning.training.team_baseline import TeamBaseline
 
 _MOST_STOCK_LANES = 4
 
@@ -35,7 +37,9 @@ class Collector:
         lanes: int | None = None,
     ) -> None:
         self.policy, self._side_by_side = policy, policy.works_in_batches
-        self._sampler = EpisodeSampler(sources, config.maps, seed)
+        if config.plays > 1 and not self._side_by_side:
+            raise KitError("--plays needs a policy with act_batch. Add that, or give --plays 1.")
+        self._sampler = EpisodeSampler(sources, config.maps, seed, config.plays)
         self._assembler = TransitionAssembler(config, gamma, policy.note_size)
         engine = fastest_engine(sources, builder, config.reward_name)
         lanes = lanes or (
@@ -47,6 +51,8 @@ class Collector:
         self.env = BaseVectorEnv(
             engine, builder, lanes, stride, self._sampler, self._assembler, teacher, threads
         )
+        weights = config.team_weight, config.team_arrivals
+        self._team = TeamBaseline(lanes, stride, config.plays, *weights) if config.plays > 1 else None
         self.stats = Stats(np.zeros(builder.action_count, np.int64))
 
     def collect(self, totals: Totals, conditions: Conditions, deliver: Callable[[Transitions], None]) -> None:
@@ -76,6 +82,8 @@ class Collector:
         stats.count_actions(actions.astype(np.int64, copy=False), decisions.mask)
         for outcome in outcomes:
             self._note_outcome(outcome.episode, outcome)
+        if self._team:
+            transitions = self._team.judge(transitions, outcomes)
         env.stopwatch.lap("reset")
 
         deliver(transitions)  # Even if empty: learners under torchrun must be called equally often.
@@ -101,10 +109,13 @@ class Collector:
         return stats
 
     def state(self) -> dict[str, Any]:
-        return self.env.state(with_episodes=self._side_by_side)  # Otherwise none is under way.
+        state = self.env.state(with_episodes=self._side_by_side)  # Otherwise none is under way.
+        return state | ({"team": self._team.state()} if self._team else {})
 
     def restore(self, state: dict[str, Any]) -> None:
         self.env.restore(state)
+        if self._team:
+            self._team.restore(state["team"])
 
     def close(self) -> None:
         """There are no processes to end."""
@@ -114,4 +125,5 @@ def _lane_count(config: RunConfig, sources: list[Source], on_stock: bool) -> int
     lanes = max(round(config.concurrent_trains / np.mean([source.train_count for source in sources])), 1)
     if config.n_episodes:  # Or the budget would be spent in one go, before anything is learned.
         lanes = min(lanes, max(config.n_episodes // 20, 1))
-    return min(lanes, _MOST_STOCK_LANES) if on_stock else lanes
+    lanes = min(lanes, _MOST_STOCK_LANES) if on_stock else lanes
+    return max(round(lanes / config.plays), 1) * config.plays

@@ -15,6 +15,19 @@ from reinforcement_learning.user_code import listed_names
 
 BUDGETS = ("minutes", "decisions", "n_episodes")
 DEFAULT_MINUTES = 3.0
+MOST_PLAYS = 256
+# For the built-in learners under dispatch. By its own reward, every train would book first.
+DISPATCH_DEFAULTS = {
+    "plays": 8,
+    "penalty_weight": 0.0,
+    "arrival_bonus": 0.0,
+    "track_toll": 0.0,
+    "gamma": 1.0,
+    "gae_lambda": 1.0,
+    "learning_rate": 1e-3,
+    "rollout_size": 8192,
+    "entropy_coefficient": 0.0,
+}
 
 
 @dataclass(kw_only=True)
@@ -40,6 +53,12 @@ class RunConfig(ShapingFlags, BuilderFlags, EpisodeChoice):
     curriculum: Share = 0.0
     """Begin with the first test, and add the others one by one over this share of the budget."""
 
+    plays: PositiveCount = 1
+    """Play each episode this often, with the same breakdowns, and reward a play for beating the others."""
+    team_weight: Amount = 30.0
+    """With --plays: each train gets this times its play's score less the mean of the other plays."""
+    team_arrivals: Amount = 0.05
+    """With --plays: the weight with which the share of trains that arrived is added to that score."""
     evaluations: Count = 6
     """Evaluations on separate seeds, spread over the budget. They choose best.pt. 0 switches them off."""
     n_evaluation_episodes: PositiveCount = 72
@@ -85,6 +104,8 @@ class RunConfig(ShapingFlags, BuilderFlags, EpisodeChoice):
             raise KitError(
                 f"--worker-device cannot be {self.worker_device!r}. Give from one device to --workers."
             )
+        if self.plays > MOST_PLAYS:
+            raise KitError(f"--plays cannot be {self.plays}. Give at most {MOST_PLAYS}.")
         if self.ray and not self.workers:
             raise KitError("--ray needs workers to place. Add --workers N.")
 

@@ -14,7 +14,7 @@ from reinforcement_learning.learners.registry import ALGORITHMS
 from reinforcement_learning.policies.construction import config_type
 from reinforcement_learning.policies.names import starting_checkpoint
 from reinforcement_learning.settings import Settings, refuse_unknown, refuse_unknown_flags
-from reinforcement_learning.training.config import RunConfig
+from reinforcement_learning.training.config import DISPATCH_DEFAULTS, RunConfig
 from reinforcement_learning.training.merging import merge_settings, with_paths_from
 
 
@@ -51,6 +51,9 @@ def read_settings(given_flags: dict[str, Any]) -> tuple[RunConfig, Hyperparamete
     defaults = (
         RunConfig.defaults() | learner_type.run_defaults | learner_type.defaults() | {"policy": algorithm}
     )
+    builder = [given.get("control"), given.get("observation"), start and start.observation.get("name")]
+    if "dispatch" in builder and algorithm in ALGORITHMS:
+        defaults |= {name: value for name, value in DISPATCH_DEFAULTS.items() if name in defaults}
     refuse_unknown(stored, list(defaults), str(path), algorithm)
     refuse_unknown_flags(texts, [*Places.names(), *defaults])
 

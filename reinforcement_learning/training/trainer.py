@@ -71,6 +71,8 @@ class Trainer:
         seed_global_generators(config.seed % 2**32)
         self.policy = construct(config.policy, self.builder, self.learner_config, evaluation_mode=False)
         _check_abilities(self.policy, config)
+        if config.workers or config.plays > 1:
+            unwrapped(self.policy).data_is_stale = True
         if start and origin:
             self._start_from(start, origin)
         if config.restore_replay_buffer and not resuming:
@@ -151,7 +153,7 @@ class Trainer:
         """Collect one small episode on the side, which needs the same kernels as the run."""
         builder, policy, totals = builder_for(self.builder.layout(), "This run"), RandomPolicy(), Totals()
         policy.teacher = self.policy.teacher
-        collector = Collector(replace(self.config, maps=1), 1.0, [WARM_UP], policy, builder, 0, 1)
+        collector = Collector(replace(self.config, maps=1, plays=1), 1.0, [WARM_UP], policy, builder, 0, 1)
         while not totals.episodes:
             collector.collect(totals, schedules.Conditions(0.0, 1), lambda _: None)
 

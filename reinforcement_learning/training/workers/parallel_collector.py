@@ -10,7 +10,6 @@ import numpy as np
 
 from reinforcement_learning.batches import Transitions, concatenate
 from reinforcement_learning.errors import KitError, notify
-from reinforcement_learning.per_train import unwrapped
 from reinforcement_learning.policy import Policy
 from reinforcement_learning.stopwatch import Stopwatch
 from reinforcement_learning.training.schedules import Conditions, Totals
@@ -36,7 +35,6 @@ class ParallelCollector:
             raise KitError(
                 f"--stragglers is for on-policy learners, and {config.policy} never waits. Drop the flag."
             )
-        unwrapped(policy).data_is_stale = True
         self._spec, self._policy, self._count = spec, policy, config.workers
         self._needed = config.workers - config.stragglers if policy.on_policy_batch else 1
         self._request_size = ceil(policy.on_policy_batch / self._needed) or OFF_POLICY_REQUEST_SIZE

@@ -1,0 +1,1 @@
+"""The control `dispatch`: trains book paths, and the policy decides who books first, and how."""
