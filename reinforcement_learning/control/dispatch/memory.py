@@ -8,16 +8,8 @@ from reinforcement_learning.planning.plan import JOURNEY, VISIT, Plan
 from reinforcement_learning.railway.episode import record_type
 
 # An answer is a shift of the train's place in the queue, as a share of the step limit, and a toll.
-SHIFTS = {
-    "in_turn": 0.0,
-    "first": -0.7,
-    "earlier": -0.35,
-    "early": -0.15,
-    "late": 0.15,
-    "later": 0.35,
-    "last": 0.7,
-}
-TOLLS = {"": 0.0, "_considerate": 8.0, "_yielding": 25.0}
+SHIFTS = {"in_turn": 0.0, "first": -0.5, "early": -0.2, "late": 0.2, "last": 0.5}
+TOLLS = {"": 0.0, "_considerate": 12.0, "_yielding": 30.0}
 ANSWER_NAMES = tuple(shift + toll for toll in TOLLS for shift in SHIFTS)
 ANSWERS = np.array([(shift, toll) for toll in TOLLS.values() for shift in SHIFTS.values()])
 
