@@ -77,8 +77,9 @@ def test_a_seed_repeats_everything():
         },
         {"observation": "tree"},
         {"teacher": "planner"},
+        {"control": "dispatch"},
     ],
-    ids=["kernels", "tree", "teacher"],
+    ids=["kernels", "tree", "teacher", "dispatch"],
 )
 def test_results_do_not_depend_on_the_number_of_threads(options):
     assert history(VectorEnv(**SMALL, **options)) == history(VectorEnv(**SMALL, **options, threads=3))
@@ -101,7 +102,8 @@ def test_an_episode_drawn_into_used_arrays_is_as_good_as_a_new_one(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "options", [{}, {"teacher": "planner"}, {"rewards": "tests.training.user_classes:Doubled"}]
+    "options",
+    [{}, {"teacher": "planner"}, {"control": "dispatch"}, {"rewards": "tests.training.user_classes:Doubled"}],
 )
 def test_a_restored_episode_goes_on_as_the_original_did_in_any_place(options):
     def to_its_end(decisions, episode):

@@ -94,8 +94,9 @@ class Crash(Exception):
         [*flags_of("dddqn"), "--observation", "tree", "--max-depth", 1, "--curriculum", 0.8],
         [*flags_of("ppg-dual-recurrent"), *OWN_CODE, "--threads", 2],
         ["--policy", "bc", "--rollout-size", 512, "--reuse", 1],
+        [*flags_of("ppo"), "--control", "dispatch", "--plays", 4, "--suite", "starter", "--tests", 2],
     ],
-    ids=[*RESUMED, "tree", "own-code", "bc"],
+    ids=[*RESUMED, "tree", "own-code", "bc", "dispatch"],
 )
 def test_a_crashed_run_resumes_bit_for_bit(kit, tmp_path, monkeypatch, options):
     command = (
