@@ -7,11 +7,11 @@ and is planned anew from where it is.
 
 import numpy as np
 
-from reinforcement_learning.kernels.compiler import inline_kernel, kernel
+from reinforcement_learning.kernels.compiler import kernel
 from reinforcement_learning.planning.construction import appraise, park, plan_train, send_off_parked
 from reinforcement_learning.planning.improvement import improve, new_group
 from reinforcement_learning.planning.plan import Plan, empty_plan
-from reinforcement_learning.planning.reservations import drop_journey, release_journey
+from reinforcement_learning.planning.reservations import drop_journey, next_to_use, release_journey
 from reinforcement_learning.planning.retiming import next_move, retime
 from reinforcement_learning.planning.timing import refuse_gradual_speeds, steps_to_cover
 from reinforcement_learning.railway.episode import NOWHERE, Episode
@@ -59,18 +59,10 @@ def _follow_trains(episode: Episode, plan: Plan, strayed: np.ndarray) -> None:
         journey = plan.journeys[handle]
         strayed[handle] = journey.length > 0 and not (
             plan.visits[handle, journey.cursor].node == trains[handle].node
-            and _next_to_use(plan, episode.nodes[trains[handle].node].resource) == handle
+            and next_to_use(plan, episode.nodes[trains[handle].node].resource) == handle
         )
         if strayed[handle]:
             drop_journey(plan, handle)
-
-
-@inline_kernel
-def _next_to_use(plan: Plan, resource: int) -> int:
-    for booking in plan.bookings[resource, : plan.booking_counts[resource]]:
-        if plan.journeys[booking.train].cursor <= booking.index < plan.journeys[booking.train].length:
-            return booking.train
-    return -1
 
 
 @kernel

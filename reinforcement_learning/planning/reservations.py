@@ -2,7 +2,7 @@
 
 from reinforcement_learning.kernels.compiler import inline_kernel, kernel
 from reinforcement_learning.planning.plan import Plan
-from reinforcement_learning.railway.episode import NEVER, Episode
+from reinforcement_learning.railway.episode import NEVER, NOBODY, Episode
 
 
 @inline_kernel
@@ -93,3 +93,11 @@ def drop_journey(plan: Plan, handle: int) -> None:
     """Any bookings that it still has now count as past, and re-timing clears them away."""
     journey = plan.journeys[handle]
     journey.length, journey.cursor, journey.parked = 0, 0, False
+
+
+@inline_kernel
+def next_to_use(plan: Plan, resource: int) -> int:
+    for booking in plan.bookings[resource, : plan.booking_counts[resource]]:
+        if plan.journeys[booking.train].cursor <= booking.index < plan.journeys[booking.train].length:
+            return booking.train
+    return NOBODY

@@ -115,7 +115,7 @@ def test_it_serves_stops():
 def test_it_takes_over_an_episode_that_somebody_else_began():
     env = drawn_env(LOOP, [train((1, 1), EAST, (1, 12)), train((1, 12), WEST, (1, 1))])
     for _ in range(3):
-        env.step({0: 2, 1: 2})
+        env.step({0: 2, 1: 0})
     assert (drive(env, lambda _: 0).trains["state"] == DONE).all()
 
 

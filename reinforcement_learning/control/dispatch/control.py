@@ -16,10 +16,13 @@ from reinforcement_learning.kernels.compiler import kernel
 from reinforcement_learning.planning.construction import appraise, plan_trains_on_map
 from reinforcement_learning.planning.execution import DELAYED, OFF_PLAN, ON_TIME, choose_actions, track_trains
 from reinforcement_learning.planning.plan import Plan, empty_plan, plan_state, restore_plan
-from reinforcement_learning.planning.retiming import retime
+from reinforcement_learning.planning.reservations import next_to_use
+from reinforcement_learning.planning.retiming import next_move, retime
 from reinforcement_learning.planning.timing import refuse_gradual_speeds
-from reinforcement_learning.railway.episode import LEFT, RIGHT, Episode, restore_array
-from reinforcement_learning.railway.waits import BLOCKED, CHOSE, note_wait
+from reinforcement_learning.railway.episode import LEFT, NOBODY, RIGHT, Episode, restore_array
+from reinforcement_learning.railway.waits import BLOCKED, CHOSE, is_waiting, note_wait
+
+UNANSWERED = OFF_PLAN + 1  # News for a second `ask` in one step, as a loop of one's own may make.
 
 
 class Dispatch(Control):
@@ -83,6 +86,9 @@ class Dispatch(Control):
         if not is_first:  # Those who waited for a train that has made way need not any more.
             retime(episode, plan)
 
+    def _find_blockers(self, lane: int, waits: np.ndarray) -> None:
+        _find_blockers(self.episodes.typed, self.plans.typed, lane, waits)
+
     def _typed(self) -> tuple[Any, Any, Any]:
         return self.episodes.typed, self.plans.typed, self.memories.typed
 
@@ -103,9 +109,6 @@ class Dispatch(Control):
         restore_plan(plan, state["plan"])
         restore_array(memory.round, state["round"])
         restore_array(memory.requests, state["requests"])
-
-
-UNANSWERED = OFF_PLAN + 1  # Asked twice in one step, as a loop of one's own may.
 
 
 @kernel
@@ -149,3 +152,16 @@ def _drive(
                 waits[lane * stride + handle],
                 BLOCKED if LEFT <= train.action <= RIGHT else CHOSE,
             )
+
+
+@kernel
+def _find_blockers(episodes: Any, plans: Any, lane: int, waits: np.ndarray) -> None:
+    """A train waits for the one that has booked its next cell before it."""
+    episode, plan = episodes[lane], plans[lane]
+    for handle in range(len(waits)):
+        index, wait, ahead = next_move(episode, plan, handle), waits[handle], NOBODY
+        if is_waiting(episode, episode.trains[handle], wait) and index < plan.journeys[handle].length:
+            ahead = next_to_use(plan, episode.nodes[plan.visits[handle, index].node].resource)
+        wait.blockers[0] = wait.blockers[1] = NOBODY if ahead == handle else ahead
+        if wait.blockers[0] != NOBODY:
+            wait.reason = BLOCKED
