@@ -2,6 +2,7 @@
 
 import importlib
 import sys
+from itertools import chain, count
 from pathlib import Path
 from typing import Any
 
@@ -12,9 +13,13 @@ _DEFINED_HERE: dict[str, Any] = {}  # By name: what a script, a notebook or a fu
 
 def name_of(code: Any) -> str:
     name = f"{code.__module__}:{code.__qualname__}"
-    if not is_importable(name):
-        _DEFINED_HERE[name] = code
-    return name
+    if is_importable(name):
+        return name
+    # A factory's functions share a name, and so does one that a notebook has defined again.
+    for numbered in chain([name], (f"{name}#{number}" for number in count(2))):
+        if _DEFINED_HERE.setdefault(numbered, code) is code:
+            break
+    return numbered
 
 
 def is_importable(name: str) -> bool:

@@ -85,6 +85,8 @@ class FlatlandParallelEnv(ParallelEnv):
 
     def state(self) -> np.ndarray:
         """The step and the step limit, and then STATE_FEATURES for each possible train."""
+        if self._env.decisions is None:
+            raise KitError("No episode has begun. Call reset().")
         trains, clock = self._env.trains[0], self._env.episode(0).clock[0]
         columns = np.column_stack([trains[name] for name in STATE_FEATURES])
         return np.concatenate([[clock.step, clock.step_limit], columns.ravel()]).astype(np.float32)

@@ -2,10 +2,11 @@
 
 from dataclasses import dataclass
 from typing import Any
+from uuid import UUID, uuid4
 
 import numpy as np
 
-from reinforcement_learning.api.arguments import read_arguments
+from reinforcement_learning.api.arguments import as_flags, read_arguments
 from reinforcement_learning.batches import Decisions
 from reinforcement_learning.envs.engines import CompiledEngine, fastest_engine, stock_only_features
 from reinforcement_learning.envs.sampler import EpisodeSampler
@@ -42,7 +43,7 @@ class VectorEnvFlags(ShapingFlags, BuilderFlags, EpisodeChoice):
 class EpisodeCopy:
     """One episode at one step. It fits any place of the environment that it was taken from."""
 
-    owner: object
+    owner: UUID
     state: dict[str, Any]
 
 
@@ -73,7 +74,7 @@ class VectorEnv(BaseVectorEnv):
         super().__init__(engine, builder, flags.episodes, stride, sampler, assembler, teacher, threads)
         self.episodes, self.most_trains, self._note_size = flags.episodes, stride, flags.note_size
         self.size, self.action_count, self.parts = builder.size, builder.action_count, builder.parts
-        self.action_names = builder.control.action_names
+        self.action_names, self._id = builder.control.action_names, uuid4()
 
     def reset(self, seed: int | None = None) -> Decisions:
         """Start every episode anew, and run them until the first train is asked."""
@@ -85,12 +86,12 @@ class VectorEnv(BaseVectorEnv):
     def restart(self, seed: int | None) -> Decisions:
         assert self.sampler
         if seed is not None:
-            self.sampler.random = np.random.default_rng(read_arguments(VectorEnvFlags, {"seed": seed}).seed)
+            self.sampler.random = _generator(seed)
         for lane in range(self.lanes):
             self.stop(lane)
         self.idle.sort()
         self.start_idle()
-        return self._with_notes(self.observe())
+        return self._handed_out(self.observe())
 
     def step(self, actions: Any, notes: np.ndarray | None = None) -> StepResult:
         """One step of every episode. `actions` has one for each row of the latest decisions.
@@ -100,17 +101,24 @@ class VectorEnv(BaseVectorEnv):
         if self.decisions is None:
             raise KitError("There are no decisions to answer yet. Call reset() first.")
         actions = np.asarray(actions.cpu() if hasattr(actions, "cpu") else actions)
+        if notes is not None and np.shape(notes) != (len(self.decisions.slot), self._note_size):
+            raise KitError(
+                f"notes must have a row for each decision, and note_size={self._note_size} columns."
+            )
         self.start_idle()
         result = super().step(
             actions if actions.size else actions.astype(np.int64), self._notes if notes is None else notes
         )
-        return result._replace(decisions=self._with_notes(result.decisions))
+        return result._replace(decisions=self._handed_out(result.decisions))
 
-    def _with_notes(self, decisions: Decisions) -> Decisions:
+    def _handed_out(self, decisions: Decisions) -> Decisions:
+        """With room for notes, and as copies, so that changing them in place spoils no transition."""
         self._notes = (
             np.zeros((len(decisions.slot), self._note_size), np.float32) if self._note_size else None
         )
-        return decisions._replace(note=self._notes)
+        return decisions._replace(
+            observation=decisions.observation.copy(), mask=decisions.mask.copy(), note=self._notes
+        )
 
     @property
     def trains(self) -> np.ndarray:
@@ -126,20 +134,29 @@ class VectorEnv(BaseVectorEnv):
         return dict(self.teacher.counts) if self.teacher else {}
 
     def copy_episode(self, episode: int) -> EpisodeCopy:
-        return EpisodeCopy(self.sampler, self.copy_lane(self._checked(episode)))
+        return EpisodeCopy(self._id, self.copy_lane(self._checked(episode)))
 
     def restore_episode(self, episode: int, copy: EpisodeCopy, seed: int | None = None) -> Decisions:
         """Returns the decisions to answer now. With a `seed`, later breakdowns differ from the original's."""
-        if getattr(copy, "owner", None) is not self.sampler:
+        if getattr(copy, "owner", None) != self._id:
             raise KitError("That is no copy from this environment. Take one with copy_episode().")
         if seed is not None and not isinstance(self.engine, CompiledEngine):
             raise KitError("A stock environment cannot be given other breakdowns. Leave out the seed.")
-        decisions = self.paste_lane(self._checked(episode), copy.state)
-        if seed is not None:
-            self.episode(episode).clock["random"] = np.random.default_rng(seed).integers(2**32)
-        return self._with_notes(decisions)
+        lane, random = self._checked(episode), None if seed is None else _generator(seed)
+        assert self.decisions is not None
+        notes, others = self._notes, self.decisions.episode != lane
+        decisions = self._handed_out(self.paste_lane(lane, copy.state))
+        if notes is not None and decisions.note is not None:
+            decisions.note[decisions.episode != lane] = notes[others]
+        if random:
+            self.episode(lane).clock["random"] = random.integers(2**32)
+        return decisions
 
     def _checked(self, episode: int) -> int:
         if self.decisions is None or episode not in range(self.lanes):
             raise KitError(f"There is no episode {episode}. After reset(), there are 0 to {self.lanes - 1}.")
         return int(episode)
+
+
+def _generator(seed: int) -> np.random.Generator:
+    return np.random.default_rng(VectorEnvFlags.checked(as_flags({"seed": seed}))["seed"])

@@ -20,6 +20,9 @@ class Threads:
         self.shares = split_lanes(lanes, threads)
         self._pool = ThreadPoolExecutor(len(self.shares))  # It starts a thread only when given work.
 
+    def __reduce__(self) -> tuple:
+        return Threads, (self.shares[-1].stop, len(self.shares))
+
     def map(self, work: Callable[[range], Result]) -> list[Result]:
         """The calling thread takes the first share."""
         others = [self._pool.submit(work, share) for share in self.shares[1:]]

@@ -131,11 +131,22 @@ class Learner(OwnLoopMethods):
         return epsilon_greedy(scores, decisions.mask, eps, self.random)
 
     def act_batch(self, decisions: Decisions, eps: float = 0.0) -> np.ndarray:
+        if decisions.observation.shape[1] != self.state_size:
+            raise KitError(
+                f"This policy takes {self.state_size} values, and was given {decisions.observation.shape[1]}. "
+                "Use the observation that it was made for."
+            )
         if is_per_train(self, "act") or not len(decisions.slot):
             return self._act_through_subclass(decisions, eps)
         return self._choose(decisions, eps)
 
     def step_batch(self, transitions: Transitions) -> None:
+        if (
+            self.note_size
+            and not self.evaluation_mode
+            and np.shape(transitions.note)[1:] != (self.note_size,)
+        ):
+            raise KitError(f"This learner needs its notes back. Give VectorEnv note_size={self.note_size}.")
         if is_per_train(self, "step"):
             self._step_through_subclass(transitions)
         elif not self.evaluation_mode:

@@ -1,5 +1,6 @@
 """Any POLICY as a teacher."""
 
+import zlib
 from typing import Any
 
 import numpy as np
@@ -70,7 +71,6 @@ class PolicyTeacher(Teacher):
             raise KitError(
                 f"The teacher {name} needs the stock environment. Choose one with a built-in observation."
             )
-        self._policy.reseed(0)
 
     def open(self, control: Control) -> None:
         super().open(control)
@@ -82,6 +82,8 @@ class PolicyTeacher(Teacher):
         self._policy.release_slots(slice(lane * self.control.stride, (lane + 1) * self.control.stride))
 
     def _answers(self, decisions: Decisions) -> np.ndarray:
-        return decide(
-            self._policy, decisions._replace(observation=self._builder.describe(decisions.slot)), train=False
-        )
+        seen = decisions._replace(observation=self._builder.describe(decisions.slot))
+        self._policy.reseed(
+            zlib.crc32(seen.observation.tobytes())
+        )  # So that labels repeat after a reset or resume.
+        return decide(self._policy, seen, train=False)

@@ -100,7 +100,7 @@ def _view_of(episodes: Any, lane: int, rows: np.ndarray) -> View:
 
 
 @cache
-def _loop_over_slots(function: Callable[[View, int], float]) -> Callable[..., None]:
+def _loop_over_slots(function: Callable[[View, int], float], version: str) -> Callable[..., None]:
     @own.kernel
     def loop(episodes: Any, stride: int, slots: np.ndarray, rows: np.ndarray, values: np.ndarray) -> None:
         index = 0
@@ -118,14 +118,15 @@ class OwnFunction:
     """A user's feature or reward term: a kernel from a view and a handle to a number."""
 
     def __init__(self, name: str) -> None:
-        self.name, self._loop = name, _loop_over_slots(own.import_kernel(name))
+        function = own.import_kernel(name)
+        self.name, self._loop = name, _loop_over_slots(function, own.refresh(function))
 
     def __call__(self, episodes: Any, stride: int, slots: np.ndarray) -> np.ndarray:
         """For each of these slots, which are in rising order."""
         values = np.empty(len(slots), np.float32)
         try:
             self._loop(episodes, stride, slots, np.empty(stride, TRAIN_VIEW), values)
-        except (NumbaError, IndexError, TypeError) as error:
+        except (NumbaError, ArithmeticError, IndexError, TypeError) as error:
             raise KitError(
                 f"{self.name} failed: {_cause_of(error)} It must take a view and a handle, only read, and "
                 "return one number. NUMBA_DISABLE_JIT=1 runs it as plain Python."

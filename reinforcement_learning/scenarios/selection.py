@@ -5,7 +5,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from reinforcement_learning.errors import KitError, suggestion
-from reinforcement_learning.scenarios.ecml import ecml_suite
+from reinforcement_learning.scenarios.ecml.competition_map import CompetitionMap
+from reinforcement_learning.scenarios.ecml.dense import dense_suite
+from reinforcement_learning.scenarios.ecml.easy import easy_suite
 from reinforcement_learning.scenarios.env_files import find_env_files
 from reinforcement_learning.scenarios.metadata import read_metadata
 from reinforcement_learning.scenarios.sources import Case, EpisodeKey, FileSource, Purpose, Source
@@ -14,21 +16,22 @@ from reinforcement_learning.settings import Count, PositiveCount, Settings
 from reinforcement_learning.stock.reward_classes import new_rewards
 
 LEVELS_PER_SEED = 1000
+ECML_SUITES = EASY, DENSE = ("ecml2026", "ecml2026-dense")
 OWN_TEST = ("trains", "size", "cities")
 
 
 @dataclass(kw_only=True)
 class EpisodeChoice(Settings):
     suite: str | None = None
-    """flatland3 (the default), flatland3-disrupted, quick, starter or ecml2026."""
+    """flatland3 (the default), flatland3-disrupted, quick, starter, ecml2026-dense or ecml2026."""
     ecml_folder: Path | None = None
-    """For the suite ecml2026: the folder with level_0_scenario_1.pkl and stations.pkl."""
+    """For the last two: the folder with level_0_scenario_1.pkl and stations.pkl."""
     tests: str | None = None
     """Which tests, such as 0-8 or 0,2,4. By default all, or 0-8,11 when training on flatland3."""
     envs: Path | None = None
     """In place of a suite: an environment file, a folder, a zip file or a metadata.csv."""
     trains: PositiveCount | None = None
-    """In place of a suite: one generated test with this many trains. By default 20."""
+    """In place of a suite: one generated test with this many trains (20). Or those of ecml2026-dense."""
 
     size: str | None = None
     """Its width and height in cells, such as 40x60. By default 30x30."""
@@ -36,23 +39,27 @@ class EpisodeChoice(Settings):
     cities: PositiveCount | None = None
     """The most cities on its maps. By default 3."""
 
+    scene: PositiveCount | None = None
+    """For ecml2026-dense: the region of the map, 1 to 5. By default scenario k has scene k."""
     rewards: str | None = None
-    """default, ecml2026, or a flatland-rl reward class as module:Class. The suite ecml2026 brings its own."""
+    """default, ecml2026, or a flatland-rl reward class as module:Class. The ECML suites bring their own."""
     trust_files: bool = False
     """Load environment files even if they name classes that are not known to be harmless."""
 
     @property
     def reward_name(self) -> str:
-        return self.rewards or ("ecml2026" if self.suite == "ecml2026" else "default")
+        return self.rewards or ("ecml2026" if self.suite in ECML_SUITES else "default")
 
     @property
     def is_own_test(self) -> bool:
-        return any(getattr(self, name) is not None for name in OWN_TEST)
+        return bool(self.size is not None or self.cities or (self.trains and self.suite != DENSE))
 
     def sources(self) -> list[Source]:
         new_rewards(self.reward_name)  # Refuse a wrong name before any work is done.
         if self.suite and self.envs:
             raise KitError("Both --suite and --envs are given. Choose one.")
+        if self.scene and self.suite != DENSE:
+            raise KitError(f"--scene does nothing here. Leave it out, or use --suite {DENSE}.")
         if self.is_own_test:
             if self.suite or self.envs or self.tests:
                 raise KitError(
@@ -76,12 +83,15 @@ class EpisodeChoice(Settings):
         return [source for source in sources if source.name in chosen]
 
     def _from_suite(self, name: str) -> list[Source]:
-        names = [*GENERATED_SUITES, "ecml2026"]
+        names = [*GENERATED_SUITES, *ECML_SUITES]
         if name not in names:
             raise KitError(
                 f"Unknown suite {name!r}.{suggestion(name, names)} Choose from {', '.join(names)}."
             )
-        return ecml_suite(self.ecml_folder, self.trust_files) if name == "ecml2026" else generated_suite(name)
+        if name in GENERATED_SUITES:
+            return generated_suite(name)
+        track = CompetitionMap(self.ecml_folder, self.trust_files)
+        return dense_suite(track, self.scene, self.trains) if name == DENSE else easy_suite(track)
 
     def _from_path(self, path: Path) -> list[Source]:
         if path.suffix.lower() in (".csv", ".tsv"):

@@ -106,6 +106,13 @@ class RunConfig(ShapingFlags, BuilderFlags, EpisodeChoice):
             )
         if self.plays > MOST_PLAYS:
             raise KitError(f"--plays cannot be {self.plays}. Give at most {MOST_PLAYS}.")
+        if self.plays == 1 and (self.team_weight, self.team_arrivals) != (
+            RunConfig.team_weight,
+            RunConfig.team_arrivals,
+        ):
+            raise KitError(
+                "--team-weight and --team-arrivals compare plays. Add --plays 8, or leave them out."
+            )
         if self.ray and not self.workers:
             raise KitError("--ray needs workers to place. Add --workers N.")
 

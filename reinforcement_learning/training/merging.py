@@ -5,7 +5,7 @@ from typing import Any
 
 from reinforcement_learning.errors import KitError
 from reinforcement_learning.policies.names import SHIPPED
-from reinforcement_learning.scenarios.selection import OWN_TEST
+from reinforcement_learning.scenarios.selection import DENSE, ECML_SUITES, OWN_TEST
 from reinforcement_learning.settings import flag
 from reinforcement_learning.training.config import BUDGETS
 
@@ -31,8 +31,8 @@ def merge_settings(defaults: Values, loaded: Values, file: Values, flags: Values
             if value != (defaults | file)[name] and name not in _MAY_CHANGE_ON_RESUME:
                 raise KitError(f"{flag(name)} cannot change on --resume. Start a new run with --load-policy.")
     elif "suite" in flags or "envs" in flags:
-        displaced += [*_EPISODES, *OWN_TEST, *["rewards"] * (flags.get("suite") == "ecml2026")]
-    elif any(name in flags for name in OWN_TEST):
+        displaced += [*_EPISODES, *OWN_TEST, "scene", *["rewards"] * (flags.get("suite") in ECML_SUITES)]
+    elif any(name in flags for name in OWN_TEST) and file.get("suite") != DENSE:
         displaced += _EPISODES
     # The device belongs to the machine, and not to the policy.
     inherited = {name: value for name, value in loaded.items() if name != "device"}

@@ -2,6 +2,7 @@
 
 import time
 from dataclasses import dataclass
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -87,7 +88,8 @@ def _config_path(places: Places) -> Path | None:
 
 def _folder(places: Places, algorithm: str) -> RunFolder:
     new_name = f"{algorithm.rpartition(':')[2]}-{time.strftime('%Y%m%d-%H%M%S')}"
-    folder = RunFolder(places.resume or places.out or Path("runs") / new_name)
+    candidates = (Path("runs") / (f"{new_name}-{number}" if number > 1 else new_name) for number in count(1))
+    folder = RunFolder(places.resume or places.out or next(path for path in candidates if not path.exists()))
     if folder.holds_a_run() and not places.resume:
         raise KitError(f"{folder.path} already holds a run. Go on with --resume, or choose another --out.")
     if places.resume and not folder.last.exists():

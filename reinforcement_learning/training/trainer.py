@@ -153,7 +153,9 @@ class Trainer:
         """Collect one small episode on the side, which needs the same kernels as the run."""
         builder, policy, totals = builder_for(self.builder.layout(), "This run"), RandomPolicy(), Totals()
         policy.teacher = self.policy.teacher
-        collector = Collector(replace(self.config, maps=1, plays=1), 1.0, [WARM_UP], policy, builder, 0, 1)
+        collector = Collector(
+            replace(self.config, maps=1), 1.0, [WARM_UP], policy, builder, 0, self.config.plays
+        )
         while not totals.episodes:
             collector.collect(totals, schedules.Conditions(0.0, 1), lambda _: None)
 

@@ -1,10 +1,12 @@
+import pickle
 import subprocess
 import sys
+from copy import deepcopy
 
 import numpy as np
 import pytest
 
-from reinforcement_learning import KitError, VectorEnv
+from reinforcement_learning import KitError, PPOAgent, VectorEnv
 from reinforcement_learning.learners.sampling import sample
 from reinforcement_learning.scenarios.sources import GeneratedSource
 from tests.helpers import child_environment
@@ -197,3 +199,39 @@ def test_it_needs_no_torch():
         "env.step(env.reset().label); assert env.most_trains == 6 and 'torch' not in sys.modules"
     )
     subprocess.run([sys.executable, "-c", script], env=child_environment(), check=True)
+
+
+def test_changing_the_decisions_or_restoring_another_episode_spoils_no_transition():
+    env = VectorEnv(tests="3", episodes=40, maps=1, note_size=1)
+    decisions = env.reset()
+    actions, kept = answers(decisions), decisions.slot[decisions.episode != decisions.episode[0]]
+    decisions.observation[:], decisions.note[:] = -9, 7
+    env.restore_episode(decisions.episode[0], deepcopy(env.copy_episode(decisions.episode[0])))
+    notes = {}
+    while not set(kept) <= set(notes):
+        decisions, transitions, _ = env.step(actions)
+        assert (transitions.observation >= -1).all()
+        actions, notes = (
+            answers(decisions),
+            dict(zip(transitions.slot, transitions.note[:, 0], strict=True)) | notes,
+        )
+    assert {notes[slot] for slot in kept} == {7}
+
+
+@pytest.mark.parametrize("duplicate", [deepcopy, lambda env: pickle.loads(pickle.dumps(env))])
+def test_a_copy_of_the_environment_goes_on_by_itself(duplicate):
+    env = VectorEnv(**SMALL, threads=2, teacher="ppo")
+    history(env, 50)
+    other = duplicate(env)
+    expected = history(env, 300, seed=2)
+    assert history(env, 300, seed=2) == expected
+    del env
+    assert history(other, 300, seed=2) == expected
+
+
+def test_a_built_in_learner_says_what_it_needs():
+    env, policy = VectorEnv(**SMALL), PPOAgent(78, 3)
+    with pytest.raises(KitError, match="note_size=1"):
+        policy.step_batch(env.step(policy.act_batch(env.reset())).transitions)
+    with pytest.raises(KitError, match="takes 78 values"):
+        policy.act_batch(VectorEnv(**SMALL, observation="tree").reset())

@@ -47,13 +47,13 @@ def assert_identical(cases, rewards, policies=POLICIES):
     [
         ("quick", "0-2", 25), ("starter", "0-2", 15), ("flatland3", "0-2", 10), ("flatland3", "3-6", 1),
         ("flatland3-disrupted", "0-2", 10), ("flatland3-disrupted", "3-4", 1), ("ecml2026", "0", 2),
-        ("ecml2026", "4", 1),
+        ("ecml2026", "4", 1), ("ecml2026-dense", "3", 2),
     ]
     if THOROUGH
     else [("quick", "2", 1), ("starter", "0-1", 1), ("flatland3", "1", 1), ("flatland3-disrupted", "2", 1)],
 )  # fmt: skip
 def test_identical_rows_on_suites(suite, tests, levels):
-    folder = data_path("ecml2026") if suite == "ecml2026" else None
+    folder = data_path("ecml2026") if suite.startswith("ecml2026") else None
     choice = EvaluationChoice(suite=suite, tests=tests, levels=levels, ecml_folder=folder)
     assert_identical(choice.cases(), choice.reward_name)
 

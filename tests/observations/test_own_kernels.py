@@ -147,3 +147,28 @@ def test_a_checkpoint_cannot_be_narrowed_or_given_another_observation(tmp_path):
         train(**SMALL_FLAGS, load_policy="ppo", observation="tree", out=tmp_path)
     with pytest.raises(KitError, match="was trained on route"):
         load_policy("ppo", features=cells_to_go)
+
+
+WEIGHT = 1.0
+
+
+@kernel
+def weight():
+    return WEIGHT
+
+
+@kernel
+def weighted(view, handle):
+    return weight()
+
+
+def test_kernels_of_one_name_stay_apart_and_a_changed_variable_takes_effect(monkeypatch):
+    def constant(value):
+        return kernel(lambda view, handle: value)
+
+    features, envs = [constant(2.0), constant(3.0), weighted], []
+    for value in (1.0, 5.0):
+        monkeypatch.setitem(globals(), "WEIGHT", value)
+        envs.append(VectorEnv(**SMALL, features=features))
+        assert envs[-1].reset().observation[0, 78:].tolist() == [2, 3, value]
+    assert envs[0].reset().observation[0, -1] == 1

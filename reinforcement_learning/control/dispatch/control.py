@@ -17,7 +17,7 @@ from reinforcement_learning.planning.construction import appraise, plan_trains_o
 from reinforcement_learning.planning.execution import DELAYED, OFF_PLAN, ON_TIME, choose_actions, track_trains
 from reinforcement_learning.planning.plan import Plan, empty_plan, plan_state, restore_plan
 from reinforcement_learning.planning.reservations import next_to_use
-from reinforcement_learning.planning.retiming import next_move, retime
+from reinforcement_learning.planning.retiming import next_move, ready_for, retime
 from reinforcement_learning.planning.timing import refuse_gradual_speeds
 from reinforcement_learning.railway.episode import LEFT, NOBODY, RIGHT, Episode, restore_array
 from reinforcement_learning.railway.waits import BLOCKED, CHOSE, is_waiting, note_wait
@@ -156,12 +156,14 @@ def _drive(
 
 @kernel
 def _find_blockers(episodes: Any, plans: Any, lane: int, waits: np.ndarray) -> None:
-    """A train waits for the one that has booked its next cell before it."""
+    """A train that could move sooner waits for the one that has booked its next cell before it."""
     episode, plan = episodes[lane], plans[lane]
     for handle in range(len(waits)):
         index, wait, ahead = next_move(episode, plan, handle), waits[handle], NOBODY
         if is_waiting(episode, episode.trains[handle], wait) and index < plan.journeys[handle].length:
-            ahead = next_to_use(plan, episode.nodes[plan.visits[handle, index].node].resource)
+            visit = plan.visits[handle, index]
+            if visit.enter > ready_for(episode, plan, handle, index):
+                ahead = next_to_use(plan, episode.nodes[visit.node].resource)
         wait.blockers[0] = wait.blockers[1] = NOBODY if ahead == handle else ahead
         if wait.blockers[0] != NOBODY:
             wait.reason = BLOCKED

@@ -35,7 +35,7 @@ class Encoder(nn.Module):
         shapes = {name: part.shape for name, part in self.parts.items()}
         try:
             self.body = inputs.network and inputs.network(shapes, **(inputs.options or {}))
-        except (AssertionError, LookupError, RuntimeError, ValueError) as error:
+        except (AssertionError, LookupError, RuntimeError, TypeError, ValueError) as error:
             raise KitError(
                 f"The network cannot be built for the shapes {shapes} ({first_line(error)}). "
                 "Check --observation and the network's own flags."
@@ -50,7 +50,8 @@ class Encoder(nn.Module):
 
     def _through_body(self, state: Tensor) -> Tensor:
         assert self.body is not None
-        return self.body({name: part.of(state) for name, part in self.parts.items()})
+        # Copies, because a user's network may work in place.
+        return self.body({name: part.of(state).clone() for name, part in self.parts.items()})
 
     def _body_size(self, state_size: int) -> int:
         """Found by trying it, which also gives lazy layers their sizes."""
@@ -63,7 +64,7 @@ class Encoder(nn.Module):
         try:
             with torch.no_grad():
                 output = self._through_body(torch.zeros(2, state_size))
-        except (RuntimeError, KeyError, TypeError) as error:
+        except (AttributeError, LookupError, RuntimeError, TypeError) as error:
             raise KitError(f"{name} fails on a dict of the parts {shapes} ({first_line(error)}).") from error
         if not isinstance(output, Tensor) or output.dim() != 2 or len(output) != 2:
             raise KitError(f"{name}.forward must return one tensor of [row, feature].")
