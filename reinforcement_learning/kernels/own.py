@@ -35,7 +35,7 @@ def import_kernel(name: str) -> Any:
 
 
 def refresh(function: Any) -> str:
-    """numba freezes the variables that a kernel reads. Compile anew if they have changed, and return their digest."""
+    """numba freezes the variables that a kernel reads. Compile anew if they changed. Returns their digest."""
     plain = getattr(function, "py_func", function)
     used = inspect.getclosurevars(plain)
     values = {

@@ -133,8 +133,8 @@ class Learner(OwnLoopMethods):
     def act_batch(self, decisions: Decisions, eps: float = 0.0) -> np.ndarray:
         if decisions.observation.shape[1] != self.state_size:
             raise KitError(
-                f"This policy takes {self.state_size} values, and was given {decisions.observation.shape[1]}. "
-                "Use the observation that it was made for."
+                f"This policy takes {self.state_size} values, and was given "
+                f"{decisions.observation.shape[1]}. Use the observation that it was made for."
             )
         if is_per_train(self, "act") or not len(decisions.slot):
             return self._act_through_subclass(decisions, eps)

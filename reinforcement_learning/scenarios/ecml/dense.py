@@ -19,7 +19,7 @@ from reinforcement_learning.scenarios.env_files import MOST_TRAINS
 from reinforcement_learning.scenarios.sources import EpisodeKey, Source, seed_of
 
 CENTRAL_STATION, CENTRAL_SHARE = 0, 0.85
-LONGEST_DETOUR = 10  # Cells, for a further stop.
+LONGEST_LINE, LONGEST_DETOUR = 200, 10  # In cells: from end to end, and for each stop on the way.
 MOST_DRAWS = 20
 DWELL, RUNNING_MARGIN = 2, 1.1
 # By speed.
@@ -105,8 +105,10 @@ class DenseSource(EcmlSource):
 
     def _draw_line(self, stations: list[int], most_stops: int, random: np.random.Generator) -> list[int]:
         """Between two random stations, and by way of others that cost little. The central one comes first."""
-        first, last, *others = random.permutation(stations).tolist()
-        line = [first, last]
+        while True:
+            first, last, *others = random.permutation(stations).tolist()
+            if self._best_groups(line := [first, last])[0] <= LONGEST_LINE:
+                break
         others.sort(key=lambda station: station != CENTRAL_STATION)
         for station in others:
             options = [[*line[:place], station, *line[place:]] for place in range(1, len(line))]
