@@ -21,6 +21,8 @@ ROUNDS = 3  # Of improvement, whenever a train has strayed.
 
 
 class Adviser:
+    plan: Plan
+
     def __init__(self, episode: Episode, sharing_with: "Adviser | None" = None) -> None:
         """Advisers that work in turn can share the search's working space, which is large."""
         refuse_gradual_speeds(episode)

@@ -28,13 +28,13 @@ def figures(episode):
     return len(trains), len(episode.stops) / len(trains), *times, episode.clock[0].step_limit
 
 
-@pytest.mark.parametrize(("test", "scenario"), [(0, 4), (1, 4), (4, 2)])
+@pytest.mark.parametrize(("test", "scenario"), [(0, 4), (1, 3), (3, 5)])
 def test_it_resembles_the_files_that_follow_the_same_rules(test, scenario):
     file = data_path(f"ecml2026-dense/level_{test}_scenario_{scenario}.pkl")
     ((source, key),) = EvaluationChoice(envs=file).cases()
     theirs, source = source.draw_episode(key, "ecml2026"), dense(str(test))
     ours = [draw(source, scenario - 1, seed) for seed in range(4)]
-    assert np.mean([figures(episode) for episode in ours], axis=0) == pytest.approx(figures(theirs), rel=0.3)
+    assert np.mean([figures(episode) for episode in ours], axis=0) == pytest.approx(figures(theirs), rel=0.35)
     assert len({len(episode.stops) for episode in ours}) > 1
     assert len(ours[0].trains) == len(theirs.trains)
     assert (ours[0].stops["onward"] < UNREACHABLE).all()

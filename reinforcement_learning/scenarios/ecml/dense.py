@@ -8,7 +8,6 @@ from typing import NamedTuple
 import numpy as np
 
 from reinforcement_learning.errors import KitError
-from reinforcement_learning.railway.episode import UNREACHABLE
 from reinforcement_learning.railway.timetable import (
     Call,
     Service,
@@ -19,7 +18,7 @@ from reinforcement_learning.scenarios.env_files import MOST_TRAINS
 from reinforcement_learning.scenarios.sources import EpisodeKey, Source, seed_of
 
 CENTRAL_STATION, CENTRAL_SHARE = 0, 0.85
-LONGEST_LINE, LONGEST_DETOUR = 200, 10  # In cells: from end to end, and for each stop on the way.
+LONGEST_LINE, LONGEST_DETOUR = 240, 10  # In cells: from end to end, and for each stop on the way.
 MOST_DRAWS = 20
 DWELL, RUNNING_MARGIN = 2, 1.1
 # By speed.
@@ -100,7 +99,7 @@ class DenseSource(EcmlSource):
                 if (CENTRAL_STATION in line) == is_central:
                     break
             pair = [self._route(way, random) for way in (line, line[::-1])]
-            routes += pair if all(route.cells[-1] < UNREACHABLE for route in pair) else []
+            routes += pair if all(route.cells[-1] <= LONGEST_LINE for route in pair) else []
         return routes[: LINE_COUNTS[scene - 1]]
 
     def _draw_line(self, stations: list[int], most_stops: int, random: np.random.Generator) -> list[int]:
