@@ -107,7 +107,7 @@ def _mark_routes(episode: Episode, memory: SignalsMemory, handle: int, marks: np
         if episode.distances[train.goal, driver.branches[branch]] == UNREACHABLE:
             continue
         switches = 0
-        for cells in range(trace_path(episode, memory, train, driver, driver.branches[branch])):
+        for cells in range(trace_path(episode, memory, train, driver, driver.branches[branch], 0)):
             node = episode.nodes[memory.scratch[cells]]
             mark = marks[node.resource]
             if mark.row != row:
@@ -152,7 +152,7 @@ def _follow_route(
     train, driver = episode.trains[other], memory.drivers[other]
     meeting.handle, meeting.shared, meeting.their_switches, meeting.branches = other, 0, 0, 0
     meeting.oncoming, meeting.same_way, meeting.nearest = False, False, NOT_SEEN
-    length = 1 if train.deadlocked else trace_path(episode, memory, train, driver, train.node)
+    length = 1 if train.deadlocked else trace_path(episode, memory, train, driver, train.node, 0)
     for cells in range(length):
         here = train.node if cells == 0 else memory.scratch[cells]
         node = episode.nodes[here]

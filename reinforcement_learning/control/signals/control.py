@@ -142,7 +142,7 @@ def _find_blockers(episodes: Any, memories: Any, lane: int, waits: np.ndarray) -
         for way in range(2):
             entry, length = second_way(episode, train, best, wait.reason) if way else best, 0
             if is_waiting(episode, train, wait) and entry != NOWHERE:
-                length = trace_path(episode, memory, train, driver, entry)
+                length = trace_path(episode, memory, train, driver, entry, 0)
             wait.blockers[way] = train_in_the_way(episode, handle, memory.scratch[:length], wait.reason)
 
 

@@ -86,6 +86,8 @@ OPTIONS = record_type(
     hold_steps_off_map="i4",
 )
 
+# A train's path when it was last traced, and the step of the routes that it followed.
+LAST_PATH = record_type(routed="i4", length="i4", nodes=f"{SIGHT}u4")
 SECTION_MARKS = record_type(oncoming="i4", searched="i4", next_in_bucket="i4")
 
 
@@ -94,6 +96,7 @@ class SignalsMemory(NamedTuple):
     summary: np.ndarray  # one record
     drivers: np.ndarray
     outlooks: np.ndarray  # [train, branch]
+    last_paths: np.ndarray
     section_costs: np.ndarray
     costs_to_go: np.ndarray  # [goal, section], from the section's first node
     routed: np.ndarray  # By goal: the step at which its `costs_to_go` were worked out.
@@ -125,6 +128,7 @@ def new_memory(episode: Episode, shared: dict[str, np.ndarray]) -> SignalsMemory
         summary=np.zeros(1, SUMMARY),
         drivers=np.empty(len(episode.trains), DRIVER),
         outlooks=np.empty((len(episode.trains), 2), OUTLOOK),
+        last_paths=np.empty(len(episode.trains), LAST_PATH),
         section_costs=np.zeros(sections, np.int32),
         costs_to_go=np.zeros((goals, sections), np.int32),
         routed=np.empty(goals, np.int32),
@@ -142,5 +146,6 @@ def clear_memory(memory: SignalsMemory, seed: int) -> None:
     summary.counted = summary.surveyed = summary.priced = -NEVER
     memory.routed[:], memory.booked[:] = -NEVER, NOWHERE
     clear(memory.drivers)
+    clear(memory.last_paths)
     clear(memory.traffic)
     clear(memory.sections)

@@ -4,8 +4,8 @@ import numpy as np
 
 from reinforcement_learning.control.signals.escape import ESCAPE_CELLS, count_as_oncoming, escape_share
 from reinforcement_learning.control.signals.interlocking import can_enter
-from reinforcement_learning.control.signals.memory import JAM_STEPS, NOT_SEEN, SignalsMemory
-from reinforcement_learning.control.signals.routes import cost_to_go, trace_path
+from reinforcement_learning.control.signals.memory import BEST, JAM_STEPS, NOT_SEEN, SignalsMemory
+from reinforcement_learning.control.signals.routes import cost_to_go, trace_best_path, trace_path
 from reinforcement_learning.control.signals.routing import PLAIN_COST
 from reinforcement_learning.control.signals.traffic import trains_against
 from reinforcement_learning.kernels.compiler import inline_kernel
@@ -29,7 +29,10 @@ def look_ahead(episode: Episode, memory: SignalsMemory, handle: int, entry: int,
     outlook.congestion = (
         cost_to_go(episode, memory, entry, driver.goal) / PLAIN_COST - distance - into_section
     )
-    length = trace_path(episode, memory, train, driver, entry)
+    if entry == driver.branches[BEST]:
+        length = trace_best_path(episode, memory, handle, entry)
+    else:
+        length = trace_path(episode, memory, train, driver, entry, 0)
     if episode.distances[train.goal, memory.scratch[length - 1]] == 0:
         outlook.to_target = length - 1
     _find_trains(episode, memory, handle, memory.scratch[:length], outlook)

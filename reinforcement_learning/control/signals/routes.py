@@ -5,6 +5,7 @@ from reinforcement_learning.kernels.compiler import inline_kernel
 from reinforcement_learning.railway.episode import NOWHERE, UNREACHABLE, Episode, Record
 from reinforcement_learning.railway.motion import goal_of, nearest_exit
 
+MOST_PASSED = 8  # Cells between two uses of a path.
 SHORT_SECTION = 8  # Cells. Few sections are longer.
 
 
@@ -44,14 +45,40 @@ def next_servable_stop(episode: Episode, train: Record, stop: int, node: int) ->
 
 
 @inline_kernel
-def trace_path(episode: Episode, memory: SignalsMemory, train: Record, driver: Record, here: int) -> int:
-    """Write the nodes ahead into `scratch`, and count them.
+def trace_best_path(episode: Episode, memory: SignalsMemory, handle: int, entry: int) -> int:
+    """As `trace_path`, but it reuses what is left of the last one, unless the routes have changed since."""
+    train, driver, last = episode.trains[handle], memory.drivers[handle], memory.last_paths[handle]
+    known = 0
+    if last.routed == memory.routed[driver.goal]:
+        for passed in range(min(last.length, MOST_PASSED)):
+            if last.nodes[passed] == entry:
+                known, entry, rest = (
+                    last.length - passed - 1,
+                    last.nodes[last.length - 1],
+                    last.nodes[passed:],
+                )
+                for cells in range(known):
+                    memory.scratch[cells] = rest[cells]
+                break
+    length = trace_path(episode, memory, train, driver, entry, known)
+    # A path by way of stops depends on the routes to several goals.
+    last.routed, last.length = memory.routed[driver.goal], length * (driver.next_stop == train.end_stop)
+    for cells in range(SIGHT):
+        last.nodes[cells] = memory.scratch[cells]
+    return length
+
+
+@inline_kernel
+def trace_path(
+    episode: Episode, memory: SignalsMemory, train: Record, driver: Record, here: int, known: int
+) -> int:
+    """Write the nodes from `here` on into `scratch`, after the `known` ones, and count all.
 
     Reading memory is what costs here, so it goes by sections, and looks up a distance only where the goal
     could be.
     """
     path, stop, goal = memory.scratch, driver.next_stop, driver.goal
-    index, length, least_to_goal = episode.nodes[here].section, 0, 0
+    index, length, least_to_goal = episode.nodes[here].section, known, known
     while True:
         cells = min(episode.sections[index].first + episode.sections[index].length - here, SIGHT - length)
         ahead = path[length:]

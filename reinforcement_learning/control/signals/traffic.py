@@ -2,7 +2,7 @@
 
 from reinforcement_learning.control.signals.escape import count_as_oncoming
 from reinforcement_learning.control.signals.memory import JAM_STEPS, SignalsMemory
-from reinforcement_learning.control.signals.routes import next_on_route, trace_path
+from reinforcement_learning.control.signals.routes import next_on_route, trace_best_path
 from reinforcement_learning.kernels.arrays import prefetch
 from reinforcement_learning.kernels.compiler import inline_kernel
 from reinforcement_learning.railway.episode import NOWHERE, Episode, Record
@@ -41,17 +41,18 @@ def survey_traffic(episode: Episode, memory: SignalsMemory) -> None:
         summary.jammed += train.deadlocked or step - memory.drivers[handle].since > JAM_STEPS
         count_as_oncoming(episode, memory, train.node, 1)
         if summary.surveyed == step and not train.deadlocked:
-            _lay_path(episode, memory, train, memory.drivers[handle])
+            _lay_path(episode, memory, handle)
 
 
 @inline_kernel
-def _lay_path(episode: Episode, memory: SignalsMemory, train: Record, driver: Record) -> None:
+def _lay_path(episode: Episode, memory: SignalsMemory, handle: int) -> None:
+    train, driver = episode.trains[handle], memory.drivers[handle]
     clock, entry = episode.clock[0], next_on_route(episode, memory, train.node, driver.goal)
     if entry == NOWHERE:
         return
     pace, stamp = clock.cell_length / train.max_speed, clock.step + 1  # From 1, so that zeros are stale.
     steps = train.malfunction - train.progress / train.max_speed
-    for cells in range(trace_path(episode, memory, train, driver, entry)):
+    for cells in range(trace_best_path(episode, memory, handle, entry)):
         steps += pace
         traffic, arrival = memory.traffic[memory.scratch[cells]], int(min(steps, _NOT_YET))
         fresh = traffic.step == stamp
