@@ -23,6 +23,7 @@ class Policy:
 
     observation: ClassVar[str] = "route"  # The one to use when none is named.
     observation_is_fixed: ClassVar[bool] = False  # It can use no other.
+    samples_actions: bool = False  # From the probabilities that it then shows in `preferences`.
     note_size: int = 0
     on_policy_batch: int = 0  # Transitions for each update, if they must come from the latest weights.
     data_is_stale: bool = False  # Set by the trainer if transitions come from weights before the last update.
@@ -71,6 +72,9 @@ class Policy:
 
     def release_slots(self, slots: slice) -> None:
         """These slots now belong to the trains of a new episode."""
+
+    def copy_slots(self, source: slice, target: slice) -> None:
+        """The trains of `target` now have the past of those of `source`."""
 
     def reseed(self, seed: int) -> None:
         """Called before each episode that is played for a score, so that results repeat."""

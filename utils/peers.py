@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from reinforcement_learning import Decisions, Policy
+from reinforcement_learning.control.dispatch.memory import ANSWER_NAMES
 from reinforcement_learning.observations import route as seen
 from reinforcement_learning.per_train import action_number
 
@@ -45,3 +46,12 @@ class FixedRule(Policy):
         at_stop = (features[:, seen.TRAIN.stop_unserved] > 0) | (features[:, seen.TRAIN.stop_wait] > 0)
         holds = ((features[:, seen.TRAIN.off_map] > 0) & unwise | at_stop) & decisions.mask[:, 2]
         return np.where(holds, 2, decisions.mask.argmax(axis=1))
+
+
+class AlwaysYielding(Policy):
+    """The best constant answer under dispatch: book in turn, at the highest toll."""
+
+    observation, observation_is_fixed = "dispatch", True
+
+    def act_batch(self, decisions: Decisions, eps: float = 0.0) -> np.ndarray:
+        return np.full(len(decisions.slot), ANSWER_NAMES.index("in_turn_yielding"))

@@ -47,6 +47,8 @@ class EvaluationFlags(PlayingFlags):
 def load_policy(policy: Any, **flags: Any) -> Any:
     """Any POLICY, ready to play. Its attribute `builder` is the control and observation that it needs."""
     choice = read_arguments(PolicyFlags, flags).choice(_name_of(policy))
+    if choice.lookahead:
+        raise KitError("A policy looks ahead only while the kit plays it. Give lookahead to evaluate().")
     with callers_state_kept():
         loaded, builder = resolve(choice)
     loaded = unwrapped(loaded)

@@ -12,8 +12,7 @@ from reinforcement_learning.evaluation.replay_clip import replay_clip
 from reinforcement_learning.evaluation.replay_page import replay_page
 from reinforcement_learning.evaluation.summary import ENGINE_PLACES
 from reinforcement_learning.parallel import Helpers
-from reinforcement_learning.policies.player import Player
-from reinforcement_learning.policies.resolve import resolve
+from reinforcement_learning.policies.resolve import player_for
 from reinforcement_learning.storage import atomic_writer, check_writable
 
 
@@ -36,7 +35,7 @@ def main(arguments: list[str]) -> None:
         raise KitError(f"Cannot tell what to write to {options.out}. End its name with .html or .gif.")
     check_writable(options.out)
     case = options.case_named(options.episode) if options.episode else options.cases()[0]
-    player = Player(*resolve(options.choice(options.policy)))
+    player = player_for(options.choice(options.policy))
     (engine,) = choose_engines(
         {options.policy: player}, [case], options.reward_name, options.engine, Helpers(1)
     )[options.policy]

@@ -129,16 +129,17 @@ class BaseVectorEnv:
         return ended, finished, self.builder.observe(lanes)
 
     def _ask(self, parts: Any) -> Decisions:
-        decisions = self._set_decisions(parts)
+        decisions = self.set_decisions(parts)
         if self.teacher:
             self.stopwatch.lap("preproc")
             decisions.label = self.teacher.label(decisions)
             self.stopwatch.lap("teacher")
         return decisions
 
-    def _set_decisions(self, parts: Any) -> Decisions:
+    def set_decisions(self, parts: Any) -> Decisions:
+        """Each part has slots, observations and masks. Their trains have been asked already."""
         columns = (np.concatenate([part[item] for part in parts]) for item in range(3))
-        decisions = self.decisions = parts[0] if len(parts) == 1 else Decisions(*columns)
+        decisions = self.decisions = Decisions(*(parts[0][:3] if len(parts) == 1 else columns))
         decisions.episode, decisions.handle = np.divmod(decisions.slot, self.stride)
         decisions.step = self.steps.take(decisions.episode)
         return decisions
@@ -172,7 +173,7 @@ class BaseVectorEnv:
             self._restore_lane(lane, saved)
         for lane in state["idle"]:
             self.stop(lane)
-        self._set_decisions([Decisions(**state["decisions"])]).label = state.get("labels")
+        self.set_decisions([Decisions(**state["decisions"])]).label = state.get("labels")
         self.assembler.restore(state["assembler"])
 
     def copy_lane(self, lane: int) -> dict[str, Any]:
@@ -194,7 +195,7 @@ class BaseVectorEnv:
         old, (handles, *values) = self.decisions, saved["asked"]
         before, after = old.episode < lane, old.episode > lane
         kept = [[column[rows] for column in old[:3]] for rows in (before, after)]
-        new = self._set_decisions([kept[0], [handles + lane * self.stride, *values], kept[1]])
+        new = self.set_decisions([kept[0], [handles + lane * self.stride, *values], kept[1]])
         if old.label is not None:
             new.label = np.concatenate([old.label[before], saved["labels"], old.label[after]])
         return new

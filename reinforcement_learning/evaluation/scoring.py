@@ -12,7 +12,7 @@ from reinforcement_learning.evaluation.results import EpisodeResult, PolicyResul
 from reinforcement_learning.parallel import Helpers
 from reinforcement_learning.policies.choice import GivenPolicy, PolicyChoice
 from reinforcement_learning.policies.player import Player, Watcher
-from reinforcement_learning.policies.resolve import code_names, resolve
+from reinforcement_learning.policies.resolve import code_names, player_for
 from reinforcement_learning.railway.episode import PENALTY_NAMES
 from reinforcement_learning.railway.outcome import Outcome, fate_shares
 from reinforcement_learning.scenarios.sources import Case
@@ -83,7 +83,7 @@ def _load(choices: list[PolicyChoice]) -> dict[str, Player]:
 
 @cache
 def _player(choice: PolicyChoice) -> Player:
-    return Player(*resolve(choice))
+    return player_for(choice)
 
 
 @cache

@@ -35,7 +35,6 @@ class Learner(OwnLoopMethods):
 
     algorithm: ClassVar[str]
     config_type: ClassVar[type[Hyperparameters]]
-    samples_actions: ClassVar[bool] = False  # The network gives logits, not values.
     remembers_actions: ClassVar[bool] = False  # A hidden state ends with the action taken, one-hot.
     compiled_actor: CompiledActor | None = None
     _unset: tuple[str, ...] = ()  # Settings that have their default for a user's own loop.
@@ -204,6 +203,9 @@ class Learner(OwnLoopMethods):
     def release_slots(self, slots: slice) -> None:
         if self.hidden_width:
             self.hidden.clear(slots)
+
+    def copy_slots(self, source: slice, target: slice) -> None:
+        self.hidden.copy(source, target)
 
     def set_progress(self, fraction: float) -> None:
         self.progress = fraction

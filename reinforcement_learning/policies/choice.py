@@ -4,13 +4,15 @@ from dataclasses import dataclass
 from typing import Any
 
 from reinforcement_learning.observations.flags import BuilderFlags
-from reinforcement_learning.settings import Amount, Count
+from reinforcement_learning.settings import Amount, Count, PositiveCount
 
 
 @dataclass(kw_only=True)
 class PolicyFlags(BuilderFlags):
     device: str = "cpu"
     """A torch device: cpu, cuda, cuda:1, mps."""
+    lookahead: PositiveCount | None = None
+    """For a policy that samples its actions: simulate so many futures, and follow the best."""
     plan_rounds: Count | None = None
     """Rounds in which the planner improves its first plan. By default up to 500 a train."""
     repair_rounds: Count | None = None

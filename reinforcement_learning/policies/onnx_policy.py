@@ -31,6 +31,7 @@ class OnnxPolicy(Policy):
                 f"{path} is missing, damaged or not ours ({first_line(error)}). Use flatland-kit export."
             ) from error
         self.description = OnnxDescription.parse(text, path)
+        self.samples_actions = self.description.samples_actions
         self._hidden = HiddenStates(self.description.recurrent_size)
         self.reseed(0)
 
@@ -43,13 +44,16 @@ class OnnxPolicy(Policy):
     def release_slots(self, slots: slice) -> None:
         self._hidden.clear(slots)
 
+    def copy_slots(self, source: slice, target: slice) -> None:
+        self._hidden.copy(source, target)
+
     def outputs(self, observation: np.ndarray, hidden: np.ndarray) -> list[np.ndarray]:
         inputs = {"observation": observation, **({"hidden": hidden} if hidden.shape[1] else {})}
         return self._session.run(None, inputs)
 
     def act_batch(self, decisions: Decisions, eps: float = 0.0) -> np.ndarray:
         scores, *next_hidden = self.outputs(decisions.observation, self._hidden.read(decisions.slot))
-        if self.description.samples_actions:
+        if self.samples_actions:
             self.preferences = Preferences("probability", masked_softmax(scores, decisions.mask))
             actions = sample(self.preferences.values, self._random)
         else:

@@ -11,6 +11,7 @@ from reinforcement_learning.batches import Decisions
 from reinforcement_learning.envs.engines import Engine, StockEngine
 from reinforcement_learning.envs.vector import BaseVectorEnv
 from reinforcement_learning.observations.builder import Builder
+from reinforcement_learning.policies.lookahead import Lookahead
 from reinforcement_learning.policy import Policy
 from reinforcement_learning.railway.outcome import Outcome
 from reinforcement_learning.scenarios.map_pool import MapRecipe
@@ -24,10 +25,14 @@ Watcher = Callable[[BaseVectorEnv, Decisions | None, np.ndarray | None], None]
 
 
 class Player:
-    def __init__(self, policy: Policy, builder: Builder, reseeds: bool = True) -> None:
+    def __init__(
+        self, policy: Policy, builder: Builder, reseeds: bool = True, futures: int | None = None
+    ) -> None:
         """With `reseeds`, every episode gives the same result whatever was played before it."""
         self.policy, self.builder, self._reseeds = policy, builder, reseeds
+        self._futures = futures
         self._env: BaseVectorEnv | None = None
+        self._lookahead: Lookahead | None = None
 
     def play(self, engine: Engine, cases: list[Case], watch: Watcher = lambda *_: None) -> list[Outcome]:
         """Play these episodes side by side, to their end."""
@@ -35,7 +40,7 @@ class Player:
         outcomes: dict[int, Outcome] = {}
         decisions = env.observe()
         while len(outcomes) < len(cases):
-            choices = decide(self.policy, decisions, train=False)
+            choices = self._decide(decisions)
             env.stopwatch.lap("inference")
             watch(env, decisions, choices)
             env.stopwatch.restart()
@@ -53,7 +58,7 @@ class Player:
         env = self._env
         if env is None or not env.engine.catch_up(0, rail_env):
             env = self._begin(StockEngine("default"), [OpenEnv(rail_env).case()])
-        env.command(decide(self.policy, env.observe(), train=False))
+        env.command(self._decide(env.observe()))
         return actions_of(env.episode(0))
 
     def warm_up(self, engine: Engine | None = None) -> None:
@@ -78,7 +83,13 @@ class Player:
         self.policy.reset(engine.env(0))
         self.policy.start_episode(train=False)
         self._env = env
+        self._lookahead = Lookahead(self.policy, self.builder, env, self._futures) if self._futures else None
         return env
+
+    def _decide(self, decisions: Decisions) -> np.ndarray:
+        if self._lookahead and len(decisions.slot):
+            return self._lookahead.act(decisions)
+        return decide(self.policy, decisions, train=False)
 
 
 def decide(policy: Policy, decisions: Decisions, train: bool, eps: float = 0.0) -> np.ndarray:

@@ -19,9 +19,26 @@ from reinforcement_learning.policies.choice import GivenPolicy, PolicyChoice
 from reinforcement_learning.policies.construction import config_type, construct, policy_class
 from reinforcement_learning.policies.names import BUILT_IN, SHIPPED, checkpoint_path
 from reinforcement_learning.policies.onnx_policy import OnnxPolicy
+from reinforcement_learning.policies.player import Player
 from reinforcement_learning.policy import Policy
 from reinforcement_learning.settings import flag
 from reinforcement_learning.user_code import import_class, name_of
+
+MOST_FUTURES = 256
+
+
+def player_for(choice: PolicyChoice) -> Player:
+    policy, builder = resolve(choice)
+    futures = choice.lookahead
+    if futures and not 1 < futures <= MOST_FUTURES:
+        raise KitError(f"--lookahead cannot be {futures}. Give from 2 to {MOST_FUTURES} futures.")
+    if futures and builder.observation.needs_stock_env:
+        raise KitError(f"--lookahead simulates on the twin, where {builder.name} cannot run. Leave it out.")
+    if futures and not (policy.samples_actions and policy.works_in_batches):
+        # The flag may be meant for other policies in the same command.
+        notify(f"{choice.name} does not sample its actions as ppo does, so it plays without --lookahead.")
+        futures = None
+    return Player(policy, builder, futures=futures)
 
 
 def resolve(choice: PolicyChoice) -> tuple[Policy, Builder]:

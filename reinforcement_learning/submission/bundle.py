@@ -16,7 +16,7 @@ from reinforcement_learning.policies.choice import PolicyChoice, variable_for
 from reinforcement_learning.policies.names import checkpoint_path
 from reinforcement_learning.policies.onnx_policy import OnnxPolicy
 from reinforcement_learning.policies.player import Player
-from reinforcement_learning.policies.resolve import code_names, resolve
+from reinforcement_learning.policies.resolve import code_names, player_for
 from reinforcement_learning.storage import atomic_folder
 
 FLATLAND_VERSIONS = ("4.2.6", "4.3.0")
@@ -45,7 +45,7 @@ def write_bundle(choice: PolicyChoice, out: Path, flatland_version: str | None =
         )
     with atomic_folder(out) as folder:
         known_modules = set(sys.modules)
-        player = Player(*resolve(choice))
+        player = player_for(choice)
         player.warm_up()  # Shows that it plays, and makes it import all that it needs.
         _fill(
             folder,

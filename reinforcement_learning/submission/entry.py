@@ -9,8 +9,7 @@ from flatland.envs.rail_env import RailEnv
 
 from reinforcement_learning.errors import KitError, notify
 from reinforcement_learning.policies.choice import PolicyFlags, variable_for
-from reinforcement_learning.policies.player import Player
-from reinforcement_learning.policies.resolve import resolve
+from reinforcement_learning.policies.resolve import player_for
 
 DEFAULT_POLICY = "planner"
 
@@ -39,7 +38,7 @@ class SubmissionObservation(ObservationBuilder):
 class SubmissionPolicy(StockPolicy):
     def __init__(self) -> None:
         name = os.environ.get("FLATLAND_KIT_POLICY") or DEFAULT_POLICY
-        self._player = Player(*resolve(_flags_from_variables().choice(name)))
+        self._player = player_for(_flags_from_variables().choice(name))
         notify(f"flatland-kit plays {name}.")
         self._player.warm_up()
 

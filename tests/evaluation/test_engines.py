@@ -17,7 +17,7 @@ from reinforcement_learning.envs.engines import ExactEngine
 from reinforcement_learning.evaluation.scoring import evaluate
 from reinforcement_learning.policies.choice import PolicyChoice
 from reinforcement_learning.policies.player import Player
-from reinforcement_learning.policies.resolve import resolve
+from reinforcement_learning.policies.resolve import player_for, resolve
 from reinforcement_learning.railway.malfunction_draws import RING_SIZE
 from reinforcement_learning.scenarios import episode_cache
 from reinforcement_learning.scenarios.selection import EvaluationChoice
@@ -103,7 +103,13 @@ def test_the_draws_follow_flatlands_round_the_end_of_its_ring():
 
 @pytest.mark.parametrize(
     "choice",
-    [*POLICIES, PolicyChoice("random", observation="tree"), PolicyChoice("shortest-path")],
+    [
+        *POLICIES,
+        PolicyChoice("random", observation="tree"),
+        PolicyChoice("shortest-path"),
+        PolicyChoice("first-come"),
+        PolicyChoice("ppg", lookahead=3),
+    ],
     ids=lambda choice: choice.name,
 )
 def test_changing_all_later_breakdowns_changes_no_earlier_action(monkeypatch, choice):
@@ -123,7 +129,7 @@ def test_changing_all_later_breakdowns_changes_no_earlier_action(monkeypatch, ch
 
         monkeypatch.setattr(engines, "load_exact_episode", load)
         steps = []
-        Player(*resolve(choice)).play(ExactEngine("default"), [case], watch)
+        player_for(choice).play(ExactEngine("default"), [case], watch)
         return steps
 
     one, other = history(False), history(True)

@@ -19,5 +19,9 @@ class HiddenStates:
         if ending is not None:
             self.rows[slots, -ending.shape[1] :] = ending
 
+    def copy(self, source: slice, target: slice) -> None:
+        self.read(np.array([source.stop, target.stop]) - 1)  # Makes room.
+        self.rows[target] = self.rows[source]
+
     def clear(self, slots: slice = slice(None)) -> None:
         self.rows[slots] = 0
