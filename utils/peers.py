@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 
 from reinforcement_learning import Decisions, Policy
-from reinforcement_learning.control.dispatch.memory import ANSWER_NAMES
+from reinforcement_learning.control.dispatch.memory import ANSWER_NAMES, CLAIM
 from reinforcement_learning.observations import route as seen
+from reinforcement_learning.observations.dispatch import BOOKING
 from reinforcement_learning.per_train import action_number
 
 
@@ -49,9 +50,18 @@ class FixedRule(Policy):
 
 
 class AlwaysYielding(Policy):
-    """The best constant answer under dispatch: book in turn, at the highest toll."""
+    """The best constant answer under dispatch: book in turn, at the highest toll, and claim nothing."""
 
     observation, observation_is_fixed = "dispatch", True
 
     def act_batch(self, decisions: Decisions, eps: float = 0.0) -> np.ndarray:
-        return np.full(len(decisions.slot), ANSWER_NAMES.index("in_turn_yielding"))
+        answer = ANSWER_NAMES.index("in_turn_yielding")
+        return np.where(decisions.mask[:, answer], answer, decisions.mask.argmax(axis=1))
+
+
+class WeighedClaims(AlwaysYielding):
+    """Our best rule under dispatch: claim whatever gains more than 40 steps cost the displaced."""
+
+    def act_batch(self, decisions: Decisions, eps: float = 0.0) -> np.ndarray:
+        claims = decisions.observation[:, BOOKING.net_later] > 0
+        return np.where(claims, CLAIM, super().act_batch(decisions, eps))

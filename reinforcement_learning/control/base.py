@@ -24,6 +24,8 @@ class Control:
     action_names: ClassVar[tuple[str, ...]]
     unasked_mask: ClassVar[tuple[bool, ...]]  # What a user's own loop is shown for a train without a choice.
     option_names: ClassVar[tuple[str, ...]] = ()  # The constructor's arguments.
+    # By slot: the planned cost that the last `command` has shown a train's answer to save, if it can tell.
+    gains: np.ndarray | None = None
 
     def layout(self) -> dict[str, Any]:
         """All that a checkpoint must know to rebuild this control."""

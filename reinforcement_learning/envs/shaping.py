@@ -24,6 +24,9 @@ class ShapingFlags(Settings):
     track_toll: Amount = 4.0
     """Charged for a whole step limit on a crowded map, and less for less time or fewer trains."""
 
+    claim_weight: Amount = 0.03
+    """Under dispatch: paid for each step of planned cost that a claim saves, less what the displaced lose."""
+
     reward_terms: str | None = None
     """Kernels of your own that add to a train's reward at every step, as module:function, with commas."""
 

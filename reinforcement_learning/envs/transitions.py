@@ -6,6 +6,7 @@ import numpy as np
 
 from reinforcement_learning.batches import Decisions, Transitions
 from reinforcement_learning.envs.shaping import ShapingFlags, Weights, shaped_reward, toll_in
+from reinforcement_learning.errors import KitError
 from reinforcement_learning.kernels.compiler import kernel
 from reinforcement_learning.railway.episode import DONE, record_type, restore_array
 from reinforcement_learning.railway.view import OwnFunction
@@ -22,10 +23,15 @@ class TransitionAssembler:
     def __init__(self, flags: ShapingFlags, gamma: float, note_size: int) -> None:
         self._weights = Weights(gamma, *(getattr(flags, name) for name in Weights._fields[1:]))
         self._terms = [OwnFunction(name) for name in listed_names(flags.reward_terms)]
-        self._note_size = note_size
+        self._note_size, self._claim_weight = note_size, flags.claim_weight
 
-    def allocate(self, lanes: int, stride: int, state_size: int, action_count: int) -> None:
-        self.stride = stride
+    def allocate(
+        self, lanes: int, stride: int, state_size: int, action_count: int, gains: np.ndarray | None
+    ) -> None:
+        """`gains` are the control's."""
+        if gains is None and self._claim_weight != ShapingFlags.claim_weight:
+            raise KitError("Only --control dispatch has claims. Leave out --claim-weight.")
+        self.stride, self._gains = stride, gains
         self._pending = np.zeros(lanes * stride, PENDING)
         self._observations = np.zeros((lanes * stride, state_size), np.float32)
         self._masks = np.zeros((lanes * stride, action_count), bool)
@@ -52,6 +58,9 @@ class TransitionAssembler:
         if self._terms:
             slots = first + np.flatnonzero(~self._pending["finished"][first:end])
             self._own_rewards[slots] = sum(term(episodes, self.stride, slots) for term in self._terms)
+        if self._gains is not None:  # Not discounted: they belong to the decision, however late they show.
+            for field in ("reward", "journey_reward"):
+                self._pending[field][first:end] += self._claim_weight * self._gains[first:end]
         finished = np.empty(end - first, np.int64)
         arrays = self._own_rewards, self._pending, finished
         return finished[

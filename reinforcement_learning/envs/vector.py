@@ -55,7 +55,7 @@ class BaseVectorEnv:
         self._threads = Threads(lanes, threads)
         builder.open(engine.episodes, self._threads.shares, stride)
         if assembler:
-            assembler.allocate(lanes, stride, builder.size, builder.action_count)
+            assembler.allocate(lanes, stride, builder.size, builder.action_count, builder.control.gains)
         if teacher:
             teacher.open(builder.control)
 

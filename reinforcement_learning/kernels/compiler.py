@@ -33,7 +33,7 @@ def inline_kernel(function: Function) -> Function:
 
 def allocating_kernel(function: Function) -> Function:
     """A `kernel` that makes arrays."""
-    return _compile(function, no_cfunc_wrapper=True, nogil=True)
+    return _compile(function, _nrt=True, no_cfunc_wrapper=True, nogil=True)
 
 
 def _compile(function: Function, cached_with: str | None = None, **options: bool) -> Function:

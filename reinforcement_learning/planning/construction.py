@@ -62,10 +62,15 @@ def send_off_parked(episode: Episode, plan: Plan) -> None:
 def appraise(episode: Episode, plan: Plan) -> None:
     """Bring every journey's cost and floor up to date."""
     for handle in range(len(episode.trains)):
-        train, journey = episode.trains[handle], plan.journeys[handle]
-        excess_before = journey.cost - journey.floor
-        journey.cost = journey.floor = journey_cost(episode, plan, handle)
-        if train.state != DONE and not train.deadlocked:
-            journey.floor = min(least_cost(episode, plan, train), journey.cost)
-        if journey.cost - journey.floor > excess_before + 0.5:
-            journey.tries = 0
+        appraise_train(episode, plan, handle)
+
+
+@kernel
+def appraise_train(episode: Episode, plan: Plan, handle: int) -> None:
+    train, journey = episode.trains[handle], plan.journeys[handle]
+    excess_before = journey.cost - journey.floor
+    journey.cost = journey.floor = journey_cost(episode, plan, handle)
+    if train.state != DONE and not train.deadlocked:
+        journey.floor = min(least_cost(episode, plan, train), journey.cost)
+    if journey.cost - journey.floor > excess_before + 0.5:
+        journey.tries = 0

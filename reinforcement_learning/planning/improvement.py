@@ -11,19 +11,17 @@ import numpy as np
 from reinforcement_learning.kernels.compiler import inline_kernel, kernel
 from reinforcement_learning.kernels.rng import below, uniform
 from reinforcement_learning.planning.construction import park, plan_train
+from reinforcement_learning.planning.obstacles import draw_train, is_free_to_replan, weigh_obstacles
 from reinforcement_learning.planning.plan import JOURNEY, VISIT, Plan
 from reinforcement_learning.planning.reservations import (
     book,
-    first_booking_after,
     release_journey,
     reserve_journey,
     reserved_until,
     unbook,
 )
-from reinforcement_learning.planning.timing import earliest_entry, steps_to_cover, steps_to_leave
-from reinforcement_learning.railway.episode import NOBODY, NOWHERE, UNREACHABLE, Episode
-from reinforcement_learning.railway.motion import goal_of, nearest_exit
-from reinforcement_learning.railway.rewards import has_halted_at
+from reinforcement_learning.planning.timing import steps_to_leave
+from reinforcement_learning.railway.episode import NOBODY, NOWHERE, Episode
 
 LARGEST_GROUP = 10
 
@@ -58,26 +56,6 @@ def improve(episode: Episode, plan: Plan, group: Group, rounds: int, temperature
     return True
 
 
-@inline_kernel
-def is_free_to_replan(episode: Episode, plan: Plan, handle: int) -> bool:
-    """A train on a symmetric switch keeps the exit that was reserved for it."""
-    train, journey = episode.trains[handle], plan.journeys[handle]
-    committed = journey.cursor + 1 < journey.length and plan.visits[handle, journey.cursor + 1].tied
-    return not train.deadlocked and not (committed and train.node != NOWHERE)
-
-
-@inline_kernel
-def _draw(plan: Plan, weights: np.ndarray) -> int:
-    total = 0.0
-    for weight in weights:
-        total += weight
-    remaining, drawn = total * uniform(plan.control[0]), NOBODY
-    for handle in range(len(weights)):
-        if weights[handle] > 0 and remaining >= 0:
-            drawn, remaining = handle, remaining - weights[handle]
-    return drawn
-
-
 @kernel
 def _choose_members(episode: Episode, plan: Plan, group: Group) -> int:
     """A train that costs more than it must, and some of those in its way."""
@@ -87,19 +65,19 @@ def _choose_members(episode: Episode, plan: Plan, group: Group) -> int:
         excess = journey.cost - journey.floor
         wanted = excess > 1e-6 and is_free_to_replan(episode, plan, handle)
         weights[handle] = excess / (5 + excess) / (10 + journey.tries) if wanted else 0.0
-    group.members[0] = _draw(plan, weights)
+    group.members[0] = draw_train(plan, weights)
     if group.members[0] == NOBODY:
         return 0
     plan.journeys[group.members[0]].tries += 1
 
     for handle in range(len(weights)):
         weights[handle] = 0.0
-    _weigh_obstacles(episode, plan, group.members[0], weights)
+    weigh_obstacles(episode, plan, group.members[0], weights)
     size, wanted_size = 1, 1 + below(control, LARGEST_GROUP)
     while size < wanted_size:
         for member in group.members[:size]:
             weights[member] = 0.0
-        drawn = _draw(plan, weights)
+        drawn = draw_train(plan, weights)
         if drawn == NOBODY:
             break
         weights[drawn] = 0.0
@@ -107,43 +85,8 @@ def _choose_members(episode: Episode, plan: Plan, group: Group) -> int:
             group.members[size] = drawn
             size += 1
             if uniform(control) < 0.3:  # Moving a train aside may take moving those in its own way.
-                _weigh_obstacles(episode, plan, drawn, weights)
+                weigh_obstacles(episode, plan, drawn, weights)
     return size
-
-
-@kernel
-def _weigh_obstacles(episode: Episode, plan: Plan, handle: int, weights: np.ndarray) -> None:
-    """Give weight to the trains that this one would meet on its shortest path, some time before its plan."""
-    train, journey, clock = episode.trains[handle], plan.journeys[handle], episode.clock[0]
-    on_map = train.node != NOWHERE
-    here = train.node if on_map else train.start
-    if episode.distances[train.goal, here] == UNREACHABLE:
-        return
-    start = clock.step + train.malfunction if on_map else earliest_entry(train, clock)
-    running = steps_to_cover(episode.distances[train.goal, here], 0, train, clock)
-    has_arrival = journey.length > 0 and not journey.parked
-    arrival = plan.visits[handle, journey.length - 1].enter if has_arrival else clock.step_limit
-    delay = below(plan.control[0], max(arrival - running - start, 0) + 1)
-    leg = train.first_stop
-    for cells in range(plan.visits.shape[1]):
-        step = start + steps_to_cover(cells, 0, train, clock)
-        earliest, latest = step if on_map else step + delay, step + delay + steps_to_cover(1, 0, train, clock)
-        resource = episode.nodes[here].resource
-        for position in range(first_booking_after(plan, resource, latest + 2) - 1, -1, -1):
-            booking = plan.bookings[resource, position]
-            if booking.end < earliest - 2:
-                break
-            weights[booking.train] = min(weights[booking.train] + 1, 3.0)
-        while leg < train.end_stop:
-            distance = episode.distances[episode.stops[leg].goal, here]
-            if 0 < distance < UNREACHABLE and not has_halted_at(episode, episode.stops[leg]):
-                break
-            leg += 1
-        if episode.distances[train.goal, here] == 0:
-            return
-        here = nearest_exit(episode, here, goal_of(episode, train, leg))
-        if here == NOWHERE:
-            return
 
 
 @kernel

@@ -2,7 +2,7 @@
 
 from reinforcement_learning.kernels.compiler import inline_kernel, kernel
 from reinforcement_learning.planning.plan import Plan
-from reinforcement_learning.railway.episode import NEVER, NOBODY, Episode
+from reinforcement_learning.railway.episode import NEVER, NOBODY, NOWHERE, Episode
 
 
 @inline_kernel
@@ -88,6 +88,13 @@ def release_journey(episode: Episode, plan: Plan, handle: int) -> None:
         unbook(plan, episode.nodes[plan.visits[handle, index].node].resource, handle)
 
 
+@kernel
+def release_whole_journey(episode: Episode, plan: Plan, handle: int) -> None:
+    """Also the bookings of its past, which are there until the plan is re-timed."""
+    for index in range(plan.journeys[handle].length):
+        unbook(plan, episode.nodes[plan.visits[handle, index].node].resource, handle)
+
+
 @inline_kernel
 def drop_journey(plan: Plan, handle: int) -> None:
     """Any bookings that it still has now count as past, and re-timing clears them away."""
@@ -101,3 +108,28 @@ def next_to_use(plan: Plan, resource: int) -> int:
         if plan.journeys[booking.train].cursor <= booking.index < plan.journeys[booking.train].length:
             return booking.train
     return NOBODY
+
+
+@kernel
+def journey_fits(episode: Episode, plan: Plan, handle: int) -> bool:
+    """Whether a journey that is not reserved could be."""
+    journey, left = plan.journeys[handle], NOWHERE
+    for index in range(journey.cursor, journey.length):
+        resource = episode.nodes[plan.visits[handle, index].node].resource
+        begin, end = reserved_from(plan, handle, index), reserved_until(plan, handle, index)
+        interval = first_booking_after(plan, resource, begin)
+        if begin < interval_opens(plan, resource, interval) or end > interval_closes(
+            plan, resource, interval
+        ):
+            return False
+        if interval > 0 and left != NOWHERE:
+            leaving, coming = (
+                plan.bookings[resource, interval - 1],
+                first_booking_after(plan, left, begin) - 1,
+            )
+            if coming >= 0 and leaving.end == begin:  # Two trains never swap cells.
+                booking = plan.bookings[left, coming]
+                if booking.train == leaving.train and booking.begin == begin:
+                    return False
+        left = resource
+    return True

@@ -37,9 +37,9 @@ class ShortestPathPolicy(Policy):
 
 
 class FirstComePolicy(Policy):
-    """Under dispatch, every train books in order of departure, and pays no toll."""
+    """Under dispatch, every train books in order of departure, pays no toll, and claims nothing."""
 
     observation, observation_is_fixed = "dispatch", True
 
     def act_batch(self, decisions: Decisions, eps: float = 0.0) -> np.ndarray:
-        return np.zeros(len(decisions.slot), np.int64)
+        return decisions.mask.argmax(axis=1)

@@ -16,14 +16,14 @@ from reinforcement_learning.user_code import listed_names
 BUDGETS = ("minutes", "decisions", "n_episodes")
 DEFAULT_MINUTES = 3.0
 MOST_PLAYS = 256
-# For the built-in learners under dispatch. By its own reward, every train would book first.
+# For the built-in learners under dispatch. By its own reward, every train would book first. And with its
+# later gains in sight, it would book badly, so as to have more to claim.
 DISPATCH_DEFAULTS = {
     "plays": 8,
     "penalty_weight": 0.0,
     "arrival_bonus": 0.0,
     "track_toll": 0.0,
-    "gamma": 1.0,
-    "gae_lambda": 1.0,
+    "gamma": 0.0,
     "learning_rate": 1e-3,
     "rollout_size": 8192,
     "entropy_coefficient": 0.0,

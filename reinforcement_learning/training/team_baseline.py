@@ -22,7 +22,7 @@ class TeamBaseline:
         self._held = Rollout()
 
     def judge(self, transitions: Transitions, outcomes: list[Outcome]) -> Transitions:
-        """Takes one step's results. Returns whole journeys, with the team's reward at their ends."""
+        """Takes one step's results. Returns whole journeys, with the team's reward added."""
         nothing, plays = take(transitions, slice(0)), self._results.shape[1]
         if len(transitions.slot):
             self._held.add(transitions)
@@ -38,7 +38,8 @@ class TeamBaseline:
         is_due = finished[rows.slot // self._stride // plays]
         self._held.add(take(rows, ~is_due))
         due = take(rows, is_due)
-        due.reward[due.ended] += rewards[due.slot[due.ended] // self._stride]
+        # So the return from every decision holds it exactly once, whatever the discount.
+        due.reward[:] += (1 - due.discount) * rewards[due.slot // self._stride]
         return due
 
     def state(self) -> dict[str, Any]:

@@ -1,39 +1,41 @@
-"""At the start, and again after a delay, a train says how early and how considerately it books its path."""
+"""Trains say how early and how considerately they book their paths, and whether they claim better ones."""
 
 from typing import Any
 
 import numpy as np
 
 from reinforcement_learning.control.base import Control
-from reinforcement_learning.control.dispatch.booking import (
-    book_in_order,
-    choose_who_is_asked,
+from reinforcement_learning.control.dispatch.memory import (
+    ANSWER_NAMES,
+    LEGAL,
+    UNASKED,
+    DispatchMemory,
+    new_memory,
 )
-from reinforcement_learning.control.dispatch.demand import survey_paths
-from reinforcement_learning.control.dispatch.memory import ANSWER_NAMES, ANSWERS, DispatchMemory, new_memory
+from reinforcement_learning.control.dispatch.rounds import close_round, open_round
 from reinforcement_learning.kernels.compiled_list import CompiledList
 from reinforcement_learning.kernels.compiler import kernel
-from reinforcement_learning.planning.construction import appraise, plan_trains_on_map
-from reinforcement_learning.planning.execution import DELAYED, OFF_PLAN, ON_TIME, choose_actions, track_trains
+from reinforcement_learning.planning.execution import choose_actions
 from reinforcement_learning.planning.plan import Plan, empty_plan, plan_state, restore_plan
 from reinforcement_learning.planning.reservations import next_to_use
-from reinforcement_learning.planning.retiming import next_move, ready_for, retime
+from reinforcement_learning.planning.retiming import next_move, ready_for
 from reinforcement_learning.planning.timing import refuse_gradual_speeds
 from reinforcement_learning.railway.episode import LEFT, NOBODY, RIGHT, Episode, restore_array
 from reinforcement_learning.railway.waits import BLOCKED, CHOSE, is_waiting, note_wait
 
-UNANSWERED = OFF_PLAN + 1  # News for a second `ask` in one step, as a loop of one's own may make.
+_STATE = ("round", "requests", "offers", "spare_journeys", "spare_visits")
 
 
 class Dispatch(Control):
     name = "dispatch"
     action_names = ANSWER_NAMES
-    unasked_mask = (True, *[False] * (len(ANSWER_NAMES) - 1))
+    unasked_mask = tuple(LEGAL[UNASKED].tolist())
 
     def open(self, episodes: CompiledList[Episode], shares: list[range], stride: int) -> None:
         super().open(episodes, shares, stride)
         self.plans: CompiledList[Plan] = CompiledList()
         self.memories: CompiledList[DispatchMemory] = CompiledList()
+        self.gains = np.zeros(shares[-1].stop * stride)
         self._share_of = [index for index, share in enumerate(shares) for _ in share]
         self._latest_plans: dict[int, Plan] = {}  # By share. A thread's plans have one working space.
 
@@ -46,45 +48,10 @@ class Dispatch(Control):
         self.memories.put(lane, new_memory(plan))
 
     def ask(self, lanes: range, slots: np.ndarray, masks: np.ndarray) -> int:
-        news, count = np.empty(len(lanes), np.int64), 0
-        _follow_trains(*self._typed(), lanes.start, news)
-        for index in np.flatnonzero(news != ON_TIME).tolist():
-            handles = self._open_round(lanes[index], news[index])
-            slots[count : count + len(handles)] = lanes[index] * self.stride + handles
-            count += len(handles)
-        masks[:count] = True
-        return count
-
-    def _open_round(self, lane: int, news: int) -> np.ndarray:
-        """Returns the handles of those asked."""
-        episode, plan, memory = self._items(lane)
-        if news == OFF_PLAN:  # As at the start, or after somebody else has driven.
-            for array in (plan.booking_counts, plan.journeys, memory.requests):
-                array.fill(0)
-            plan_trains_on_map(episode, plan)
-        elif news == DELAYED:
-            retime(episode, plan)
-        if news != UNANSWERED:
-            appraise(episode, plan)
-            choose_who_is_asked(episode, plan, memory)
-            survey_paths(episode, plan, memory)
-        return np.flatnonzero(memory.requests["asked"])
+        return _ask(*self._typed(), lanes.start, lanes.stop, self.stride, slots, masks)
 
     def command(self, lanes: range, choices: np.ndarray) -> None:
-        open_rounds = np.empty(len(lanes), np.int64)
-        for lane in open_rounds[: _list_open_rounds(self.memories.typed, lanes.start, open_rounds)].tolist():
-            self._close_round(lane, choices[lane * self.stride :])
-        _drive(*self._typed(), lanes.start, lanes.stop, self.stride, self._waits)
-
-    def _close_round(self, lane: int, choices: np.ndarray) -> None:
-        episode, plan, memory = self._items(lane)
-        handles, is_first = np.flatnonzero(memory.requests["asked"]), not memory.requests["times_asked"].any()
-        answers = ANSWERS[np.maximum(choices[handles], 0)]
-        places = episode.trains["earliest_departure"][handles] + answers[:, 0] * episode.clock["step_limit"]
-        order = np.argsort(places, kind="stable")
-        book_in_order(episode, plan, memory, handles[order], answers[order])
-        if not is_first:  # Those who waited for a train that has made way need not any more.
-            retime(episode, plan)
+        _drive(*self._typed(), lanes.start, lanes.stop, self.stride, choices, self.gains, self._waits)
 
     def _find_blockers(self, lane: int, waits: np.ndarray) -> None:
         _find_blockers(self.episodes.typed, self.plans.typed, lane, waits)
@@ -97,51 +64,67 @@ class Dispatch(Control):
 
     def lane_state(self, lane: int) -> dict[str, Any]:
         _, plan, memory = self._items(lane)
-        return super().lane_state(lane) | {
-            "plan": plan_state(plan),
-            "round": memory.round,
-            "requests": memory.requests,
-        }
+        own = {name: getattr(memory, name) for name in _STATE}
+        return super().lane_state(lane) | own | {"plan": plan_state(plan)}
 
     def restore_lane(self, lane: int, state: dict[str, Any]) -> None:
         super().restore_lane(lane, state)
         _, plan, memory = self._items(lane)
         restore_plan(plan, state["plan"])
-        restore_array(memory.round, state["round"])
-        restore_array(memory.requests, state["requests"])
+        for name in _STATE:
+            restore_array(getattr(memory, name), state[name])
 
 
 @kernel
-def _follow_trains(episodes: Any, plans: Any, memories: Any, first: int, news: np.ndarray) -> None:
-    for index in range(len(news)):
-        episode, this_round = episodes[first + index], memories[first + index].round[0]
-        clock = episode.clock[0]
-        if clock.over or this_round.step == clock.step:
-            news[index] = UNANSWERED if this_round.asked else ON_TIME
-        elif this_round.step < 0 or this_round.asked:
-            news[index], this_round.asked = OFF_PLAN, 0
-        else:
-            news[index] = track_trains(episode, plans[first + index])
-        this_round.step = clock.step
-
-
-@kernel
-def _list_open_rounds(memories: Any, first: int, lanes: np.ndarray) -> int:
+def _ask(
+    episodes: Any,
+    plans: Any,
+    memories: Any,
+    first: int,
+    end: int,
+    stride: int,
+    slots: np.ndarray,
+    masks: np.ndarray,
+) -> int:
     count = 0
-    for lane in range(first, first + len(lanes)):
-        if memories[lane].round[0].asked:
-            lanes[count], count = lane, count + 1
+    for lane in range(first, end):
+        episode, memory = episodes[lane], memories[lane]
+        if episode.clock[0].over:
+            continue
+        if memory.round[0].step != episode.clock[0].step:  # A loop of one's own may ask twice in a step.
+            open_round(episode, plans[lane], memory)
+        for handle in range(len(memory.requests)):
+            question = memory.requests[handle].question
+            if question != UNASKED:
+                slots[count] = lane * stride + handle
+                for answer in range(masks.shape[1]):
+                    masks[count, answer] = LEGAL[question, answer]
+                count += 1
     return count
 
 
 @kernel
 def _drive(
-    episodes: Any, plans: Any, memories: Any, first: int, end: int, stride: int, waits: np.ndarray
+    episodes: Any,
+    plans: Any,
+    memories: Any,
+    first: int,
+    end: int,
+    stride: int,
+    choices: np.ndarray,
+    gains: np.ndarray,
+    waits: np.ndarray,
 ) -> None:
     for lane in range(first, end):
         episode, actions = episodes[lane], memories[lane].actions
+        for slot in range(lane * stride, (lane + 1) * stride):
+            gains[slot] = 0.0
         if episode.clock[0].over:
             continue
+        if memories[lane].round[0].asked:
+            close_round(
+                episode, plans[lane], memories[lane], choices[lane * stride :], gains[lane * stride :]
+            )
         choose_actions(episode, plans[lane], actions)
         for handle in range(len(actions)):
             train = episode.trains[handle]

@@ -3,7 +3,7 @@
 A train wants its shortest path, at any time from the soonest to somewhat past its deadline.
 """
 
-from reinforcement_learning.control.dispatch.memory import DispatchMemory
+from reinforcement_learning.control.dispatch.memory import TO_BOOK, UNASKED, DispatchMemory
 from reinforcement_learning.kernels.compiler import inline_kernel, kernel
 from reinforcement_learning.planning.plan import DEMAND_UNIT, Plan
 from reinforcement_learning.planning.reservations import first_booking_after
@@ -69,18 +69,16 @@ def set_in_demand(episode: Episode, plan: Plan, memory: DispatchMemory, handle: 
 
 @kernel
 def survey_paths(episode: Episode, plan: Plan, memory: DispatchMemory) -> None:
-    """Note what each asked train would meet, with all asked trains that are off the map as the demand."""
+    """Note what each booking train would meet, with those that book for the first time as the demand."""
     requests, this_round = memory.requests, memory.round[0]
     for handle in range(len(requests)):
-        set_in_demand(
-            episode, plan, memory, handle, requests[handle].asked and episode.trains[handle].node == NOWHERE
-        )
+        set_in_demand(episode, plan, memory, handle, requests[handle].question == TO_BOOK)
     this_round.opposing = this_round.steps = 0
     for handle in range(len(requests)):
-        if requests[handle].asked:
+        if requests[handle].question != UNASKED:
             _survey_path(episode, plan, memory, handle)
-            this_round.opposing += requests[handle].opposing / this_round.asked
-            this_round.steps += requests[handle].steps / this_round.asked
+            this_round.opposing += requests[handle].opposing / this_round.booking
+            this_round.steps += requests[handle].steps / this_round.booking
     for handle in range(len(requests)):
         set_in_demand(episode, plan, memory, handle, False)
 

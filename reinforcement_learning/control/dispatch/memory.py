@@ -4,20 +4,39 @@ from typing import NamedTuple
 
 import numpy as np
 
+from reinforcement_learning.kernels.compiler import inline_kernel
 from reinforcement_learning.planning.plan import JOURNEY, VISIT, Plan
 from reinforcement_learning.railway.episode import record_type
 
-# An answer is a shift of the train's place in the queue, as a share of the step limit, and a toll.
+# To book, a train answers with a shift of its place in the queue, as a share of the step limit, and a toll.
 SHIFTS = {"in_turn": 0.0, "first": -0.5, "early": -0.2, "late": 0.2, "last": 0.5}
 TOLLS = {"": 0.0, "_considerate": 12.0, "_yielding": 30.0}
-ANSWER_NAMES = tuple(shift + toll for toll in TOLLS for shift in SHIFTS)
-ANSWERS = np.array([(shift, toll) for toll in TOLLS.values() for shift in SHIFTS.values()])
+BOOKING_ANSWERS = np.array([(shift, toll) for toll in TOLLS.values() for shift in SHIFTS.values()])
+ANSWER_NAMES = (*(shift + toll for toll in TOLLS for shift in SHIFTS), "keep", "claim")
+KEEP, CLAIM = ANSWER_NAMES.index("keep"), ANSWER_NAMES.index("claim")
+
+# What a train is asked, and the answers that are legal then. A toll needs others who have yet to book.
+UNASKED, TO_BOOK, TO_BOOK_AGAIN, TO_CLAIM = range(4)
+LEGAL = np.zeros((4, len(ANSWER_NAMES)), bool)
+LEGAL[UNASKED, 0] = LEGAL[TO_BOOK, :KEEP] = LEGAL[TO_BOOK_AGAIN, : len(SHIFTS)] = LEGAL[TO_CLAIM, KEEP:] = (
+    True
+)
+
+MOST_OFFERS = 8  # In one step. With more, they would often want the same track.
+MOST_DISPLACED = 4
+OWN = MOST_OFFERS  # The place of a spare journey that is no offer.
+DELAYS = (15, 40, 100)
 
 REQUEST = record_type(
-    asked="?",
-    times_asked="i4",  # Before this one.
-    asked_at="i4",  # The step of its last answer.
+    question="i1",
+    times_booked="i4",
+    booked_at="i4",  # The step in which it last did.
     settled_cost="f8",  # Of its journey after that answer, or less if it has been less since.
+    displaced="?",  # It has lost its path to a claim, and books again in the next step.
+    claimant="i4",  # Whose claim that was.
+    offer="i4",  # Its place among this step's offers.
+    next_offer_at="i4",
+    refusals="i4",  # Offers in a row that it has not had, or not claimed.
     in_demand="?",  # Its wishes are in the plan's demand.
     # Its shortest path by way of its stops, from where it is.
     start="i4",  # The first step in which it could set off.
@@ -32,10 +51,26 @@ REQUEST = record_type(
     slower="f4",
     booked="f4",  # The share of its cells that are taken when it could first get there.
 )
+# A cheaper path, which a train can have if some trains that have not departed give up theirs.
+OFFER = record_type(
+    train="i4",
+    gain="f8",
+    count="i4",
+    displaced=f"{MOST_DISPLACED}i4",
+    # Sums over those.
+    delay_costs=f"{len(DELAYS)}f4",  # Of arriving later by each of DELAYS.
+    cancel_cost="f4",
+    excess="f4",  # What others cost them already.
+    pace="f4",
+    steps="f4",  # From their departure to their arrival.
+    notice="f4",  # Steps until they depart.
+)
 ROUND = record_type(
     step="i4",  # In which the trains were last followed, or -1 before the first.
     asked="i4",
-    # Means over those asked.
+    offers="i4",
+    booking="i4",  # How many are asked to book.
+    # Means over those.
     opposing="f4",
     steps="f4",
 )
@@ -46,18 +81,39 @@ class DispatchMemory(NamedTuple):
     requests: np.ndarray
     actions: np.ndarray
     path: np.ndarray
-    # One train's journey, while it looks for a better one.
-    spare_journey: np.ndarray
+    offers: np.ndarray
+    weights: np.ndarray  # By train.
+    # The journey of each offer. The last place holds a train's own, while it looks for a better one.
+    spare_journeys: np.ndarray
     spare_visits: np.ndarray
 
 
 def new_memory(plan: Plan) -> DispatchMemory:
     trains, longest = plan.visits.shape
     return DispatchMemory(
-        round=np.array([(-1, 0, 0, 0)], ROUND),
+        round=np.array([(-1, 0, 0, 0, 0, 0)], ROUND),
         requests=np.zeros(trains, REQUEST),
         actions=np.zeros(trains, np.int64),
         path=np.empty(longest, np.int32),
-        spare_journey=np.zeros(1, JOURNEY),
-        spare_visits=np.empty(longest, VISIT),
+        offers=np.zeros(MOST_OFFERS, OFFER),
+        weights=np.zeros(trains),
+        spare_journeys=np.zeros(MOST_OFFERS + 1, JOURNEY),
+        spare_visits=np.zeros((MOST_OFFERS + 1, longest), VISIT),
     )
+
+
+@inline_kernel
+def set_aside(plan: Plan, memory: DispatchMemory, handle: int, place: int) -> None:
+    journey = plan.journeys[handle]
+    memory.spare_journeys[place] = journey
+    for index in range(journey.cursor, journey.length):
+        memory.spare_visits[place, index] = plan.visits[handle, index]
+
+
+@inline_kernel
+def take_up(plan: Plan, memory: DispatchMemory, handle: int, place: int) -> None:
+    """Make that journey the train's. Nothing is reserved."""
+    journey = memory.spare_journeys[place]
+    plan.journeys[handle] = journey
+    for index in range(journey.cursor, journey.length):
+        plan.visits[handle, index] = memory.spare_visits[place, index]

@@ -1,0 +1,194 @@
+"""Offers: a train that others hold up may claim a cheaper path, which costs some of them theirs.
+
+Only trains that have not departed are displaced, as they can always wait off the map. They book again in the
+next step, and a claim is never taken back, so the policy must foresee what they will lose.
+"""
+
+import numpy as np
+
+from reinforcement_learning.control.dispatch.memory import (
+    DELAYS,
+    MOST_DISPLACED,
+    MOST_OFFERS,
+    OWN,
+    TO_CLAIM,
+    UNASKED,
+    DispatchMemory,
+    set_aside,
+    take_up,
+)
+from reinforcement_learning.kernels.compiler import inline_kernel, kernel
+from reinforcement_learning.kernels.rng import below
+from reinforcement_learning.planning.construction import appraise_train, plan_train
+from reinforcement_learning.planning.costs import cancelled_cost, lateness_cost, risk_cost
+from reinforcement_learning.planning.obstacles import draw_train, is_free_to_replan, weigh_obstacles
+from reinforcement_learning.planning.plan import NO_STOP, Plan
+from reinforcement_learning.planning.reservations import (
+    drop_journey,
+    journey_fits,
+    release_journey,
+    release_whole_journey,
+    reserve_journey,
+)
+from reinforcement_learning.railway.episode import DONE, NOBODY, NOWHERE, Episode, Record
+
+LEAST_EXCESS = 2.0
+LEAST_GAIN = 1.0
+LEAST_NOTICE = 3  # Steps before a train's departure, after which its path is safe.
+TURNS = 100  # How often in an episode a train may look for an offer, at most.
+PATIENCE = 3  # So many refusals double the time to its next turn.
+
+
+@kernel
+def make_offers(episode: Episode, plan: Plan, memory: DispatchMemory) -> None:
+    clock, this_round = episode.clock[0], memory.round[0]
+    count, first = len(episode.trains), below(plan.control[0], len(episode.trains))
+    for turn in range(first, first + count):
+        handle = turn % count
+        request, journey = memory.requests[handle], plan.journeys[handle]
+        if this_round.offers == MOST_OFFERS:
+            return
+        if (
+            request.question != UNASKED
+            or clock.step < request.next_offer_at
+            or episode.trains[handle].state == DONE
+        ):
+            continue
+        request.next_offer_at = (
+            clock.step + 2 + clock.step_limit // TURNS * (PATIENCE + request.refusals) // PATIENCE
+        )
+        appraise_train(episode, plan, handle)
+        if journey.cost - journey.floor >= LEAST_EXCESS and is_free_to_replan(episode, plan, handle):
+            request.refusals += 1
+            if _find_offer(episode, plan, memory, handle, this_round.offers):
+                request.question, request.offer = TO_CLAIM, this_round.offers
+                this_round.offers += 1
+
+
+@inline_kernel
+def _find_offer(episode: Episode, plan: Plan, memory: DispatchMemory, handle: int, place: int) -> bool:
+    """One search, as if a few trains in its way had not booked. The plan is left as it was."""
+    offer, journey, old = memory.offers[place], plan.journeys[handle], memory.spare_journeys[OWN]
+    lifted = _choose_obstacles(episode, plan, memory, handle, offer)
+    set_aside(plan, memory, handle, OWN)
+    release_whole_journey(episode, plan, handle)
+    for other in offer.displaced[:lifted]:
+        release_journey(episode, plan, other)
+    found = plan_train(episode, plan, handle, old.cost - 1) and journey.cost <= old.cost - LEAST_GAIN
+    offer.train, offer.gain, offer.count = handle, old.cost - journey.cost, 0
+    if found:
+        set_aside(plan, memory, handle, place)
+    for index in range(lifted):
+        other = offer.displaced[index]
+        if found and not journey_fits(episode, plan, other):
+            offer.displaced[offer.count] = other
+            offer.count += 1
+        else:
+            reserve_journey(episode, plan, other)
+    release_journey(episode, plan, handle)
+    take_up(plan, memory, handle, OWN)
+    reserve_journey(episode, plan, handle)
+    for other in offer.displaced[: offer.count]:
+        reserve_journey(episode, plan, other)
+    _describe_displaced(episode, plan, offer)
+    return found
+
+
+@inline_kernel
+def _choose_obstacles(
+    episode: Episode, plan: Plan, memory: DispatchMemory, handle: int, offer: Record
+) -> int:
+    """Write them into `displaced`, and count them. Those with time to spare are likelier."""
+    weights = memory.weights
+    for other in range(len(weights)):
+        weights[other] = 0.0
+    weigh_obstacles(episode, plan, handle, weights)
+    for other in range(len(weights)):
+        if weights[other] > 0:
+            is_movable = other != handle and _can_be_displaced(episode, plan, memory, other)
+            weights[other] = (
+                weights[other] / (2 + _delay_cost(episode, plan, other, DELAYS[1])) if is_movable else 0.0
+            )
+    wanted = 1 + below(plan.control[0], MOST_DISPLACED)
+    for count in range(wanted):
+        other = draw_train(plan, weights)
+        if other == NOBODY:
+            return count
+        offer.displaced[count], weights[other] = other, 0.0
+    return wanted
+
+
+@inline_kernel
+def _can_be_displaced(episode: Episode, plan: Plan, memory: DispatchMemory, handle: int) -> bool:
+    return (
+        episode.trains[handle].node == NOWHERE
+        and plan.journeys[handle].length > 0
+        and plan.visits[handle, 0].enter >= episode.clock[0].step + LEAST_NOTICE
+        and memory.requests[handle].question == UNASKED
+    )
+
+
+@inline_kernel
+def _delay_cost(episode: Episode, plan: Plan, handle: int, steps: int) -> float:
+    train, journey = episode.trains[handle], plan.journeys[handle]
+    arrival = plan.visits[handle, journey.length - 1].enter
+    cost = lateness_cost(episode, train, arrival + steps) - lateness_cost(episode, train, arrival)
+    cost += risk_cost(episode, train, arrival + steps) - risk_cost(episode, train, arrival)
+    cost += episode.reward_parameters[0].stop_late * _late_steps_at_stops(episode, plan, handle, steps)
+    return max(min(cost, cancelled_cost(episode, train) - journey.cost), 0.0)
+
+
+@inline_kernel
+def _late_steps_at_stops(episode: Episode, plan: Plan, handle: int, steps: int) -> int:
+    late = 0
+    if episode.trains[handle].end_stop > episode.trains[handle].first_stop:
+        for visit in plan.visits[handle, : plan.journeys[handle].length]:
+            if visit.stop != NO_STOP:
+                late += min(max(visit.enter + steps - episode.stops[visit.stop].latest_arrival, 0), steps)
+    return late
+
+
+@inline_kernel
+def _describe_displaced(episode: Episode, plan: Plan, offer: Record) -> None:
+    clock = episode.clock[0]
+    offer.cancel_cost = offer.excess = offer.pace = offer.steps = offer.notice = 0
+    for index in range(len(DELAYS)):
+        offer.delay_costs[index] = 0
+    for other in offer.displaced[: offer.count]:
+        train, journey, visits = episode.trains[other], plan.journeys[other], plan.visits[other]
+        for index in range(len(DELAYS)):
+            offer.delay_costs[index] += _delay_cost(episode, plan, other, DELAYS[index])
+        offer.cancel_cost += cancelled_cost(episode, train) - journey.cost
+        offer.excess += journey.cost - journey.floor
+        offer.pace += clock.cell_length / train.max_speed
+        offer.steps += visits[journey.length - 1].enter - visits[0].enter
+        offer.notice += visits[0].enter - clock.step
+
+
+@kernel
+def claim(episode: Episode, plan: Plan, memory: DispatchMemory, place: int, gains: np.ndarray) -> None:
+    """It lapses if an earlier claim of this step has got in its way."""
+    offer = memory.offers[place]
+    handle, request, others = offer.train, memory.requests[offer.train], offer.displaced[: offer.count]
+    has_lapsed = request.displaced
+    for other in others:
+        has_lapsed |= memory.requests[other].displaced or gains[other] != 0
+    if has_lapsed:
+        return
+    set_aside(plan, memory, handle, OWN)
+    release_journey(episode, plan, handle)
+    for other in others:
+        release_journey(episode, plan, other)
+    take_up(plan, memory, handle, place)
+    if journey_fits(episode, plan, handle):
+        gains[handle] += offer.gain
+        request.settled_cost, request.refusals = plan.journeys[handle].cost, 0
+        for other in others:
+            loser = memory.requests[other]
+            loser.displaced, loser.claimant, loser.settled_cost = True, handle, plan.journeys[other].cost
+            drop_journey(plan, other)
+    else:
+        take_up(plan, memory, handle, OWN)
+        for other in others:
+            reserve_journey(episode, plan, other)
+    reserve_journey(episode, plan, handle)
