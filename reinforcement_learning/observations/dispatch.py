@@ -21,7 +21,8 @@ BOOKING = numbered(
     "trains load asked crowding "
     "opposing more_opposed opposing_at_once opposing_at_last opposing_peak following faster slower booked "
     "has_offer gain large_gain displaced net_soon net_later net_much_later net_cancelled "
-    "their_delay_cost their_excess their_pace their_journey their_notice"
+    "their_delay_cost their_excess their_pace their_journey their_notice "
+    "their_wait net_after_wait their_traffic"
 )
 
 
@@ -88,6 +89,9 @@ def _describe_offer(episode: Episode, offer: Record, features: np.ndarray) -> No
         features[BOOKING.net_soon + index] = squash(offer.gain - offer.delay_costs[index], 20)
     features[BOOKING.net_cancelled] = squash(offer.gain - offer.cancel_cost, 80)
     features[BOOKING.their_delay_cost] = squash(offer.delay_costs[1], 20)
+    features[BOOKING.their_wait] = squash(offer.wait / count, 30)
+    features[BOOKING.net_after_wait] = squash(offer.gain - offer.wait_cost, 20)
+    features[BOOKING.their_traffic] = squash(offer.traffic / count, 10)
     features[BOOKING.their_excess] = squash(offer.excess / count, 30)
     features[BOOKING.their_pace] = squash(offer.pace / count, 2)
     features[BOOKING.their_journey] = squash(offer.steps / count, 0.3 * limit)

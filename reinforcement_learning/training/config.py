@@ -25,6 +25,7 @@ DISPATCH_DEFAULTS = {
     "track_toll": 0.0,
     "gamma": 0.0,
     "learning_rate": 1e-3,
+    "epochs": 3,
     "rollout_size": 8192,
     "entropy_coefficient": 0.0,
 }

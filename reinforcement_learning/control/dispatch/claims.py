@@ -6,6 +6,7 @@ next step, and a claim is never taken back, so the policy must foresee what they
 
 import numpy as np
 
+from reinforcement_learning.control.dispatch.losses import delay_cost, describe_displaced
 from reinforcement_learning.control.dispatch.memory import (
     DELAYS,
     MOST_DISPLACED,
@@ -20,9 +21,8 @@ from reinforcement_learning.control.dispatch.memory import (
 from reinforcement_learning.kernels.compiler import inline_kernel, kernel
 from reinforcement_learning.kernels.rng import below
 from reinforcement_learning.planning.construction import appraise_train, plan_train
-from reinforcement_learning.planning.costs import cancelled_cost, lateness_cost, risk_cost
 from reinforcement_learning.planning.obstacles import draw_train, is_free_to_replan, weigh_obstacles
-from reinforcement_learning.planning.plan import NO_STOP, Plan
+from reinforcement_learning.planning.plan import Plan
 from reinforcement_learning.planning.reservations import (
     drop_journey,
     journey_fits,
@@ -35,8 +35,7 @@ from reinforcement_learning.railway.episode import DONE, NOBODY, NOWHERE, Episod
 LEAST_EXCESS = 2.0
 LEAST_GAIN = 1.0
 LEAST_NOTICE = 3  # Steps before a train's departure, after which its path is safe.
-TURNS = 100  # How often in an episode a train may look for an offer, at most.
-PATIENCE = 3  # So many refusals double the time to its next turn.
+BACKOFF = 0.003  # Each refusal adds this share of the step limit to the time until its next turn.
 
 
 @kernel
@@ -54,12 +53,10 @@ def make_offers(episode: Episode, plan: Plan, memory: DispatchMemory) -> None:
             or episode.trains[handle].state == DONE
         ):
             continue
-        request.next_offer_at = (
-            clock.step + 2 + clock.step_limit // TURNS * (PATIENCE + request.refusals) // PATIENCE
-        )
+        request.next_offer_at = clock.step + 3 + int(BACKOFF * clock.step_limit * request.refusals)
+        request.refusals += 1
         appraise_train(episode, plan, handle)
         if journey.cost - journey.floor >= LEAST_EXCESS and is_free_to_replan(episode, plan, handle):
-            request.refusals += 1
             if _find_offer(episode, plan, memory, handle, this_round.offers):
                 request.question, request.offer = TO_CLAIM, this_round.offers
                 this_round.offers += 1
@@ -85,12 +82,12 @@ def _find_offer(episode: Episode, plan: Plan, memory: DispatchMemory, handle: in
             offer.count += 1
         else:
             reserve_journey(episode, plan, other)
+    describe_displaced(episode, plan, offer)
     release_journey(episode, plan, handle)
     take_up(plan, memory, handle, OWN)
     reserve_journey(episode, plan, handle)
     for other in offer.displaced[: offer.count]:
         reserve_journey(episode, plan, other)
-    _describe_displaced(episode, plan, offer)
     return found
 
 
@@ -107,7 +104,7 @@ def _choose_obstacles(
         if weights[other] > 0:
             is_movable = other != handle and _can_be_displaced(episode, plan, memory, other)
             weights[other] = (
-                weights[other] / (2 + _delay_cost(episode, plan, other, DELAYS[1])) if is_movable else 0.0
+                weights[other] / (2 + delay_cost(episode, plan, other, DELAYS[1])) if is_movable else 0.0
             )
     wanted = 1 + below(plan.control[0], MOST_DISPLACED)
     for count in range(wanted):
@@ -126,43 +123,6 @@ def _can_be_displaced(episode: Episode, plan: Plan, memory: DispatchMemory, hand
         and plan.visits[handle, 0].enter >= episode.clock[0].step + LEAST_NOTICE
         and memory.requests[handle].question == UNASKED
     )
-
-
-@inline_kernel
-def _delay_cost(episode: Episode, plan: Plan, handle: int, steps: int) -> float:
-    train, journey = episode.trains[handle], plan.journeys[handle]
-    arrival = plan.visits[handle, journey.length - 1].enter
-    cost = lateness_cost(episode, train, arrival + steps) - lateness_cost(episode, train, arrival)
-    cost += risk_cost(episode, train, arrival + steps) - risk_cost(episode, train, arrival)
-    cost += episode.reward_parameters[0].stop_late * _late_steps_at_stops(episode, plan, handle, steps)
-    return max(min(cost, cancelled_cost(episode, train) - journey.cost), 0.0)
-
-
-@inline_kernel
-def _late_steps_at_stops(episode: Episode, plan: Plan, handle: int, steps: int) -> int:
-    late = 0
-    if episode.trains[handle].end_stop > episode.trains[handle].first_stop:
-        for visit in plan.visits[handle, : plan.journeys[handle].length]:
-            if visit.stop != NO_STOP:
-                late += min(max(visit.enter + steps - episode.stops[visit.stop].latest_arrival, 0), steps)
-    return late
-
-
-@inline_kernel
-def _describe_displaced(episode: Episode, plan: Plan, offer: Record) -> None:
-    clock = episode.clock[0]
-    offer.cancel_cost = offer.excess = offer.pace = offer.steps = offer.notice = 0
-    for index in range(len(DELAYS)):
-        offer.delay_costs[index] = 0
-    for other in offer.displaced[: offer.count]:
-        train, journey, visits = episode.trains[other], plan.journeys[other], plan.visits[other]
-        for index in range(len(DELAYS)):
-            offer.delay_costs[index] += _delay_cost(episode, plan, other, DELAYS[index])
-        offer.cancel_cost += cancelled_cost(episode, train) - journey.cost
-        offer.excess += journey.cost - journey.floor
-        offer.pace += clock.cell_length / train.max_speed
-        offer.steps += visits[journey.length - 1].enter - visits[0].enter
-        offer.notice += visits[0].enter - clock.step
 
 
 @kernel

@@ -22,7 +22,7 @@ LEGAL[UNASKED, 0] = LEGAL[TO_BOOK, :KEEP] = LEGAL[TO_BOOK_AGAIN, : len(SHIFTS)] 
     True
 )
 
-MOST_OFFERS = 8  # In one step. With more, they would often want the same track.
+MOST_OFFERS = 12  # In one step. With more, they would often want the same track.
 MOST_DISPLACED = 4
 OWN = MOST_OFFERS  # The place of a spare journey that is no offer.
 DELAYS = (15, 40, 100)
@@ -59,6 +59,9 @@ OFFER = record_type(
     displaced=f"{MOST_DISPLACED}i4",
     # Sums over those.
     delay_costs=f"{len(DELAYS)}f4",  # Of arriving later by each of DELAYS.
+    wait="f4",  # Steps until the offered path has passed.
+    wait_cost="f4",
+    traffic="f4",
     cancel_cost="f4",
     excess="f4",  # What others cost them already.
     pace="f4",
