@@ -56,10 +56,10 @@ def make_offers(episode: Episode, plan: Plan, memory: DispatchMemory) -> None:
         request.next_offer_at = clock.step + 3 + int(BACKOFF * clock.step_limit * request.refusals)
         request.refusals += 1
         appraise_train(episode, plan, handle)
-        if journey.cost - journey.floor >= LEAST_EXCESS and is_free_to_replan(episode, plan, handle):
-            if _find_offer(episode, plan, memory, handle, this_round.offers):
-                request.question, request.offer = TO_CLAIM, this_round.offers
-                this_round.offers += 1
+        could_gain = journey.cost - journey.floor >= LEAST_EXCESS and is_free_to_replan(episode, plan, handle)
+        if could_gain and _find_offer(episode, plan, memory, handle, this_round.offers):
+            request.question, request.offer = TO_CLAIM, this_round.offers
+            this_round.offers += 1
 
 
 @inline_kernel
