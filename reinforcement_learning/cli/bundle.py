@@ -1,13 +1,16 @@
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
+import flatland
 import tyro
 
 from reinforcement_learning.cli.flags import parse
+from reinforcement_learning.errors import KitError, notify
 from reinforcement_learning.policies.choice import PolicyFlags
 from reinforcement_learning.scenarios.env_files import EnvFile
 from reinforcement_learning.submission.bundle import write_bundle
-from reinforcement_learning.submission.bundle_check import check_bundle, reward_class
+from reinforcement_learning.submission.bundle_check import CheckResult, check_bundle, reward_class
+from reinforcement_learning.submission.platforms import PLATFORMS, Platform, PlatformName, Target
 
 
 @dataclass(kw_only=True)
@@ -18,12 +21,14 @@ class Options(PolicyFlags):
     """planner, a shipped checkpoint's name, a checkpoint or ONNX file, or module:Class."""
     out: Path
     """A new or empty folder."""
+    platform: PlatformName | None = None
+    """Write a repository for this competition, with its flatland-rl, its rewards and a workflow."""
     flatland: str | None = None
     """The flatland-rl version to pin: 4.2.6 or 4.3.0. By default the installed one."""
     check: bool = False
     """Install it in a fresh virtual environment, and try it with the official runner and evaluator."""
-    rewards: str = "default"
-    """For the check: default or ecml2026."""
+    rewards: str | None = None
+    """Those of the competition, for the image and the check: default or ecml2026."""
     envs: Path | None = None
     """For the check: an environment file, in place of a generated episode."""
     trust_files: bool = False
@@ -32,15 +37,50 @@ class Options(PolicyFlags):
 
 def main(arguments: list[str]) -> None:
     options = parse(Options, "bundle", arguments)
-    reward_class(options.rewards)
+    target = _target_of(options)
+    if (options.envs or options.trust_files) and not options.check:
+        raise KitError("--envs and --trust-files are for the check. Add --check, or leave them out.")
     if options.envs:  # The official runner would unpickle anything.
         EnvFile(options.envs, trusted=options.trust_files).read_environment()
-    write_bundle(options.choice(options.policy), options.out, options.flatland)
-    print(f"Wrote {options.out}.", flush=True)
-    if options.check:
-        result = check_bundle(options.out, options.rewards, options.envs)
-        print(
-            f"Check passed: score {result.score:.4f}, arrived {result.arrived:.0%}, "
-            f"first step {result.first_step_seconds:.2f} s, "
-            f"slowest step after it {result.slowest_step_seconds:.3f} s."
+    choice = options.choice(options.policy)
+    if choice.name == "planner":
+        choice = replace(choice, effort=choice.effort or "contest")
+    write_bundle(choice, options.out, target)
+    print(f"Wrote {options.out}, with flatland-rl {target.flatland} pinned.", flush=True)
+    if target.platform:
+        print("Its README.md has the remaining steps.", flush=True)
+    elif not options.flatland:
+        notify(
+            "That is the installed version. A platform with another one fails the submission, "
+            "so choose it with --platform or --flatland."
         )
+    if options.check:
+        _report(check_bundle(options.out, target.rewards or "default", options.envs), target.platform)
+
+
+def _target_of(options: Options) -> Target:
+    if options.rewards:
+        reward_class(options.rewards)
+    if not options.platform:
+        return Target(options.flatland or flatland.__version__, options.rewards)
+    platform = PLATFORMS[options.platform]
+    for name in ("flatland", "rewards"):
+        if getattr(options, name) not in (None, getattr(platform, name)):
+            raise KitError(f"{platform.name} needs --{name} {getattr(platform, name)}. Leave that flag out.")
+    return Target(platform.flatland, platform.rewards, platform)
+
+
+def _report(result: CheckResult, platform: Platform | None) -> None:
+    print(
+        f"Check passed: score {result.score:.4f}, arrived {result.arrived:.0%}, "
+        f"first step {result.first_step_seconds:.2f} s, "
+        f"slowest step after it {result.slowest_step_seconds:.3f} s."
+    )
+    if platform:
+        hours = result.projected_hours(platform)
+        print(
+            f"At this episode's pace, the {platform.scenarios} scenarios would take {hours:.1f} of the "
+            f"{platform.hours:g} hours allowed. A large scenario as --envs gives the closest figure."
+        )
+        if hours > platform.hours:
+            notify("Warning: that is too slow. Lower --effort or --lookahead, or speed your policy up.")

@@ -5,6 +5,8 @@ from rich.console import Console
 
 from reinforcement_learning.api.evaluating import EvaluationFlags, run_evaluation
 from reinforcement_learning.cli.flags import parse
+from reinforcement_learning.errors import printable
+from reinforcement_learning.evaluation.summary import competition_stop
 from reinforcement_learning.evaluation.tables import fates_table, results_table, training_table
 
 
@@ -22,5 +24,8 @@ def main(arguments: list[str]) -> None:
     console = Console()
     chosen = [result for result in results if not result.is_snapshot]
     console.print(results_table(chosen), fates_table(chosen))
+    for result in chosen:
+        if stop := competition_stop(result.episodes):
+            print(printable(f"{result.name}: {stop.sentence()}"))
     for run in dict.fromkeys(result.run for result in results if result.is_snapshot):
         console.print(training_table([result for result in results if result.run == run]))

@@ -5,12 +5,14 @@ import tyro
 
 from reinforcement_learning.cli.flags import parse
 from reinforcement_learning.errors import KitError
+from reinforcement_learning.formats.checkpoint import Checkpoint
 from reinforcement_learning.formats.onnx_export import export_onnx
 from reinforcement_learning.formats.onnx_file import OnnxDescription
 from reinforcement_learning.learners.learner import Learner
 from reinforcement_learning.learners.registry import ALGORITHMS, learner_class
 from reinforcement_learning.observations.flags import BuilderFlags
 from reinforcement_learning.policies.choice import PolicyFlags
+from reinforcement_learning.policies.names import checkpoint_path
 from reinforcement_learning.policies.resolve import resolve
 from reinforcement_learning.storage import check_writable
 
@@ -36,12 +38,15 @@ def main(arguments: list[str]) -> None:
         raise KitError(
             f"{options.checkpoint} cannot be exported: only {', '.join(ALGORITHMS)} can. Bundle it."
         )
+    checkpoint = Checkpoint.read(checkpoint_path(options.checkpoint) or Path(options.checkpoint))
     description = OnnxDescription(
         policy.algorithm,
         builder.layout(),
         policy.samples_actions,
         policy.hidden_width,
         policy.remembers_actions,
+        checkpoint.flatland,
+        checkpoint.config.get("rewards"),
     )
     export_onnx(policy.network, description, options.onnx)
     print(f"Wrote {options.onnx}.")

@@ -15,6 +15,7 @@ from reinforcement_learning.scenarios.episode_cache import load_exact_episode
 from reinforcement_learning.scenarios.sources import EpisodeKey, Source
 from reinforcement_learning.stock.mirror import Mirror, actions_of
 from reinforcement_learning.stock.reward_classes import is_modelled, new_rewards
+from reinforcement_learning.stock.versions import unknown_version
 
 
 class Engine(ABC):
@@ -142,7 +143,7 @@ class StockEngine(Engine):
 
 def stock_only_features(sources: list[Source], builder: Builder, rewards: str) -> list[str]:
     """The reasons, if any, why the compiled simulator cannot run these episodes."""
-    features = [feature for source in sources for feature in source.unmodelled_features()]
+    features = unknown_version() + [feature for source in sources for feature in source.unmodelled_features()]
     if not is_modelled(new_rewards(rewards)):
         features.append(f"the reward class {rewards}")
     if builder.observation.needs_stock_env:

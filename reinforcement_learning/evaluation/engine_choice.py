@@ -9,7 +9,7 @@ from reinforcement_learning.per_train import unwrapped
 from reinforcement_learning.policies.player import Player
 from reinforcement_learning.scenarios.episode_cache import fill_cache, inexact_features_of
 from reinforcement_learning.scenarios.sources import Case
-from reinforcement_learning.stock.exact import untested_version
+from reinforcement_learning.stock.versions import unknown_version
 
 EngineName = Literal["auto", "compiled", "stock"]
 
@@ -46,7 +46,9 @@ def choose_engines(
 
 
 def _obstacles(player: Player, rewards: str) -> list[str]:
-    obstacles = [*untested_version(), *stock_only_features([], player.builder, rewards)]
+    obstacles = list(
+        dict.fromkeys([*unknown_version(exact=True), *stock_only_features([], player.builder, rewards)])
+    )
     # `reset` is the only method that is handed the environment.
     if not type(unwrapped(player.policy)).reset.__module__.startswith("reinforcement_learning."):
         obstacles.append("a reset(env) that may read the environment")

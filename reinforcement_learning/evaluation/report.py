@@ -12,6 +12,7 @@ from reinforcement_learning.evaluation.results import PolicyResult
 from reinforcement_learning.evaluation.summary import (
     FATE_LABELS,
     by_test,
+    competition_stop,
     engines_sentence,
     margin,
     mean_fates,
@@ -61,6 +62,7 @@ def _describe(number: int, result: PolicyResult, replay_command: ReplayCommand) 
         "result": result,
         "summary": summarise(result.episodes),
         "tests": {test: summarise(episodes) for test, episodes in by_test(result.episodes).items()},
+        "stop": competition_stop(result.episodes),
         "fates": mean_fates(result.episodes),
         "lost": {kind: np.mean([e.penalties[kind] for e in result.episodes]) for kind in PENALTY_NAMES},
         "worst": [

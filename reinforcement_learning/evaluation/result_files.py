@@ -7,7 +7,7 @@ from dataclasses import asdict
 from typing import Any
 
 from reinforcement_learning.evaluation.results import EpisodeResult, PolicyResult
-from reinforcement_learning.evaluation.summary import by_test, mean_fates, summarise
+from reinforcement_learning.evaluation.summary import by_test, competition_stop, mean_fates, summarise
 
 
 def results_json(results: list[PolicyResult]) -> str:
@@ -17,6 +17,7 @@ def results_json(results: list[PolicyResult]) -> str:
             "engine": result.engine,
             **({"training_seconds": result.training_seconds} if result.run else {}),
             **_summary(result.episodes),
+            "competition_stop": (stop := competition_stop(result.episodes)) and stop._asdict(),
             "tests": [
                 {"test": test, **_summary(episodes)} for test, episodes in by_test(result.episodes).items()
             ],

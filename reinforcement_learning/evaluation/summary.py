@@ -1,12 +1,15 @@
 """Means and intervals over episodes."""
 
+import re
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import stdtrit
 
 from reinforcement_learning.evaluation.results import EpisodeResult, PolicyResult
 
+LEAST_ARRIVED = 0.25
 # As tables and pages show them.
 ENGINE_PLACES = {
     "compiled": "on the compiled twin",
@@ -22,6 +25,19 @@ FATE_LABELS = {
     "deadlocked": "deadlocked",
     "under_way": "still under way",
 }
+
+
+class Stop(NamedTuple):
+    test: str
+    arrived: float
+    score: float  # Summed up to there.
+    whole_score: float
+
+    def sentence(self) -> str:
+        return (
+            f"a competition would have stopped after {self.test}, where {self.arrived:.0%} arrived, "
+            f"with a sum of {self.score:.2f} and not {self.whole_score:.2f}."
+        )
 
 
 def mean_of(episodes: list[EpisodeResult], field: str) -> float:
@@ -74,3 +90,22 @@ def summarise(episodes: list[EpisodeResult]) -> dict[str, float | None]:
         summary |= {field: mean_of(episodes, field), f"{field}_margin": _margin_of(episodes, field)}
     seconds = sum(episode.seconds_per_step * episode.steps for episode in episodes)
     return {**summary, "seconds_per_step": seconds / sum(episode.steps for episode in episodes)}
+
+
+def competition_stop(episodes: list[EpisodeResult]) -> Stop | None:
+    """Both competitions end an evaluation after a test in which too few trains arrive."""
+    score = 0.0
+    for test, own in _competition_rounds(episodes).items():
+        score += sum(episode.score for episode in own)
+        if (arrived := mean_of(own, "arrived")) < LEAST_ARRIVED:
+            return Stop(test, arrived, score, sum(episode.score for episode in episodes))
+    return None
+
+
+def _competition_rounds(episodes: list[EpisodeResult]) -> dict[str, list[EpisodeResult]]:
+    """The tests. Files that are named as ECML's are grouped by their level instead."""
+    rounds: dict[str, list[EpisodeResult]] = {}
+    for episode in episodes:
+        level = re.search(r"(level_\d+)_scenario_\d+$", episode.episode)
+        rounds.setdefault(level[1] if level else episode.test, []).append(episode)
+    return rounds

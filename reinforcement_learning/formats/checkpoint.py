@@ -4,6 +4,8 @@ from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any, Self
 
+from flatland import __version__
+
 from reinforcement_learning.errors import KitError
 from reinforcement_learning.formats import starter_kit
 from reinforcement_learning.formats.archive import read_archive, write_archive
@@ -22,6 +24,7 @@ class Checkpoint:
     weights: dict[str, Any]
     totals: dict[str, Any] | None = None  # How much training went into it.
     training: dict[str, Any] | None = None  # Only in last.pt: all else that a resume needs.
+    flatland: str | None = __version__  # That it was trained with. Older files do not say.
 
     def write(self, path: Path) -> None:
         write_archive(path, _FORMAT, _VERSION, vars(self))
@@ -30,11 +33,12 @@ class Checkpoint:
     def read(cls, path: Path) -> Self:
         """One of ours, or one of the starter kit's."""
         if path.suffix.lower() in starter_kit.SUFFIXES and not _is_ours(path):
-            return cls("dddqn", *starter_kit.read_starter_checkpoint(path))
+            return cls("dddqn", *starter_kit.read_starter_checkpoint(path), flatland=None)
         contents = read_archive(path, _FORMAT, _VERSION)
         try:
             if contents["format_version"] == 1:
                 upgrade_checkpoint_from_version_1(contents)
+            contents.setdefault("flatland", None)
             return cls(**{field.name: contents[field.name] for field in fields(cls)})
         except KeyError as error:
             raise KitError(f"{path} lacks its {error} section. Use another checkpoint.") from error

@@ -19,6 +19,9 @@ class OnnxDescription:
     samples_actions: bool
     recurrent_size: int  # The width of `hidden`.
     remembers_actions: bool = False  # The player ends `next_hidden` with its action, one-hot.
+    # What it was trained with, if that is known.
+    flatland: str | None = None
+    rewards: str | None = None
 
     def text(self) -> str:
         return json.dumps({"format_version": _VERSION, **asdict(self)})

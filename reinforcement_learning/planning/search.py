@@ -22,6 +22,8 @@ from reinforcement_learning.railway.rewards import has_halted_at
 NO_LABEL = -1
 _LABEL_MASK = (1 << LABEL_BITS) - 1
 _COST_RESOLUTION = 4096
+_NO_ITEM = (1 << 63) - 1
+_RUN_THROUGH, _MAY_WAIT, _SERVE_STOP = range(3)  # The ways to leave a cell.
 TOLL_MARGIN = 0.1  # A later way must save this much toll, or the labels would be countless.
 
 
@@ -30,21 +32,40 @@ def find_journey(episode: Episode, plan: Plan, handle: int, bound: float) -> boo
     """Write a journey that costs less than `bound`, if there is one. Nothing is reserved."""
     train, control = episode.trains[handle], plan.control[0]
     plan.searches[0] += 1
-    control.labels, control.queued, control.bound = 0, 0, bound
+    control.labels, control.queued, control.best_offer, control.bound = 0, 0, _NO_ITEM, bound
     _offer_starts(episode, plan, train)
-    while control.queued > 0:
-        item, control.queued = pop(plan.queue, control.queued)
-        index = _LABEL_MASK - (item & _LABEL_MASK)
+    while control.queued > 0 or control.best_offer != _NO_ITEM:
+        index = _LABEL_MASK - (_dequeue(plan) & _LABEL_MASK)
         label = plan.labels[index]
         if label.beaten:
             continue
         if episode.distances[train.goal, label.node] == 0:
             _write_journey(episode, plan, handle, index)
             return _passes_are_few(episode, plan, handle)
-        control.expansions += 1
+        control.work += 1
         if label.length < plan.visits.shape[1]:
             _expand(episode, plan, train, index)
     return False
+
+
+@inline_kernel
+def _enqueue(plan: Plan, item: int) -> None:
+    """The best new item stays out of the heap, as it is mostly the next to be taken."""
+    control = plan.control[0]
+    worse, control.best_offer = max(item, control.best_offer), min(item, control.best_offer)
+    if worse != _NO_ITEM:
+        control.queued = push(plan.queue, control.queued, worse)
+
+
+@inline_kernel
+def _dequeue(plan: Plan) -> int:
+    control = plan.control[0]
+    item = control.best_offer
+    if control.queued > 0 and plan.queue[0] < item:
+        item, control.queued = pop(plan.queue, control.queued)
+    else:
+        control.best_offer = _NO_ITEM
+    return item
 
 
 @inline_kernel
@@ -73,7 +94,7 @@ def _offer_starts(episode: Episode, plan: Plan, train: Record) -> None:
             _offer_legs(episode, plan, train, train.first_stop, train.end_stop, 0.0)
 
 
-@kernel
+@inline_kernel
 def _offer_legs(
     episode: Episode, plan: Plan, train: Record, first_leg: int, last_leg: int, cost: float
 ) -> None:
@@ -117,7 +138,7 @@ def _offer(episode: Episode, plan: Plan, train: Record) -> None:
     plan.labels[control.labels] = draft
     # Of equal estimates the newest comes first, so that the search runs deep.
     priority = np.int64(min(estimate, 1e9) * _COST_RESOLUTION)
-    control.queued = push(plan.queue, control.queued, (priority << LABEL_BITS) + _LABEL_MASK - control.labels)
+    _enqueue(plan, (priority << LABEL_BITS) + _LABEL_MASK - control.labels)
     control.labels += 1
 
 
@@ -151,17 +172,18 @@ def _expand(episode: Episode, plan: Plan, train: Record, index: int) -> None:
     )
     draft.lead = label.lead + rolling if must_run_through else 0
     draft.served = _stop_being_left(episode, train) if is_here_now else NO_STOP
-    if braking > 0:
-        draft.may_wait = False
-        _leave(episode, plan, train, first, min(label.last + rolling, last), label.cost)
-    if must_run_through:
-        return
-    draft.may_wait = True
-    _leave(episode, plan, train, first + (braking > 0), last, label.cost + braking)
-    if label.leg < train.end_stop and episode.distances[episode.stops[label.leg].goal, label.node] == 0:
-        draft.served = label.leg
-        late = stop_late_cost(episode, episode.stops[label.leg], label.first)
-        _leave(episode, plan, train, first + 1, last, label.cost + braking + late)
+    at_stop = label.leg < train.end_stop and episode.distances[episode.stops[label.leg].goal, label.node] == 0
+    last_way = _RUN_THROUGH if must_run_through else _SERVE_STOP if at_stop else _MAY_WAIT
+    # A loop with one call, so that all of the search can be inlined.
+    for way in range(_RUN_THROUGH if braking > 0 else _MAY_WAIT, last_way + 1):
+        draft.may_wait = way != _RUN_THROUGH
+        begin, end, cost = first + (braking > 0), last, label.cost + braking
+        if way == _RUN_THROUGH:
+            begin, end, cost = first, min(label.last + rolling, last), label.cost
+        elif way == _SERVE_STOP:
+            draft.served, begin = label.leg, first + 1
+            cost += stop_late_cost(episode, episode.stops[label.leg], label.first)
+        _leave(episode, plan, train, begin, end, cost)
 
 
 @inline_kernel
@@ -174,7 +196,7 @@ def _stop_being_left(episode: Episode, train: Record) -> int:
     return NO_STOP
 
 
-@kernel
+@inline_kernel
 def _leave(episode: Episode, plan: Plan, train: Record, first: int, last: int, cost: float) -> None:
     """Offer every safe interval of every exit that can be entered between these steps."""
     draft = _draft(plan)
@@ -197,10 +219,7 @@ def _leave(episode: Episode, plan: Plan, train: Record, first: int, last: int, c
             ):
                 continue
             tolled = cost + toll_at(episode, plan, train, draft.node, draft.first)
-            if draft.served == NO_STOP:
-                _offer_legs(episode, plan, train, parent.leg, parent.leg, tolled)
-            else:
-                _offer_departures(episode, plan, train, parent, tolled)
+            _offer_departures(episode, plan, train, parent, tolled)
 
 
 @inline_kernel
@@ -215,24 +234,18 @@ def _swaps(plan: Plan, here: int, parent: Record, there: int) -> bool:
 
 @inline_kernel
 def _offer_departures(episode: Episode, plan: Plan, train: Record, parent: Record, cost: float) -> None:
-    """From a stop: as soon as possible at the price of leaving early, and on time."""
-    draft = _draft(plan)
-    due = episode.stops[draft.served].earliest_departure
+    """As soon as possible. From a stop that may cost for leaving early, so then also on time."""
+    draft, price = _draft(plan), episode.reward_parameters[0].stop_early
+    due = 0 if draft.served == NO_STOP else episode.stops[draft.served].earliest_departure
     first_leg, last_leg = (
         (parent.leg + 1, train.end_stop) if draft.served == parent.leg else (parent.leg, parent.leg)
     )
-    early = episode.reward_parameters[0].stop_early * max(due - draft.first, 0)
-    _offer_legs(episode, plan, train, first_leg, last_leg, cost + early)
-    if early > 0 and draft.first < draft.last:
+    while True:
+        early = price * max(due - draft.first, 0)
+        _offer_legs(episode, plan, train, first_leg, last_leg, cost + early)
+        if early == 0 or draft.first == draft.last:
+            return
         draft.first = min(due, draft.last)
-        _offer_legs(
-            episode,
-            plan,
-            train,
-            first_leg,
-            last_leg,
-            cost + episode.reward_parameters[0].stop_early * (due - draft.first),
-        )
 
 
 @inline_kernel

@@ -4,6 +4,7 @@ import inspect
 from typing import Any
 
 from reinforcement_learning.errors import KitError, suggestion
+from reinforcement_learning.learners.dddqn_config import DDDQNConfig
 from reinforcement_learning.learners.hyperparameters import Hyperparameters
 from reinforcement_learning.learners.registry import ALGORITHMS, learner_class
 from reinforcement_learning.observations.builder import Builder
@@ -29,7 +30,7 @@ def config_type(name: str) -> type[Hyperparameters]:
     kind = policy_class(name)
     if hasattr(kind, "config_type"):
         return kind.config_type
-    return config_type("dddqn") if "in_parameters" in inspect.signature(kind).parameters else Hyperparameters
+    return DDDQNConfig if "in_parameters" in inspect.signature(kind).parameters else Hyperparameters
 
 
 def construct(name: str, builder: Builder, config: Hyperparameters, evaluation_mode: bool) -> Policy:

@@ -4,6 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from reinforcement_learning.envs.engines import stock_only_features
 from reinforcement_learning.errors import KitError, notify, suggestion
 from reinforcement_learning.learners.registry import ALGORITHMS
 from reinforcement_learning.observations.builder import Builder
@@ -15,7 +16,7 @@ from reinforcement_learning.observations.registry import (
     new_builder,
 )
 from reinforcement_learning.per_train import PerTrainAdapter, unwrapped
-from reinforcement_learning.policies.choice import GivenPolicy, PolicyChoice
+from reinforcement_learning.policies.choice import PLANNER_FLAGS, GivenPolicy, PolicyChoice
 from reinforcement_learning.policies.construction import config_type, construct, policy_class
 from reinforcement_learning.policies.names import BUILT_IN, SHIPPED, checkpoint_path
 from reinforcement_learning.policies.onnx_policy import OnnxPolicy
@@ -32,8 +33,8 @@ def player_for(choice: PolicyChoice) -> Player:
     futures = choice.lookahead
     if futures and not 1 < futures <= MOST_FUTURES:
         raise KitError(f"--lookahead cannot be {futures}. Give from 2 to {MOST_FUTURES} futures.")
-    if futures and builder.observation.needs_stock_env:
-        raise KitError(f"--lookahead simulates on the twin, where {builder.name} cannot run. Leave it out.")
+    if futures and (obstacles := stock_only_features([], builder, "default")):
+        raise KitError(f"--lookahead simulates on the twin, which cannot run {obstacles[0]}. Leave it out.")
     if futures and not (policy.samples_actions and policy.works_in_batches):
         # The flag may be meant for other policies in the same command.
         notify(f"{choice.name} does not sample its actions as ppo does, so it plays without --lookahead.")
@@ -53,8 +54,8 @@ def resolve(choice: PolicyChoice) -> tuple[Policy, Builder]:
         return _from_checkpoint(path, choice)
     if name in BUILT_IN:
         kind: Any = import_class(BUILT_IN[name], Policy)
-        budget = (choice.plan_rounds, choice.repair_rounds, choice.plan_seconds) if name == "planner" else ()
-        return kind(*budget), default_builder(name, kind, choice)
+        budget = {option: getattr(choice, option) for option in PLANNER_FLAGS if name == "planner"}
+        return kind(**budget), default_builder(name, kind, choice)
     if name in ALGORITHMS:
         raise KitError(f"No {name} checkpoint is shipped. Train one with: flatland-kit train --policy {name}")
     if ":" not in name:

@@ -3,7 +3,6 @@
 import copy
 from typing import Any, NamedTuple
 
-import flatland
 import numpy as np
 from flatland.envs.malfunction_effects_generators import IntermediateStopMalfunctionEffectsGenerator
 from flatland.envs.rail_env import RailEnv
@@ -14,8 +13,6 @@ from reinforcement_learning.railway.network import Network
 from reinforcement_learning.stock import internals
 from reinforcement_learning.stock.mirror import Mirror
 from reinforcement_learning.stock.reader import effects_of, unmodelled_features
-
-TESTED_VERSIONS = ("4.3.0",)
 
 
 class ExactEpisode(NamedTuple):
@@ -29,10 +26,6 @@ def inexact_features(env: RailEnv) -> list[str]:
     if internals.elapsed_steps(env) > 0 and any(len(agent.waypoints) > 2 for agent in env.agents):
         features.append("stops in an episode that is already under way")
     return features
-
-
-def untested_version() -> list[str]:
-    return [] if flatland.__version__ in TESTED_VERSIONS else [f"flatland-rl {flatland.__version__}"]
 
 
 def read_exact_episode(env: RailEnv) -> ExactEpisode:

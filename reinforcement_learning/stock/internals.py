@@ -10,7 +10,7 @@ from flatland.envs.rail_grid_transition_map import RailGridTransitionMap
 from reinforcement_learning.errors import KitError
 
 
-def _private(owner: Any, name: str) -> Any:
+def private(owner: Any, name: str) -> Any:
     try:
         return getattr(owner, name)
     except AttributeError:
@@ -21,41 +21,41 @@ def _private(owner: Any, name: str) -> Any:
 
 
 def elapsed_steps(env: RailEnv) -> int:
-    return _private(env, "_elapsed_steps")
+    return private(env, "_elapsed_steps")
 
 
 def step_limit(env: RailEnv) -> int | None:
-    return _private(env, "_max_episode_steps")
+    return private(env, "_max_episode_steps")
 
 
 def seed(env: RailEnv, number: int) -> None:
-    _private(env, "_seed")(number)
+    private(env, "_seed")(number)
 
 
 def itemised_rewards(rewards: Any) -> Any:
     """The object that pays by kind of penalty, behind one of flatland-rl's classes that only sum."""
-    return _private(rewards, "_proxy")
+    return private(rewards, "_proxy")
 
 
 def stop_delay_settings(effect: Any) -> tuple[Any, int]:
     """The malfunction generator behind delays at stops, and the first step in which they strike."""
-    return _private(effect, "_malfunction_generator"), _private(effect, "_earliest_condition") or 0
+    return private(effect, "_malfunction_generator"), private(effect, "_earliest_condition") or 0
 
 
 def ring_of(generator: Any) -> tuple[float, int, Any]:
     """A malfunction generator's probability, its position among its numbers, and those, if drawn yet."""
-    return tuple(_private(generator, name) for name in ("_malfunction_prob", "_rand_idx", "_cached_rand"))
+    return tuple(private(generator, name) for name in ("_malfunction_prob", "_rand_idx", "_cached_rand"))
 
 
 def forget_drawn_numbers(generator: Any) -> None:
     for name in ("_cached_rand", "_cached_broken"):
-        _private(generator, name)  # Writing to an attribute that is gone would pass unnoticed.
+        private(generator, name)  # Writing to an attribute that is gone would pass unnoticed.
         setattr(generator, name, None)
 
 
 def forget_other_maps() -> None:
     """Empty flatland-rl's caches. They keep every map alive, and in 4.2 they crash later level-free maps."""
-    _private(get_new_position, "cache_clear")()
+    private(get_new_position, "cache_clear")()
     for kind in RailGridTransitionMap.__mro__:
         for method in vars(kind).values():
             if hasattr(method, "cache_clear"):

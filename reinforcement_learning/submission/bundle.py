@@ -5,21 +5,22 @@ import importlib.metadata
 import shutil
 import sys
 import sysconfig
+from collections.abc import Iterable
 from pathlib import Path
 from string import Template
 
-import flatland
-
-from reinforcement_learning.errors import KitError
+from reinforcement_learning.errors import KitError, notify
 from reinforcement_learning.per_train import unwrapped
 from reinforcement_learning.policies.choice import PolicyChoice, variable_for
 from reinforcement_learning.policies.names import checkpoint_path
 from reinforcement_learning.policies.onnx_policy import OnnxPolicy
 from reinforcement_learning.policies.player import Player
 from reinforcement_learning.policies.resolve import code_names, player_for
+from reinforcement_learning.stock.versions import SIMULATED_VERSIONS
 from reinforcement_learning.storage import atomic_folder
+from reinforcement_learning.submission.bundle_check import reward_class
+from reinforcement_learning.submission.platforms import Target
 
-FLATLAND_VERSIONS = ("4.2.6", "4.3.0")
 _PACKAGE = Path(__file__).parent.parent
 _NOT_FOR_PLAYING = (
     "__pycache__",
@@ -37,11 +38,10 @@ _CPU_TORCH = (
 )
 
 
-def write_bundle(choice: PolicyChoice, out: Path, flatland_version: str | None = None) -> None:
-    flatland_version = flatland_version or flatland.__version__
-    if flatland_version not in (*FLATLAND_VERSIONS, flatland.__version__):
+def write_bundle(choice: PolicyChoice, out: Path, target: Target) -> None:
+    if target.flatland not in SIMULATED_VERSIONS:
         raise KitError(
-            f"flatland-rl {flatland_version} is not supported. Choose {' or '.join(FLATLAND_VERSIONS)}."
+            f"flatland-rl {target.flatland} is not supported. Choose {' or '.join(SIMULATED_VERSIONS)}."
         )
     with atomic_folder(out) as folder:
         known_modules = set(sys.modules)
@@ -52,12 +52,12 @@ def write_bundle(choice: PolicyChoice, out: Path, flatland_version: str | None =
             choice,
             player,
             _user_files((set(sys.modules) - known_modules) | _class_modules(player)),
-            flatland_version,
+            target,
         )
 
 
 def _fill(
-    folder: Path, choice: PolicyChoice, player: Player, user_files: dict[Path, Path], flatland_version: str
+    folder: Path, choice: PolicyChoice, player: Player, user_files: dict[Path, Path], target: Target
 ) -> None:
     for source in _PACKAGE.rglob("*.py"):
         inner = source.relative_to(_PACKAGE)
@@ -72,19 +72,22 @@ def _fill(
         exported = isinstance(player.policy, OnnxPolicy)
         policy_name = "policy.onnx" if exported else "policy.pt"
         packages.add("onnxruntime" if exported else "torch")
-        if exported:
+        if isinstance(player.policy, OnnxPolicy):
             _copy(path, folder / policy_name)
+            trained_with = player.policy.description.flatland, player.policy.description.rewards
         else:
             from reinforcement_learning.formats.checkpoint import Checkpoint  # It imports torch.
 
             checkpoint = Checkpoint.read(path)
             checkpoint.observation, checkpoint.training = player.builder.layout(), None
             checkpoint.write(folder / policy_name)
+            trained_with = checkpoint.flatland, checkpoint.config.get("rewards")
+        _warn_of_mismatch(choice.name, *trained_with, target)
     elif any(kind.__name__ == "Learner" for kind in type(unwrapped(player.policy)).__mro__):
         packages.add("torch")
 
     versions = {name: importlib.metadata.version(name).partition("+")[0] for name in sorted(packages)}
-    versions["flatland-rl"] = flatland_version
+    versions["flatland-rl"] = target.flatland
     (folder / "requirements.txt").write_text(
         "".join(f"{name}=={version}\n" for name, version in versions.items())
     )
@@ -96,18 +99,40 @@ def _fill(
     values = {
         "policy": f"str(HERE / {policy_name!r})" if path else repr(policy_name),
         "settings": "".join(f"os.environ[{name!r}] = {value!r}\n" for name, value in settings.items()),
+        "flatland": target.flatland,
+        "rewards": f"ENV REWARDS={reward_class(target.rewards)}\n" if target.rewards else "",
         "python": f"{sys.version_info.major}.{sys.version_info.minor}",
         "cpu_torch": Template(_CPU_TORCH).substitute(version=versions["torch"])
         if "torch" in versions
         else "",
     }
-    for template in _TEMPLATES.glob("*.template"):
-        text = Template(template.read_text()).substitute(values)
-        (folder / template.stem.replace("dot-", ".")).write_text(text, newline="\n")
+    _write_templates(_TEMPLATES.glob("*.template"), _TEMPLATES, folder, values)
+    if target.platform:
+        own = _TEMPLATES / target.platform.name
+        _write_templates(own.rglob("*.template"), own, folder, values)
     for inner, source in user_files.items():
         if (folder / inner).exists():
             raise KitError(f"The bundle has a {inner} of its own. Rename {source}.")
         _copy(source, folder / inner)
+
+
+def _write_templates(templates: Iterable[Path], root: Path, folder: Path, values: dict[str, str]) -> None:
+    for template in templates:
+        path = folder / template.relative_to(root).with_suffix("").as_posix().replace("dot-", ".")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(Template(template.read_text()).substitute(values), encoding="utf-8", newline="\n")
+
+
+def _warn_of_mismatch(name: str, flatland: str | None, rewards: str | None, target: Target) -> None:
+    if flatland != target.flatland:
+        origin = f"was trained on flatland-rl {flatland}" if flatland else "does not say its flatland-rl"
+        notify(
+            f"Warning: {name} {origin}, and will run on {target.flatland}. Under the ECML rewards, 4.2.6 "
+            f"charges for every halt, and 4.3.0 does not. To train there: "
+            f"make train FLATLAND={target.flatland}"
+        )
+    if rewards and target.rewards and rewards != target.rewards:
+        notify(f"Warning: {name} was trained with the {rewards} rewards, not the {target.rewards} ones.")
 
 
 def _copy(source: Path, destination: Path) -> None:

@@ -6,25 +6,30 @@ import re
 import subprocess
 import sys
 import tempfile
+import time
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+
 from reinforcement_learning.errors import KitError, notify
+from reinforcement_learning.submission.platforms import Platform
 
 _REWARD_CLASSES = {"default": "DefaultRewards", "ecml2026": "ECML2026Rewards"}
 _GENERATED = ("--n-agents", "20", "--n-cities", "3", "--max-rail-pairs-in-city", "2", "--seed", "7")
 # Runs inside the bundle's environment, where the runner itself reports no times.
 _TIMED_POLICY = """
+import pkgutil
 import time
-import submission
 
-class Timed(submission.SubmissionPolicy):
-    def act_many(self, *arguments, **options):
+class Timed(pkgutil.resolve_name({policy!r})):
+    def act_many(self, handles, *arguments, **options):
         began = time.perf_counter()
-        actions = super().act_many(*arguments, **options)
-        print(f"step seconds: {time.perf_counter() - began:.6f}")
+        actions = super().act_many(handles, *arguments, **options)
+        print(f"step of {{len(handles)}} trains from {{began:.6f}} to {{time.perf_counter():.6f}}")
         return actions
 """
+_SYSTEM_VARIABLES = ("SYSTEMROOT", "TEMP", "TMP", "TMPDIR", "LANG")  # Python needs them on some systems.
 
 
 class CheckResult(NamedTuple):
@@ -32,6 +37,12 @@ class CheckResult(NamedTuple):
     arrived: float
     first_step_seconds: float
     slowest_step_seconds: float  # After the first.
+    start_seconds: float  # What the runner takes besides its steps.
+    seconds_per_train_step: float  # The environment's included.
+
+    def projected_hours(self, platform: Platform) -> float:
+        seconds = platform.scenarios * self.start_seconds + platform.train_steps * self.seconds_per_train_step
+        return seconds / 3600
 
 
 def reward_class(rewards: str) -> str:
@@ -41,56 +52,57 @@ def reward_class(rewards: str) -> str:
 
 
 def check_bundle(bundle: Path, rewards: str = "default", env_file: Path | None = None) -> CheckResult:
+    """As in the image, the runner finds the policy and its builder by the Dockerfile's variables alone."""
     bundle = bundle.resolve()
     with tempfile.TemporaryDirectory(prefix="flatland-kit-check-") as scratch:
         folder = Path(scratch)
         programs = folder / "venv" / ("Scripts" if os.name == "nt" else "bin")
-        variables = {
-            name: value
-            for name, value in os.environ.items()
-            if not name.startswith(("FLATLAND_KIT_", "PYTHON"))
-        }
-        variables |= {
-            "PYTHONPATH": os.pathsep.join([str(bundle), scratch]),
-            "PYTHONDONTWRITEBYTECODE": "1",
-            "FLATLAND_KIT_CACHE": str(folder / "cache"),
-        }
+        installing = {name: value for name, value in os.environ.items() if not name.startswith("PYTHON")}
+        _run("Making a fresh virtual environment", folder, installing, sys.executable, "-m", "venv", "venv")
+        pip = (programs / "python", "-m", "pip", "install", "--no-compile", "-r", bundle / "requirements.txt")
+        _run("Installing the requirements, which takes minutes if torch is one", folder, installing, *pip)
 
-        def run(doing: str, *command: object) -> str:
-            notify(f"{doing}...")
-            done = subprocess.run(
-                list(map(str, command)), cwd=folder, env=variables, capture_output=True, text=True
-            )
-            if done.returncode:
-                cause = (done.stderr.strip() or done.stdout.strip() or "no message").splitlines()[-1]
-                raise KitError(f"{doing} failed: {cause} Mend that, and bundle again.")
-            return done.stdout
-
-        run("Making a fresh virtual environment", sys.executable, "-m", "venv", folder / "venv")
-        run(
-            "Installing the requirements, which takes minutes if torch is one",
-            programs / "python",
-            "-m",
-            "pip",
-            "install",
-            "--no-compile",
-            "-r",
-            bundle / "requirements.txt",
-        )
-        (folder / "timed_submission.py").write_text(_TIMED_POLICY)
+        variables = _variables_of_image(bundle, folder) | {"PATH": str(programs)}
+        (folder / "timed_submission.py").write_text(_TIMED_POLICY.format(policy=variables["POLICY"]))
+        variables["POLICY"] = "timed_submission.Timed"
+        warm_up = "import timed_submission; timed_submission.Timed()"
+        _run("Compiling", folder, variables, programs / "python", "-c", warm_up)
         (folder / "out").mkdir()
         shared = ("--data-dir", "out", "--ep-id", "check", "--rewards", reward_class(rewards))
-        printed = run(
-            "Compiling, and playing an episode with the official runner",
-            programs / "flatland-trajectory-generate-from-policy",
-            *("--policy", "timed_submission.Timed", "--obs-builder", "submission.SubmissionObservation"),
-            *("--snapshot-interval", "0", *shared),
-            *(("--env-path", env_file.resolve()) if env_file else _GENERATED),
-        )
-        run("Replaying it with the official evaluator", programs / "flatland-trajectory-evaluate", *shared)
+        episode = ("--env-path", env_file.resolve()) if env_file else _GENERATED
+        runner = (programs / "flatland-trajectory-generate-from-policy", "--snapshot-interval", "0", *episode)
+        began = time.perf_counter()
+        printed = _run("Playing an episode with the official runner", folder, variables, *runner, *shared)
+        seconds = time.perf_counter() - began
+        evaluator = programs / "flatland-trajectory-evaluate"
+        _run("Replaying it with the official evaluator", folder, variables, evaluator, *shared)
         with (folder / "out" / "event_logs" / "TrainMovementEvents.trains_arrived.tsv").open() as table:
             row = next(csv.DictReader(table, delimiter="\t"))
-    first, *later = map(float, re.findall(r"step seconds: (\S+)", printed))
-    return CheckResult(
-        float(row["normalized_reward"]), float(row["success_rate"]), first, max(later, default=0.0)
+    trains, begins, ends = np.array(re.findall(r"step of (\d+) trains from (\S+) to (\S+)", printed), float).T
+    thinking, stepping = ends - begins, ends[-1] - begins[0]
+    times = thinking[0], thinking[1:].max(initial=0), seconds - stepping, stepping / trains.sum()
+    return CheckResult(float(row["normalized_reward"]), float(row["success_rate"]), *times)
+
+
+def _variables_of_image(bundle: Path, folder: Path) -> dict[str, str]:
+    """With its paths moved to this machine."""
+    lines = [line.split() for line in (bundle / "Dockerfile").read_text().splitlines()]
+    variables = dict(pair.split("=", 1) for words in lines if words[:1] == ["ENV"] for pair in words[1:])
+    return (
+        {name: os.environ[name] for name in _SYSTEM_VARIABLES if name in os.environ}
+        | variables
+        | {
+            "PYTHONPATH": os.pathsep.join(map(str, [bundle, folder])),
+            "PYTHONPYCACHEPREFIX": str(folder / "pyc"),
+        }
+        | {"FLATLAND_KIT_CACHE": str(folder / "cache"), "HOME": str(folder), "USERPROFILE": str(folder)}
     )
+
+
+def _run(doing: str, folder: Path, variables: dict[str, str], *command: object) -> str:
+    notify(f"{doing}...")
+    done = subprocess.run(list(map(str, command)), cwd=folder, env=variables, capture_output=True, text=True)
+    if done.returncode:
+        cause = (done.stderr.strip() or done.stdout.strip() or "no message").splitlines()[-1]
+        raise KitError(f"{doing} failed: {cause} Mend that, and bundle again.")
+    return done.stdout

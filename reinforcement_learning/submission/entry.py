@@ -1,6 +1,7 @@
 """The policy and the builder that flatland-rl's own runners construct, without arguments."""
 
 import os
+import sys
 from typing import Any
 
 from flatland.core.env_observation_builder import ObservationBuilder
@@ -22,6 +23,14 @@ def _flags_from_variables() -> PolicyFlags:
     return PolicyFlags(**values)
 
 
+def _use_one_thread() -> None:
+    """The networks are small, and torch's threads fight over the cores. OMP_NUM_THREADS overrides this."""
+    if "OMP_NUM_THREADS" not in os.environ:
+        os.environ["OMP_NUM_THREADS"] = "1"
+        if torch := sys.modules.get("torch"):
+            torch.set_num_threads(1)
+
+
 class SubmissionObservation(ObservationBuilder):
     """Hands the environment itself to `SubmissionPolicy`, which knows the builder that its POLICY needs."""
 
@@ -37,6 +46,7 @@ class SubmissionObservation(ObservationBuilder):
 
 class SubmissionPolicy(StockPolicy):
     def __init__(self) -> None:
+        _use_one_thread()
         name = os.environ.get("FLATLAND_KIT_POLICY") or DEFAULT_POLICY
         self._player = player_for(_flags_from_variables().choice(name))
         notify(f"flatland-kit plays {name}.")

@@ -7,9 +7,10 @@ from pathlib import Path
 from typing import Any
 
 import redis
-from flatland.evaluators.client import FlatlandRemoteClient, TimeoutException
+from flatland.evaluators.client import TimeoutException
 
 from reinforcement_learning.errors import KitError, first_line, notify
+from reinforcement_learning.stock.client import Client
 from reinforcement_learning.stock.internals import forget_other_maps
 from reinforcement_learning.submission.entry import SubmissionObservation, SubmissionPolicy
 
@@ -37,7 +38,7 @@ def submit(host: str, port: int, tests: str | None) -> dict[str, Any]:
     policy = SubmissionPolicy()  # Loads and compiles before the evaluator's clock starts.
     try:
         notify(f"Waiting for the evaluator on {host}:{port}.")
-        client = FlatlandRemoteClient(test_env_folder=tests, remote_host=host, remote_port=port)
+        client = Client(test_env_folder=tests, remote_host=host, remote_port=port)
         while _play_next_episode(client, policy):
             pass
         while True:
@@ -55,7 +56,7 @@ def submit(host: str, port: int, tests: str | None) -> dict[str, Any]:
         raise KitError(f"The evaluation failed: {' '.join(str(error).split())}") from error
 
 
-def _play_next_episode(client: FlatlandRemoteClient, policy: SubmissionPolicy) -> bool:
+def _play_next_episode(client: Client, policy: SubmissionPolicy) -> bool:
     """False when there is none left."""
     try:
         forget_other_maps()

@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 
 from reinforcement_learning import KitError, VectorEnv, evaluate, load_policy
-from reinforcement_learning.control.dispatch.memory import ANSWER_NAMES
+from reinforcement_learning import train as train_policy
+from reinforcement_learning.control.dispatch.memory import ANSWER_NAMES, CLAIM
 from reinforcement_learning.envs.engines import CompiledEngine
 from reinforcement_learning.policies.player import Player
 from reinforcement_learning.railway.episode import COLLISION, DONE, STOP_MISSED, copy_episode
@@ -14,7 +15,19 @@ from reinforcement_learning.railway.timetable import disruption, disruption_arra
 from reinforcement_learning.scenarios.sources import EpisodeKey, Purpose, Source
 from reinforcement_learning.scenarios.suites import generated_suite
 from reinforcement_learning.stock.mirror import Mirror
-from tests.helpers import EAST, LINE, LOOP, WEST, crowded_loop, drawn_env, grid_of, train, varied_env
+from tests.helpers import (
+    EAST,
+    LINE,
+    LOOP,
+    WEST,
+    crowded_loop,
+    drawn_env,
+    grid_of,
+    save_env,
+    train,
+    twin_score,
+    varied_env,
+)
 from tests.planning.checker import conflicts_in
 
 THOROUGH = bool(os.environ.get("FLATLAND_KIT_THOROUGH"))
@@ -83,6 +96,52 @@ def test_no_plan_has_a_conflict_in_the_stock_environment(seed):
     episode = drive(env, lambda _: random.integers(len(ANSWER_NAMES)))
     assert (episode.trains["state"] == DONE).any()
     assert not episode.penalties[:, COLLISION].any()
+
+
+@pytest.mark.parametrize("seed", range(40 if THOROUGH else 6))
+def test_claims_cause_no_conflict_in_the_stock_environment(seed):
+    env = varied_env(seed, gradual_speeds=False, n_agents=25) if seed % 2 else crowded_loop(seed, trains=9)
+    drive(env, lambda _: CLAIM, check_every=7)
+
+
+def urgent_train_behind_a_slow_one():
+    slow = train((0, 1), EAST, (0, 9), 0.25, departs=8, due=200)
+    return drawn_env(LINE, [slow, train((0, 10), WEST, (0, 2), departs=9, due=20)], step_limit=300)
+
+
+def test_a_claim_takes_the_track_from_a_train_that_has_not_departed():
+    kept, claimed = (drive(urgent_train_behind_a_slow_one(), lambda _, own=own: own) for own in (0, CLAIM))
+    assert (kept.trains["arrival_step"].argmin(), claimed.trains["arrival_step"].argmin()) == (0, 1)
+    assert kept.penalties.sum() < -20
+    assert not claimed.penalties.any()
+
+
+def test_a_claim_is_paid_what_it_saves_less_what_the_displaced_lose(tmp_path):
+    file = save_env(urgent_train_behind_a_slow_one(), tmp_path / "env.pkl")
+    shaping = {"penalty_weight": 0, "arrival_bonus": 0, "track_toll": 0, "claim_weight": 0.5, "gamma": 0}
+    env = VectorEnv(envs=file, episodes=1, control="dispatch", **shaping)
+    costs, paid = [], []
+    decisions, outcomes = env.reset(), []
+    while not outcomes:
+        claims = decisions.mask[:, CLAIM] & (decisions.handle == 1)
+        decisions, transitions, outcomes = env.step(np.where(claims, CLAIM, decisions.mask.argmax(axis=1)))
+        journeys = env.builder.control.plans.items[0].journeys
+        costs.append(journeys["cost"].sum())
+        paid += transitions.reward[transitions.action == CLAIM].tolist()
+        assert not transitions.reward[transitions.action != CLAIM].any()
+    assert paid == [pytest.approx(0.5 * (costs[0] - costs[6]))]
+    assert paid[0] > 10
+
+
+def test_ppo_learns_to_claim(tmp_path):
+    file = save_env(urgent_train_behind_a_slow_one(), tmp_path / "env.pkl")
+
+    def score(**budget):
+        small = {"concurrent_trains": 64, "rollout_size": 256, "evaluations": 0, "final_levels": 0}
+        run = train_policy(envs=file, control="dispatch", **small, **budget, out=tmp_path / str(budget))
+        return twin_score(run, envs=file, count=200)
+
+    assert score(decisions=1) < score(decisions=8000) == pytest.approx(1, abs=5e-4)
 
 
 @pytest.mark.parametrize(("answer", "first"), [("in_turn", 0), ("first", 1)])

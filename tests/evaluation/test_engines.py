@@ -21,7 +21,7 @@ from reinforcement_learning.policies.resolve import player_for, resolve
 from reinforcement_learning.railway.malfunction_draws import RING_SIZE
 from reinforcement_learning.scenarios import episode_cache
 from reinforcement_learning.scenarios.selection import EvaluationChoice
-from reinforcement_learning.stock import exact
+from reinforcement_learning.stock import exact, versions
 from reinforcement_learning.stock.mirror import Mirror
 from tests.helpers import crowded_loop, data_path, generate_env, save_env, varied_env
 
@@ -166,7 +166,7 @@ def test_what_the_twin_cannot_do_goes_to_the_stock_environment(kit, tmp_path, fl
 
 
 def test_an_untested_flatland_is_not_simulated(kit, tmp_path, monkeypatch):
-    monkeypatch.setattr(exact, "TESTED_VERSIONS", ())
+    monkeypatch.setattr(versions, "EXACT_VERSIONS", ())
     assert engines_of(kit, tmp_path, "random", *QUICK)[0] == ["stock"]
 
 

@@ -4,13 +4,18 @@ import os
 import re
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 from reinforcement_learning.policies.choice import PolicyChoice
 from reinforcement_learning.policies.onnx_policy import OnnxPolicy
+from reinforcement_learning.policies.player import seed_global_generators
 from reinforcement_learning.policies.resolve import resolve
+from reinforcement_learning.stock.client import Client
+from reinforcement_learning.submission.bundle_check import CheckResult
+from reinforcement_learning.submission.platforms import Platform
 from tests.helpers import EXAMPLES, OWN_CODE, SMALL_RUN, data_path, generate_env, require, run_kit, save_env
 from tests.learners.variants import flags_of
 
@@ -133,11 +138,76 @@ def test_an_onnx_bundle_plays_as_the_checkpoint_does_without_torch(
     assert "cannot be exported" in refusal("export", "random", "--onnx", tmp_path / "random.onnx")
 
 
+def test_a_numpy_policy_with_settings_needs_no_torch(tmp_path, env_file):
+    (tmp_path / "plain.py").write_text(
+        "from reinforcement_learning import Policy\n\nclass Eager(Policy):\n"
+        "    def __init__(self, in_parameters):\n        assert in_parameters.buffer_size\n\n"
+        "    def act(self, handle, state, eps=0.0):\n        return 0\n"
+    )
+    assert run_kit("bundle", "plain:Eager", "--out", "bundle", cwd=tmp_path).returncode == 0
+    assert play_bundle(tmp_path / "bundle", env_file)[1] is False
+
+
+def test_the_platform_gets_a_repository_with_its_pin_its_rewards_and_the_contest_effort(kit, tmp_path):
+    assert "4.2.6 pinned" in kit("bundle", "planner", "--platform", "ecml2026", "--out", tmp_path)
+    assert "flatland-rl==4.2.6" in (tmp_path / "requirements.txt").read_text()
+    assert "ENV REWARDS=flatland.envs.rewards.ECML2026Rewards\n" in (tmp_path / "Dockerfile").read_text()
+    assert "['FLATLAND_KIT_EFFORT'] = 'contest'" in (tmp_path / "submission.py").read_text()
+    assert "tags: ${{ env.IMAGE }}" in (tmp_path / ".github/workflows/publish.yml").read_text()
+    assert "Keep flatland-rl at 4.2.6" in (tmp_path / "README.md").read_text()
+
+
+@pytest.mark.parametrize(
+    ("flags", "cause"),
+    [
+        (("--platform", "ecml2026", "--flatland", "4.3.0"), "needs --flatland 4.2.6"),
+        (("--platform", "ecml2026", "--rewards", "default"), "needs --rewards ecml2026"),
+        (("--flatland", "5.0.0"), "not supported"),
+        (("--envs", "any.pkl"), "Add --check"),
+    ],
+)
+def test_flags_that_cannot_act_are_refused(refusal, tmp_path, flags, cause):
+    assert cause in refusal("bundle", "planner", *flags, "--out", tmp_path)
+
+
+def test_it_warns_of_a_version_that_was_not_chosen_or_not_trained_on(tmp_path):
+    unchosen = run_kit("bundle", "ppo", "--out", tmp_path / "one")
+    assert "4.3.0 pinned" in unchosen.stdout
+    assert "fails the submission" in unchosen.stderr
+    assert "Warning" not in unchosen.stderr
+    warnings = run_kit("bundle", "ppo", "--platform", "ecml2026", "--out", tmp_path / "other").stderr
+    assert "trained on flatland-rl 4.3.0, and will run on 4.2.6" in warnings
+    assert "trained with the default rewards" in warnings
+
+
+def test_a_submission_takes_one_thread_unless_asked_otherwise():
+    program = (
+        "import torch; from reinforcement_learning.submission import SubmissionPolicy; "
+        "SubmissionPolicy(); print(torch.get_num_threads())"
+    )
+    variables = {name: value for name, value in os.environ.items() if not name.endswith("_NUM_THREADS")}
+    for asked, threads in (({}, b"1"), ({"OMP_NUM_THREADS": "2"}, b"2")):
+        own = variables | asked | {"FLATLAND_KIT_POLICY": "ppo"}
+        assert subprocess.check_output([sys.executable, "-c", program], env=own).strip() == threads
+
+
+def test_the_redis_clients_channels_do_not_follow_the_global_generator():
+    client, names = SimpleNamespace(namespace="flatland-rl", service_id=1), set()
+    for _ in range(2):
+        seed_global_generators(0)
+        names.add(Client._generate_response_channel(client))
+    assert len(names) == 2
+
+
+def test_the_projection_counts_each_start_and_every_train_step():
+    result = CheckResult(1, 1, 0, 0, start_seconds=36, seconds_per_train_step=0.0018)
+    assert result.projected_hours(Platform("any", "4.2.6", "default", 50, 1e6, 5)) == pytest.approx(0.5 + 0.5)
+
+
 @pytest.mark.installs
-def test_a_planner_bundle_passes_its_check_on_flatland_4_2_6(kit, tmp_path):
-    file = data_path("ecml2026/level_0_scenario_1.pkl")
-    options = ("--flatland", "4.2.6", "--check", "--rewards", "ecml2026", "--envs", file)
+def test_a_planner_bundle_passes_the_platforms_check(kit, tmp_path):
+    options = ("--platform", "ecml2026", "--check", "--envs", data_path("ecml2026/level_0_scenario_1.pkl"))
     printed = kit("bundle", "planner", "--out", tmp_path / "bundle", *options)
-    assert "flatland-rl==4.2.6" in (tmp_path / "bundle" / "requirements.txt").read_text()
     # Its 16 stops cost 50 each to skip, and 250 each to serve.
     assert 0.6 < float(re.search(r"score (\S+), arrived", printed)[1]) < 0.75
+    assert "of the 5 hours allowed" in printed

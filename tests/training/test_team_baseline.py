@@ -17,10 +17,16 @@ from tests.control.test_dispatch import Disrupted
 from tests.helpers import SMALL_RUN, crowded_loop, settings_of
 
 
-def rows(slots, ended):
-    unused = np.zeros(len(slots))
+def rows(slots, ended, gamma=1.0):
+    unused, discount = np.zeros(len(slots)), gamma * (1.0 - np.array(ended))
     return Transitions(
-        np.array(slots, int), *[unused] * 3, unused + 0.5, *[unused] * 3, np.array(ended, bool), unused
+        np.array(slots, int),
+        *[unused] * 3,
+        unused + 0.5,
+        discount,
+        *[unused] * 2,
+        np.array(ended, bool),
+        unused,
     )
 
 
@@ -38,6 +44,15 @@ def test_a_journey_ends_with_its_plays_lead_over_the_others_once_all_have_ended(
     assert second.slot.tolist() == [0, 0, 11, 25]
     assert second.reward.tolist() == pytest.approx([0.5, 0.5 + 4.5, 0.5, 0.5 - 4.5])
     assert team.judge(rows([], []), [outcome(4, 0, 0), outcome(5, 0, 0)]).reward.tolist() == [0.5 + 15]
+
+
+@pytest.mark.parametrize("gamma", [0, 0.9])
+def test_the_return_of_every_decision_holds_the_lead_once(gamma):
+    team = TeamBaseline(lanes=2, stride=1, plays=2, weight=10, arrival_weight=0)
+    first, last = (
+        team.judge(rows([0, 0], [0, 1], gamma), [outcome(0, 0.9, 0), outcome(1, 0.5, 0)]).reward - 0.5
+    )
+    assert [first + gamma * last, last] == pytest.approx([4, 4])
 
 
 @pytest.mark.parametrize("control", ["signals", "dispatch"])

@@ -1,0 +1,3 @@
+from typing import Literal
+
+EffortName = Literal["quick", "normal", "contest"]
