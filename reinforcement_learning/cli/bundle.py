@@ -1,4 +1,4 @@
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 import flatland
@@ -42,10 +42,7 @@ def main(arguments: list[str]) -> None:
         raise KitError("--envs and --trust-files are for the check. Add --check, or leave them out.")
     if options.envs:  # The official runner would unpickle anything.
         EnvFile(options.envs, trusted=options.trust_files).read_environment()
-    choice = options.choice(options.policy)
-    if choice.name == "planner":
-        choice = replace(choice, effort=choice.effort or "contest")
-    write_bundle(choice, options.out, target)
+    write_bundle(options.choice(options.policy), options.out, target)
     print(f"Wrote {options.out}, with flatland-rl {target.flatland} pinned.", flush=True)
     if target.platform:
         print("Its README.md has the remaining steps.", flush=True)
@@ -83,4 +80,4 @@ def _report(result: CheckResult, platform: Platform | None) -> None:
             f"{platform.hours:g} hours allowed. A large scenario as --envs gives the closest figure."
         )
         if hours > platform.hours:
-            notify("Warning: that is too slow. Lower --effort or --lookahead, or speed your policy up.")
+            notify("Warning: that is too slow. Lower --lookahead or the planner's rounds, or think less.")

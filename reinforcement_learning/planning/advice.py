@@ -14,7 +14,7 @@ from reinforcement_learning.planning.plan import Plan, empty_plan
 from reinforcement_learning.planning.reservations import drop_journey, next_to_use, release_journey
 from reinforcement_learning.planning.retiming import next_move, retime
 from reinforcement_learning.planning.timing import refuse_gradual_speeds, steps_to_cover
-from reinforcement_learning.railway.episode import NEVER, NOWHERE, Episode
+from reinforcement_learning.railway.episode import NOWHERE, Episode
 
 NO_PLAN = -2  # The planner knows no way for this train.
 ROUNDS = 3  # Of improvement, whenever a train has strayed.
@@ -43,7 +43,7 @@ class Adviser:
             send_off_parked(episode, plan)
             appraise(episode, plan)
             plan.journeys["floor"][plan.journeys["length"] == 0] = np.inf  # Leave those off the map out.
-            improve(episode, plan, self._group, ROUNDS, NEVER, 0.0)
+            improve(episode, plan, self._group, ROUNDS, 0.0)
             retime(episode, plan)
         return [_next_node(episode, plan, handle) for handle in handles]
 

@@ -14,7 +14,7 @@ from reinforcement_learning.railway.episode import DONE, NOWHERE, Episode
 def plan_train(episode: Episode, plan: Plan, handle: int, bound: float) -> bool:
     """Reserve the best journey below `bound`, or cancel the train. False if it is on the map and has none."""
     train, journey = episode.trains[handle], plan.journeys[handle]
-    cancelled = cancelled_cost(episode, plan, train) if train.node == NOWHERE else np.inf
+    cancelled = cancelled_cost(episode, train) if train.node == NOWHERE else np.inf
     # The search's estimate of a journey that outlasts the episode is a little too high.
     found = find_journey(episode, plan, handle, min(bound, cancelled) + 1)
     if found:

@@ -10,6 +10,10 @@ from reinforcement_learning.railway.motion import is_symmetric_switch
 from reinforcement_learning.railway.rewards import cancellation_cost, has_halted_at, not_arrived_cost
 
 # What the objective adds to Flatland's penalties.
+DELIVERY = 20.0  # For a train that does not arrive.
+HASTE = 0.01  # For each step until it does.
+MARGIN = 40  # About as long as a breakdown.
+MARGIN_COST = 0.2  # For each step of the margin that is used up before its deadline, or the step limit.
 PARKING_COST = 1000.0  # A train that stays on the map is in everybody's way.
 
 
@@ -22,24 +26,22 @@ def halt_cost(episode: Episode, train: Record, node: int) -> float:
 
 
 @inline_kernel
-def lateness_cost(episode: Episode, plan: Plan, train: Record, arrival: int) -> float:
+def lateness_cost(episode: Episode, train: Record, arrival: int) -> float:
     late = max(arrival - train.latest_arrival, 0)
     if arrival <= episode.clock[0].step_limit:
         return late
-    return max(late, episode.reward_parameters[0].least_not_arrived) + plan.control[0].delivery
+    return max(late, episode.reward_parameters[0].least_not_arrived) + DELIVERY
 
 
 @inline_kernel
-def risk_cost(episode: Episode, plan: Plan, train: Record, arrival: int) -> float:
+def risk_cost(episode: Episode, train: Record, arrival: int) -> float:
     """A train that is planned to arrive just in time is late after one breakdown."""
     step_limit = episode.clock[0].step_limit
-    near_deadline = min(
-        max(arrival + plan.control[0].margin - train.latest_arrival, 0), plan.control[0].margin
+    near_deadline = min(max(arrival + MARGIN - train.latest_arrival, 0), MARGIN)
+    near_end = min(max(arrival + MARGIN - step_limit, 0), MARGIN)
+    return HASTE * (min(arrival, step_limit) - train.earliest_departure) + MARGIN_COST * (
+        near_deadline + near_end
     )
-    near_end = min(max(arrival + plan.control[0].margin - step_limit, 0), plan.control[0].margin)
-    return plan.control[0].haste * (min(arrival, step_limit) - train.earliest_departure) + plan.control[
-        0
-    ].margin_cost * (near_deadline + near_end)
 
 
 @inline_kernel
@@ -52,9 +54,9 @@ def open_stops_cost(episode: Episode, first: int, end: int) -> float:
 
 
 @kernel
-def cancelled_cost(episode: Episode, plan: Plan, train: Record) -> float:
+def cancelled_cost(episode: Episode, train: Record) -> float:
     unsent = cancellation_cost(episode, train) + open_stops_cost(episode, train.first_stop, train.end_stop)
-    return unsent + plan.control[0].delivery + risk_cost(episode, plan, train, UNREACHABLE)
+    return unsent + DELIVERY + risk_cost(episode, train, UNREACHABLE)
 
 
 @kernel
@@ -65,7 +67,7 @@ def journey_cost(episode: Episode, plan: Plan, handle: int) -> float:
     if train.state == DONE:
         return 0.0
     if journey.length == 0 or visits[journey.cursor].enter > step_limit:
-        return cancelled_cost(episode, plan, train)
+        return cancelled_cost(episode, train)
 
     cost = open_stops_cost(episode, train.first_stop, train.end_stop)
     index = journey.cursor
@@ -85,9 +87,9 @@ def journey_cost(episode: Episode, plan: Plan, handle: int) -> float:
 
     if index + 1 == journey.length and not journey.parked:
         arrival = visits[index].enter
-        return cost + lateness_cost(episode, plan, train, arrival) + risk_cost(episode, plan, train, arrival)
-    cost += not_arrived_cost(episode, train, visits[index].node) + plan.control[0].delivery
-    return cost + risk_cost(episode, plan, train, UNREACHABLE) + (PARKING_COST if journey.parked else 0.0)
+        return cost + lateness_cost(episode, train, arrival) + risk_cost(episode, train, arrival)
+    cost += not_arrived_cost(episode, train, visits[index].node) + DELIVERY
+    return cost + risk_cost(episode, train, UNREACHABLE) + (PARKING_COST if journey.parked else 0.0)
 
 
 @inline_kernel
@@ -106,7 +108,7 @@ def cost_ahead(
         return np.inf
     if leg == train.end_stop:
         arrival = step + steps_to_cover(cells, progress, train, clock)
-        return lateness_cost(episode, plan, train, arrival) + risk_cost(episode, plan, train, arrival)
+        return lateness_cost(episode, train, arrival) + risk_cost(episode, train, arrival)
     if plan.shortcuts[leg] == UNREACHABLE:
         return np.inf
 
@@ -114,7 +116,7 @@ def cost_ahead(
     reached = step + steps_to_cover(cells, progress, train, clock)
     next_stop = braking + stop_late_cost(episode, episode.stops[leg], reached)
     direct = step + 1 + steps_to_cover(cells + plan.shortcuts[leg], progress, train, clock)
-    skipping = lateness_cost(episode, plan, train, direct) + risk_cost(episode, plan, train, direct)
+    skipping = lateness_cost(episode, train, direct) + risk_cost(episode, train, direct)
     if episode.stops[leg].onward == UNREACHABLE:
         return next_stop + skipping + parameters.stop_missed
 
@@ -135,5 +137,5 @@ def cost_ahead(
         halts += 1
         waits = max(waits, stop.earliest_departure - reached - 1 - steps_to_cover(1, 0, train, clock))
     arrival = step + halts + steps_to_cover(cells, progress, train, clock)
-    serving += lateness_cost(episode, plan, train, arrival) + risk_cost(episode, plan, train, arrival + waits)
+    serving += lateness_cost(episode, train, arrival) + risk_cost(episode, train, arrival + waits)
     return next_stop + (min(serving, skipping + parameters.stop_missed) if any_open else serving)

@@ -15,7 +15,6 @@ from reinforcement_learning.planning.obstacles import draw_train, is_free_to_rep
 from reinforcement_learning.planning.plan import JOURNEY, VISIT, Plan
 from reinforcement_learning.planning.reservations import (
     book,
-    journey_fits,
     release_journey,
     reserve_journey,
     reserved_until,
@@ -24,11 +23,7 @@ from reinforcement_learning.planning.reservations import (
 from reinforcement_learning.planning.timing import steps_to_leave
 from reinforcement_learning.railway.episode import NOBODY, NOWHERE, Episode
 
-LARGEST_GROUP = 16
-
-
-ROUND_WORK = 100  # What a round costs besides its searches, and besides half a unit for each train.
-UNCHANGED = -1
+LARGEST_GROUP = 10
 
 
 class Group(NamedTuple):
@@ -37,10 +32,7 @@ class Group(NamedTuple):
     members: np.ndarray
     journeys: np.ndarray
     visits: np.ndarray
-    kept: np.ndarray  # Whether a member has taken its old journey again.
     weights: np.ndarray  # By train: how likely it is to be drawn.
-    # By train: UNCHANGED, or a label that it shares with all whose new journeys depend on its own.
-    changes: np.ndarray
 
 
 def new_group(plan: Plan) -> Group:
@@ -48,44 +40,20 @@ def new_group(plan: Plan) -> Group:
         members=np.zeros(LARGEST_GROUP, np.int64),
         journeys=np.zeros(LARGEST_GROUP, JOURNEY),
         visits=np.zeros((LARGEST_GROUP, plan.visits.shape[1]), VISIT),
-        kept=np.zeros(LARGEST_GROUP, bool),
         weights=np.zeros(len(plan.journeys)),
-        changes=np.full(len(plan.journeys), UNCHANGED),
     )
 
 
 @kernel
-def improve(episode: Episode, plan: Plan, group: Group, rounds: int, work: int, temperature: float) -> bool:
-    """Until the rounds or the work are used up. False once there is nothing left to gain.
-
-    A worse plan is accepted as in simulated annealing.
-    """
-    control = plan.control[0]
-    last_round, last_work = control.rounds + rounds, control.work + work
-    while control.rounds < last_round and control.work < last_work:
+def improve(episode: Episode, plan: Plan, group: Group, rounds: int, temperature: float) -> bool:
+    """A worse plan is accepted as in simulated annealing. False once there is nothing left to gain."""
+    for _ in range(rounds):
         size = _choose_members(episode, plan, group)
         if size == 0:
             return False
-        tolerance = -temperature * math.log(1 - uniform(control))
-        if _replan_members(episode, plan, group, size, tolerance):
-            _label_change(group, size)
-        control.rounds += 1
-        control.work += ROUND_WORK + len(plan.journeys) // 2
+        tolerance = -temperature * math.log(1 - uniform(plan.control[0]))
+        _replan_members(episode, plan, group, size, tolerance)
     return True
-
-
-@inline_kernel
-def _label_change(group: Group, size: int) -> None:
-    label = UNCHANGED
-    for place in range(size):
-        member = group.members[place]
-        if group.kept[place]:
-            continue
-        old = group.changes[member]
-        label = (member if old == UNCHANGED else old) if label == UNCHANGED else label
-        for handle in range(len(group.changes)):
-            if handle == member or (old != UNCHANGED and group.changes[handle] == old):
-                group.changes[handle] = label
 
 
 @kernel
@@ -95,17 +63,8 @@ def _choose_members(episode: Episode, plan: Plan, group: Group) -> int:
     for handle in range(len(weights)):
         journey = plan.journeys[handle]
         excess = journey.cost - journey.floor
-        wanted = (
-            journey.tries < control.patience * min(excess, 5)
-            and excess > 1e-6
-            and is_free_to_replan(episode, plan, handle)
-        )
+        wanted = excess > 1e-6 and is_free_to_replan(episode, plan, handle)
         weights[handle] = excess / (5 + excess) / (10 + journey.tries) if wanted else 0.0
-        if wanted and control.focus > 0 and episode.trains[handle].node == NOWHERE:
-            departure = (
-                plan.visits[handle, 0].enter if journey.length else episode.trains[handle].earliest_departure
-            )
-            weights[handle] /= 1 + (max(departure - episode.clock[0].step, 0) * control.focus) ** 2
     group.members[0] = draw_train(plan, weights)
     if group.members[0] == NOBODY:
         return 0
@@ -114,7 +73,7 @@ def _choose_members(episode: Episode, plan: Plan, group: Group) -> int:
     for handle in range(len(weights)):
         weights[handle] = 0.0
     weigh_obstacles(episode, plan, group.members[0], weights)
-    size, wanted_size = 1, 1 + below(control, control.group)
+    size, wanted_size = 1, 1 + below(control, LARGEST_GROUP)
     while size < wanted_size:
         for member in group.members[:size]:
             weights[member] = 0.0
@@ -131,9 +90,8 @@ def _choose_members(episode: Episode, plan: Plan, group: Group) -> int:
 
 
 @kernel
-def _replan_members(episode: Episode, plan: Plan, group: Group, size: int, tolerance: float) -> bool:
-    """False if the plan is as it was."""
-    members, lead = group.members[:size], group.members[0]
+def _replan_members(episode: Episode, plan: Plan, group: Group, size: int, tolerance: float) -> None:
+    members = group.members[:size]
     _shuffle(plan, members)
     allowance = tolerance  # How far above their floors the new journeys may lie, together.
     for place in range(size):
@@ -141,17 +99,13 @@ def _replan_members(episode: Episode, plan: Plan, group: Group, size: int, toler
         allowance += journey.cost - journey.floor
         _take_out(episode, plan, group, place)
 
-    replanned, keeps = 0, uniform(plan.control[0]) < plan.control[0].keep
+    replanned = 0
     while replanned < size and allowance >= -1e-9:
         handle = members[replanned]
         train, journey = episode.trains[handle], plan.journeys[handle]
         if train.node != NOWHERE:
             unbook(plan, episode.nodes[train.node].resource, handle)
-        # A search is dear, and seldom finds better for a train that nobody has got in the way of.
-        group.kept[replanned] = handle != lead and keeps and journey_fits(episode, plan, handle)
-        if group.kept[replanned]:
-            reserve_journey(episode, plan, handle)
-        planned = group.kept[replanned] or plan_train(episode, plan, handle, journey.floor + allowance)
+        planned = plan_train(episode, plan, handle, journey.floor + allowance)
         if (
             not planned
             and plan.booking_counts[episode.nodes[train.node].resource] == 0
@@ -170,7 +124,6 @@ def _replan_members(episode: Episode, plan: Plan, group: Group, size: int, toler
                 unbook(plan, episode.nodes[episode.trains[handle].node].resource, handle)
         for place in range(size):
             _put_back(episode, plan, group, place)
-    return allowance >= -1e-9
 
 
 @inline_kernel

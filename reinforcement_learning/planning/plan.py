@@ -69,19 +69,10 @@ CONTROL = record_type(
     early_waits="f8",  # The share of journeys whose waits are moved towards their start.
     random="i8",
     toll="f8",  # The weight of other trains' demand in the search's costs.
-    margin="i4",  # Steps before a deadline within which an arrival is at risk.
-    margin_cost="f8",
-    haste="f8",
-    delivery="f8",
-    keep="f8",
-    focus="f8",
-    patience="i4",
-    group="i4",
-    rounds="i8",
-    work="i8",  # Labels that searches have expanded, and as much as is equal to all else.
+    expansions="i8",
     labels="i4",
     queued="i4",
-    best_offer="i8",
+    best_offer="i8",  # The best queued label, if it is not in the heap.
     bound="f8",
 )
 
@@ -110,8 +101,6 @@ def empty_plan(episode: Episode, sharing_with: Plan | None = None) -> Plan:
     control["gap"] = episode.reward_parameters[0].collision > 0
     # Waiting at the start keeps the track clear, and waiting late keeps time in hand. A mix does best.
     control["early_waits"] = 0.4
-    control["margin"], control["margin_cost"], control["haste"], control["delivery"] = 40, 0.2, 0.01, 20
-    control["patience"], control["group"] = 1 << 30, 10
     return Plan(
         control=control,
         journeys=np.zeros(trains, JOURNEY),

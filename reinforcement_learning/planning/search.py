@@ -42,7 +42,7 @@ def find_journey(episode: Episode, plan: Plan, handle: int, bound: float) -> boo
         if episode.distances[train.goal, label.node] == 0:
             _write_journey(episode, plan, handle, index)
             return _passes_are_few(episode, plan, handle)
-        control.work += 1
+        control.expansions += 1
         if label.length < plan.visits.shape[1]:
             _expand(episode, plan, train, index)
     return False

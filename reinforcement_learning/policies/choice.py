@@ -4,10 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from reinforcement_learning.observations.flags import BuilderFlags
-from reinforcement_learning.planning.effort import EffortName
 from reinforcement_learning.settings import Amount, Count, PositiveCount
-
-PLANNER_FLAGS = ("plan_rounds", "repair_rounds", "plan_seconds", "effort")
 
 
 @dataclass(kw_only=True)
@@ -16,14 +13,12 @@ class PolicyFlags(BuilderFlags):
     """A torch device: cpu, cuda, cuda:1, mps."""
     lookahead: PositiveCount | None = None
     """For a policy that samples its actions: simulate so many futures, and follow the best."""
-    effort: EffortName | None = None
-    """The planner's budget. By default normal, and contest in a bundle."""
     plan_rounds: Count | None = None
-    """Rounds in which the planner improves its first plan. By default as --effort allows."""
+    """Rounds in which the planner improves its first plan. By default up to 500 a train."""
     repair_rounds: Count | None = None
-    """Rounds after each delay. By default as --effort allows."""
+    """Rounds after each delay. By default up to 500, by what the delay costs."""
     plan_seconds: Amount | None = None
-    """A cap on the time for the first plan. By default 540."""
+    """A cap on the time for the first plan. By default 300."""
 
     def choice(self, name: str) -> "PolicyChoice":
         return PolicyChoice(name, **{flag: getattr(self, flag) for flag in PolicyFlags.names()})

@@ -16,7 +16,7 @@ from reinforcement_learning.observations.registry import (
     new_builder,
 )
 from reinforcement_learning.per_train import PerTrainAdapter, unwrapped
-from reinforcement_learning.policies.choice import PLANNER_FLAGS, GivenPolicy, PolicyChoice
+from reinforcement_learning.policies.choice import GivenPolicy, PolicyChoice
 from reinforcement_learning.policies.construction import config_type, construct, policy_class
 from reinforcement_learning.policies.names import BUILT_IN, SHIPPED, checkpoint_path
 from reinforcement_learning.policies.onnx_policy import OnnxPolicy
@@ -54,8 +54,8 @@ def resolve(choice: PolicyChoice) -> tuple[Policy, Builder]:
         return _from_checkpoint(path, choice)
     if name in BUILT_IN:
         kind: Any = import_class(BUILT_IN[name], Policy)
-        budget = {option: getattr(choice, option) for option in PLANNER_FLAGS if name == "planner"}
-        return kind(**budget), default_builder(name, kind, choice)
+        budget = (choice.plan_rounds, choice.repair_rounds, choice.plan_seconds) if name == "planner" else ()
+        return kind(*budget), default_builder(name, kind, choice)
     if name in ALGORITHMS:
         raise KitError(f"No {name} checkpoint is shipped. Train one with: flatland-kit train --policy {name}")
     if ":" not in name:

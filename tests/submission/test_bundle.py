@@ -148,11 +148,10 @@ def test_a_numpy_policy_with_settings_needs_no_torch(tmp_path, env_file):
     assert play_bundle(tmp_path / "bundle", env_file)[1] is False
 
 
-def test_the_platform_gets_a_repository_with_its_pin_its_rewards_and_the_contest_effort(kit, tmp_path):
+def test_the_platform_gets_a_repository_with_its_pin_and_its_rewards(kit, tmp_path):
     assert "4.2.6 pinned" in kit("bundle", "planner", "--platform", "ecml2026", "--out", tmp_path)
     assert "flatland-rl==4.2.6" in (tmp_path / "requirements.txt").read_text()
     assert "ENV REWARDS=flatland.envs.rewards.ECML2026Rewards\n" in (tmp_path / "Dockerfile").read_text()
-    assert "['FLATLAND_KIT_EFFORT'] = 'contest'" in (tmp_path / "submission.py").read_text()
     assert "tags: ${{ env.IMAGE }}" in (tmp_path / ".github/workflows/publish.yml").read_text()
     assert "Keep flatland-rl at 4.2.6" in (tmp_path / "README.md").read_text()
 

@@ -1,3 +1,0 @@
-from typing import Literal
-
-EffortName = Literal["quick", "normal", "contest"]
