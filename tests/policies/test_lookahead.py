@@ -57,7 +57,7 @@ def test_it_repeats_on_both_engines_and_with_a_short_horizon(monkeypatch):
 
 def test_a_submission_looks_ahead_as_evaluate_does(monkeypatch):
     def new_env():
-        return generate_env(seed=2, n_agents=40)
+        return generate_env(seed=3, n_agents=40)
 
     monkeypatch.setenv("FLATLAND_KIT_POLICY", "ppo")
     monkeypatch.setenv("FLATLAND_KIT_LOOKAHEAD", "3")

@@ -30,6 +30,7 @@ class Dispatch(Control):
     name = "dispatch"
     action_names = ANSWER_NAMES
     unasked_mask = tuple(LEGAL[UNASKED].tolist())
+    gains: np.ndarray
 
     def open(self, episodes: CompiledList[Episode], shares: list[range], stride: int) -> None:
         super().open(episodes, shares, stride)
