@@ -49,17 +49,38 @@ class FixedRule(Policy):
         return np.where(holds, 2, decisions.mask.argmax(axis=1))
 
 
-class AlwaysYielding(Policy):
-    """The best constant answer under dispatch: book in turn, at the highest toll, and claim nothing."""
+class Yielding(Policy):
+    """A constant answer under dispatch.
+
+    A place that all trains choose changes no order. So first-come, this class and the next four are all
+    the constant answers that there are.
+    """
 
     observation, observation_is_fixed = "dispatch", True
+    booking, claiming = "in_turn_yielding", "keep"
 
     def act_batch(self, decisions: Decisions, eps: float = 0.0) -> np.ndarray:
-        answer = ANSWER_NAMES.index("in_turn_yielding")
-        return np.where(decisions.mask[:, answer], answer, decisions.mask.argmax(axis=1))
+        booking, claiming = map(ANSWER_NAMES.index, (self.booking, self.claiming))
+        return np.select([decisions.mask[:, booking], decisions.mask[:, claiming]], [booking, claiming], 0)
 
 
-class WeighedClaims(AlwaysYielding):
+class Considerate(Yielding):
+    booking = "in_turn_considerate"
+
+
+class Claiming(Yielding):
+    booking, claiming = "in_turn", "claim"
+
+
+class ConsiderateClaiming(Considerate):
+    claiming = "claim"
+
+
+class YieldingClaiming(Yielding):
+    claiming = "claim"
+
+
+class WeighedClaims(Yielding):
     """Our best rule under dispatch: claim whatever gains more than 40 steps cost the displaced."""
 
     def act_batch(self, decisions: Decisions, eps: float = 0.0) -> np.ndarray:
