@@ -14,7 +14,7 @@ class Platform(NamedTuple):
     hours: float
 
 
-PLATFORMS = {"ecml2026": Platform("ecml2026", "4.2.6", "ecml2026", scenarios=35, train_steps=2e7, hours=5)}
+PLATFORMS = {"ecml2026": Platform("ecml2026", "4.2.6", "ecml2026", scenarios=35, train_steps=1e7, hours=5)}
 
 
 class Target(NamedTuple):
