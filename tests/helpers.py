@@ -276,5 +276,5 @@ def twin_score(policy, count=60, **episodes):
 
 
 @cache
-def best_rules_score(count=60, **episodes):
-    return max(twin_score(rule, count, **episodes) for rule in RULES)
+def best_rules_score(count=60, rules=RULES, **episodes):
+    return max(twin_score(rule, count, **episodes) for rule in rules)
