@@ -116,9 +116,13 @@ def varied_env(seed, gradual_speeds=True, **options):
         chosen["braking_delta"] = -Fraction(1, int(random.choice([1, 3])))
     for attempt in range(20):
         try:
-            return generate_env(seed=seed + 100_000 * attempt, **{**chosen, **options})
+            env = generate_env(seed=seed + 100_000 * attempt, **{**chosen, **options})
         except IndexError:  # flatland-rl's generator often fails on lines with stops.
             continue
+        for agent in env.agents:  # With numpy's integers, 4.2.6 crashes at level-free crossings.
+            (row, column), heading = agent.initial_configuration
+            agent.initial_configuration = (int(row), int(column)), heading
+        return env
     raise AssertionError("no environment could be generated")
 
 

@@ -12,12 +12,12 @@ from reinforcement_learning.formats.config_file import read_config
 from reinforcement_learning.formats.run_folder import RunFolder
 from reinforcement_learning.learners import distributed
 from reinforcement_learning.learners.hyperparameters import Hyperparameters
-from reinforcement_learning.training import torchrun
 from reinforcement_learning.training.closing_table import ClosingTable
 from reinforcement_learning.training.config import BUDGETS, RunConfig
 from reinforcement_learning.training.run_settings import read_settings
 from reinforcement_learning.training.schedules import Totals, progress
 from reinforcement_learning.training.trainer import Trainer
+from reinforcement_learning.training.workers import torchrun
 
 
 def train(**flags: Any) -> Path:

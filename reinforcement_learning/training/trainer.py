@@ -30,7 +30,7 @@ from reinforcement_learning.policy import Policy, overrides
 from reinforcement_learning.scenarios.map_pool import fill_cache
 from reinforcement_learning.scenarios.sources import EpisodeKey, Purpose
 from reinforcement_learning.storage import write_text
-from reinforcement_learning.training import schedules, torchrun
+from reinforcement_learning.training import schedules
 from reinforcement_learning.training.checkpointing import Checkpointer
 from reinforcement_learning.training.collector import Collector
 from reinforcement_learning.training.config import RunConfig
@@ -39,6 +39,7 @@ from reinforcement_learning.training.interrupts import Interrupts
 from reinforcement_learning.training.logger import Logger
 from reinforcement_learning.training.schedules import Totals
 from reinforcement_learning.training.validation import Validator
+from reinforcement_learning.training.workers import torchrun
 from reinforcement_learning.training.workers.parallel_collector import ParallelCollector
 from reinforcement_learning.training.workers.worker import WorkerSpec
 

@@ -6,8 +6,8 @@ from pathlib import Path
 import torch
 
 from reinforcement_learning.learners import distributed
-from reinforcement_learning.training import torchrun
 from reinforcement_learning.training.trainer import Trainer
+from reinforcement_learning.training.workers import torchrun
 from tests.helpers import SMALL_RUN, settings_of
 from tests.learners.variants import flags_of
 

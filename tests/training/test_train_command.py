@@ -12,6 +12,7 @@ from flatland.envs.malfunction_effects_generators import ConditionalMalfunctionE
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from reinforcement_learning.formats.checkpoint import Checkpoint
+from reinforcement_learning.training.checkpointing import Checkpointer
 from reinforcement_learning.training.collector import Collector
 from tests.helpers import (
     EXAMPLES,
@@ -111,7 +112,7 @@ def test_a_crashed_run_resumes_bit_for_bit(kit, tmp_path, monkeypatch, options):
         False,
     )
     kit(*command, "--out", tmp_path / "whole")
-    collect, crashes, done = Collector.collect, [5200, 2500], [0]
+    collect, crashes, done, saved = Collector.collect, [5200, 2500], [0], {0}
 
     def collect_until_crash(self, totals, *arguments):
         if crashes and done[0] > crashes[-1]:
@@ -120,9 +121,16 @@ def test_a_crashed_run_resumes_bit_for_bit(kit, tmp_path, monkeypatch, options):
         collect(self, totals, *arguments)
         done[0] += totals.decisions * (self.env.lanes > 1)  # The warm-up has one.
 
+    def is_due(self, totals):
+        """By decisions, because a fast run could crash before the clock had it save."""
+        is_new = totals.decisions // 1100 not in saved
+        saved.add(totals.decisions // 1100)
+        return is_new
+
     monkeypatch.setattr(Collector, "collect", collect_until_crash)
+    monkeypatch.setattr(Checkpointer, "is_due", is_due)
     with pytest.raises(Crash):
-        kit(*command, "--checkpoint-seconds", 0.05, "--out", tmp_path / "broken")
+        kit(*command, "--out", tmp_path / "broken")
     assert 0 < Checkpoint.read(tmp_path / "broken" / "last.pt").totals["decisions"] < 7000
     with pytest.raises(Crash):
         kit("train", "--resume", tmp_path / "broken")

@@ -1,1 +1,1 @@
-"""Collecting in other processes, here or on a Ray cluster."""
+"""Other processes: workers that collect, here or on a Ray cluster, and the learners of `torchrun`."""
