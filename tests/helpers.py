@@ -10,6 +10,7 @@ from fractions import Fraction
 from functools import cache
 from pathlib import Path
 
+import flatland
 import numpy as np
 import pytest
 from flatland.core.env_observation_builder import DummyObservationBuilder
@@ -109,6 +110,8 @@ def varied_env(seed, gradual_speeds=True, **options):
         "line_length": int(random.choice([2, 2, 3, 4])),
         "rewards": new_rewards(random.choice(["default", "ecml2026"])),
     }
+    if flatland.__version__ == "4.2.6":  # It crashes at generated crossings. The public map has some too.
+        chosen["p_level_free"] = 0.0
     if random.random() < 0.4:
         chosen["effects_generator"] = IntermediateStopMalfunctionEffectsGenerator(0.1, 2, 5)
     if random.random() < 0.35 and gradual_speeds:
@@ -116,13 +119,9 @@ def varied_env(seed, gradual_speeds=True, **options):
         chosen["braking_delta"] = -Fraction(1, int(random.choice([1, 3])))
     for attempt in range(20):
         try:
-            env = generate_env(seed=seed + 100_000 * attempt, **{**chosen, **options})
+            return generate_env(seed=seed + 100_000 * attempt, **{**chosen, **options})
         except IndexError:  # flatland-rl's generator often fails on lines with stops.
             continue
-        for agent in env.agents:  # With numpy's integers, 4.2.6 crashes at level-free crossings.
-            (row, column), heading = agent.initial_configuration
-            agent.initial_configuration = (int(row), int(column)), heading
-        return env
     raise AssertionError("no environment could be generated")
 
 

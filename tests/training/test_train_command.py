@@ -12,6 +12,7 @@ from flatland.envs.malfunction_effects_generators import ConditionalMalfunctionE
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from reinforcement_learning.formats.checkpoint import Checkpoint
+from reinforcement_learning.policies.baselines import RandomPolicy
 from reinforcement_learning.training.checkpointing import Checkpointer
 from reinforcement_learning.training.collector import Collector
 from tests.helpers import (
@@ -119,7 +120,7 @@ def test_a_crashed_run_resumes_bit_for_bit(kit, tmp_path, monkeypatch, options):
             crashes.pop()
             raise Crash
         collect(self, totals, *arguments)
-        done[0] += totals.decisions * (self.env.lanes > 1)  # The warm-up has one.
+        done[0] += totals.decisions * (not isinstance(self.policy, RandomPolicy))  # That is the warm-up's.
 
     def is_due(self, totals):
         """By decisions, because a fast run could crash before the clock had it save."""
