@@ -147,6 +147,13 @@ def test_the_planner_completes_a_generated_test_set_under_the_redis_evaluator(ki
     assert min(scores) > 0.9
 
 
+def test_look_ahead_raises_the_score_under_the_redis_evaluator(kit, tmp_path, redis_port):
+    kit("generate", "--tests", 3, "--levels", 1, "--out", tmp_path / "tests")
+    plain, _ = submit(tmp_path / "tests", redis_port, "ppo")
+    ahead, _ = submit(tmp_path / "tests", redis_port, "ppo", FLATLAND_KIT_LOOKAHEAD="6")
+    assert ahead[0] > plain[0]
+
+
 def test_run_py_survives_a_time_out(tmp_path, redis_port):
     for level, trains in enumerate((2, 3, 2)):
         save_env(generate_env(n_agents=trains, seed=1), tmp_path / "tests" / "Test_0" / f"Level_{level}.pkl")
