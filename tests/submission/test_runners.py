@@ -115,12 +115,12 @@ def redis_port(tmp_path):
         server.wait()
 
 
-def submit(tests, port, policy, **limits):
+def submit(tests, port, policy, **variables):
     """Returns the evaluator's scores, and what run.py printed."""
     scores = tests.parent / "scores.json"
     client = subprocess.Popen(
         [sys.executable, ROOT / "run.py", "--host", "127.0.0.1", "--port", str(port), "--tests", tests],
-        env=child_environment(FLATLAND_KIT_POLICY=policy),
+        env=child_environment(FLATLAND_KIT_POLICY=policy, **variables),
         cwd=tests.parent,
         stderr=subprocess.PIPE,
         text=True,
@@ -128,7 +128,7 @@ def submit(tests, port, policy, **limits):
     try:
         subprocess.run(
             [sys.executable, "-c", SERVICE, tests, str(port), scores],
-            env=child_environment(**limits),
+            env=child_environment(**variables),
             check=True,
             timeout=400,
         )
