@@ -80,4 +80,4 @@ def _report(result: CheckResult, platform: Platform | None) -> None:
             f"{platform.hours:g} hours allowed. A large scenario as --envs gives the closest figure."
         )
         if hours > platform.hours:
-            notify("Warning: that is too slow. Lower --lookahead or the planner's rounds, or think less.")
+            notify("Warning: that is too slow. Lower --lookahead or --plan-rounds, or speed your policy up.")

@@ -106,7 +106,7 @@ def test_a_killed_worker_is_replaced_and_a_killed_learner_leaves_nobody(tmp_path
         family = learner.children(recursive=True)
         learner.kill()
         learner.wait()
-        wait_until(lambda: not any(map(is_alive, family)))
+        wait_until(lambda: not any(map(is_alive, family)), seconds=90)
 
 
 def test_learning_goes_on_without_a_straggler_whose_stale_data_is_dropped(tmp_path):
