@@ -45,6 +45,7 @@ def main(arguments: list[str]) -> None:
         policy.samples_actions,
         policy.hidden_width,
         policy.remembers_actions,
+        checkpoint.config.get("greedy", False),
         checkpoint.flatland,
         checkpoint.config.get("rewards"),
     )

@@ -19,6 +19,7 @@ class OnnxDescription:
     samples_actions: bool
     recurrent_size: int  # The width of `hidden`.
     remembers_actions: bool = False  # The player ends `next_hidden` with its action, one-hot.
+    greedy: bool = False  # It has probabilities, and yet takes the likeliest action.
     # What it was trained with, if that is known.
     flatland: str | None = None
     rewards: str | None = None

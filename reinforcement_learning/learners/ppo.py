@@ -21,7 +21,7 @@ from reinforcement_learning.learners.hyperparameters import Hyperparameters
 from reinforcement_learning.learners.learner import RolloutLearner, mean_of_reports
 from reinforcement_learning.learners.moving_average import MovingAverage
 from reinforcement_learning.learners.networks import ActorCritic
-from reinforcement_learning.learners.sampling import masked_softmax, sample, uniform_over
+from reinforcement_learning.learners.sampling import epsilon_greedy, masked_softmax, sample, uniform_over
 from reinforcement_learning.parts import Parts
 from reinforcement_learning.policy import Preferences
 from reinforcement_learning.settings import Amount, Count, PositiveCount, Share
@@ -79,6 +79,8 @@ class PPOConfig(Hyperparameters):
     popart: bool = True
     """When that scale moves, adjust the critic so that its predictions stay as they were."""
 
+    greedy: bool = False
+    """When it plays without learning, take the likeliest action in place of a sampled one."""
     recurrent_size: Count = 0
     """Width of a GRU that carries each train's state from one decision to the next. 0 for none."""
     ewma_decay: Share = 0.0
@@ -143,6 +145,8 @@ class PPOAgent(RolloutLearner):
     def _pick(self, scores: np.ndarray, decisions: Decisions, eps: float) -> np.ndarray:
         probabilities = masked_softmax(scores, decisions.mask)
         self.preferences = Preferences("probability", probabilities)
+        if self.config.greedy and self.evaluation_mode:
+            return epsilon_greedy(scores, decisions.mask, eps, self.random)
         if eps > 0:
             probabilities = (1 - eps) * probabilities + eps * uniform_over(decisions.mask)
         actions = sample(probabilities, self.random)

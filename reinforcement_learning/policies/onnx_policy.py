@@ -55,9 +55,11 @@ class OnnxPolicy(Policy):
         scores, *next_hidden = self.outputs(decisions.observation, self._hidden.read(decisions.slot))
         if self.samples_actions:
             self.preferences = Preferences("probability", masked_softmax(scores, decisions.mask))
-            actions = sample(self.preferences.values, self._random)
         else:
             self.preferences = Preferences("value", scores)
+        if self.samples_actions and not self.description.greedy:
+            actions = sample(self.preferences.values, self._random)
+        else:
             actions = epsilon_greedy(scores, decisions.mask, eps, self._random)
         if next_hidden:
             taken = np.eye(scores.shape[1])[actions] if self.description.remembers_actions else None

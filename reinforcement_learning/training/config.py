@@ -28,6 +28,7 @@ DISPATCH_DEFAULTS = {
     "epochs": 3,
     "rollout_size": 8192,
     "entropy_coefficient": 0.0,
+    "greedy": True,
 }
 
 

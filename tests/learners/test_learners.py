@@ -195,3 +195,11 @@ def test_a_nan_loss_is_refused_before_it_reaches_the_weights():
 def test_learns_on_cuda(variant, monkeypatch):
     monkeypatch.setitem(VARIANTS[variant][1], "device", "cuda")
     assert success_before_and_after(new_learner(variant), 50)[1] > 0.9
+
+
+def test_a_greedy_policy_samples_only_while_it_learns():
+    learner = new_learner("ppo", {"greedy": True})
+    decisions = Decisions(np.arange(50), np.ones((50, STATE_SIZE), np.float32), np.ones((50, ACTIONS), bool))
+    assert len(set(learner.act_batch(decisions))) > 1
+    player = learner.for_evaluation()
+    assert set(player.act_batch(decisions)) == {player.preferences.values[0].argmax()}

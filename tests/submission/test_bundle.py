@@ -9,6 +9,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
+from reinforcement_learning import evaluate
 from reinforcement_learning.policies.choice import PolicyChoice
 from reinforcement_learning.policies.onnx_policy import OnnxPolicy
 from reinforcement_learning.policies.player import seed_global_generators
@@ -136,6 +137,12 @@ def test_an_onnx_bundle_plays_as_the_checkpoint_does_without_torch(
     assert play_bundle(tmp_path / "bundle", env_file) == (arrived_in_evaluate(kit, "ppo", env_file), False)
     assert "torch" not in (tmp_path / "bundle" / "requirements.txt").read_text()
     assert "cannot be exported" in refusal("export", "random", "--onnx", tmp_path / "random.onnx")
+
+
+def test_a_greedy_checkpoint_is_greedy_as_an_onnx_file(kit, tmp_path, needs_onnx):
+    kit("export", "ppo-dispatch", "--onnx", tmp_path / "ppo.onnx")
+    rows = evaluate(["ppo-dispatch", str(tmp_path / "ppo.onnx")], tests="3", levels=1, processes=1)
+    assert rows[0]["score"] == rows[1]["score"]
 
 
 def test_a_numpy_policy_with_settings_needs_no_torch(tmp_path, env_file):
