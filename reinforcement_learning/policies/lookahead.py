@@ -1,8 +1,10 @@
 """Playing a policy that samples its actions with the best of several simulated futures.
 
-A seed fixes all of the policy's sampling, by train and step. Each future plays on with another seed and no
-new breakdowns, and the real episode follows the seed that did best.
+A seed for each train fixes all of the policy's sampling. Each future gives some trains another seed, and
+plays on with no new breakdowns. The real episode follows the seeds that did best.
 """
+
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,10 +17,20 @@ from reinforcement_learning.policy import Policy
 from reinforcement_learning.railway.episode import DONE, NOWHERE, UNREACHABLE, Episode, copy_episode
 from reinforcement_learning.scenarios.sources import EpisodeKey, Purpose, Source
 
-SEARCHES = 12  # In an episode, at least.
-# For all futures of one search. It counts work and not time, so that results repeat, and takes a few seconds.
-MOST_TRAIN_STEPS = 1_200_000
-ARRIVAL_WEIGHT = 0.05
+FEWEST_SEARCHES, MOST_SEARCHES = 12, 48  # In an episode.
+# Budgets count work and not time, so that results repeat.
+MOST_TRAIN_STEPS = 1_200_000  # For all futures of one search, which then takes a few seconds.
+EPISODE_TRAIN_STEPS = 20_000_000  # Sets the number of searches.
+RESEEDED_SHARE = 0.3  # Of the trains that arrive. Reseeding all would lose what earlier searches have found.
+HIGHEST_TEMPERATURE = 3.0  # A trained policy is so sure of itself that its futures would be alike.
+ARRIVAL_WEIGHT = 0.02
+
+
+class Noise(NamedTuple):
+    """By future and train."""
+
+    seeds: np.ndarray
+    temperatures: np.ndarray  # They last until the next search.
 
 
 class Lookahead:
@@ -27,21 +39,33 @@ class Lookahead:
     def __init__(self, policy: Policy, builder: Builder, env: BaseVectorEnv, futures: int) -> None:
         self._policy, self._env, self._count = policy, env, futures
         self._builder = builder_for(builder.layout(), "This policy")
+        step_limit = int(env.episode(0).clock[0].step_limit)
         self._horizon = max(MOST_TRAIN_STEPS // (futures * env.stride), 2)
-        self._interval = min(int(env.episode(0).clock[0].step_limit) // SEARCHES + 1, self._horizon // 2)
-        self._seed = self._seeds_tried = self._next_search = 0
+        mean_search = futures * env.stride * min(self._horizon, step_limit // 2 + 1)
+        searches = min(max(EPISODE_TRAIN_STEPS // mean_search, FEWEST_SEARCHES), MOST_SEARCHES)
+        self._interval, self._next_search = min(step_limit // searches + 1, self._horizon // 2), 0
+        self._noise = Noise(np.zeros((1, env.stride), np.int64), np.ones((1, env.stride)))
+        self._is_lost = np.zeros(env.stride, bool)  # In the best future so far.
+        self._random = np.random.default_rng(0)
 
     def act(self, decisions: Decisions) -> np.ndarray:
         if decisions.step[0] >= self._next_search:
             self._next_search = decisions.step[0] + self._interval
             self._search(decisions)
-        return self._sample(decisions, np.array([self._seed]))
+        return self._sample(decisions, self._noise)
+
+    def _draw_noise(self) -> Noise:
+        """The first future keeps the present seeds, and wins a tie."""
+        count, random = self._count, self._random
+        is_reseeded = self._is_lost | (random.random((count, self._env.stride)) < RESEEDED_SHARE)
+        is_reseeded[0] = False
+        return Noise(
+            np.where(is_reseeded, random.integers(1 << 30, size=(count, 1)), self._noise.seeds),
+            np.where(is_reseeded, HIGHEST_TEMPERATURE ** random.random((count, 1)), 1.0),
+        )
 
     def _search(self, decisions: Decisions) -> None:
-        """The present seed is one of the candidates, and wins a tie."""
-        stride, count = self._env.stride, self._count
-        seeds = np.array([self._seed, *range(self._seeds_tried + 1, self._seeds_tried + count)])
-        self._seeds_tried += count - 1
+        stride, count, noise = self._env.stride, self._count, self._draw_noise()
         futures = BaseVectorEnv(CompiledEngine("default"), self._builder, count, stride)
         present, state = _Present(self._env.episode(0)), self._env.builder.control.lane_state(0)
         for lane in range(count):
@@ -53,18 +77,24 @@ class Lookahead:
         )
         for _ in range(self._horizon):
             # To the policy, the futures' slots follow those of the real episode.
-            asked = futures.step(self._sample(asked._replace(slot=asked.slot + stride), seeds)).decisions
+            asked = futures.step(self._sample(asked._replace(slot=asked.slot + stride), noise)).decisions
             if len(futures.idle) == count:
                 break
-        self._seed = seeds[np.argmax([_prospect(futures.episode(lane)) for lane in range(count)])]
+        best = int(np.argmax([_prospect(futures.episode(lane)) for lane in range(count)]))
+        self._noise = Noise(noise.seeds[[best]], noise.temperatures[[best]])
+        episode = futures.episode(best)
+        self._is_lost = (episode.trains["state"] != DONE) & episode.clock[0].over
 
-    def _sample(self, decisions: Decisions, seeds: np.ndarray) -> np.ndarray:
+    def _sample(self, decisions: Decisions, noise: Noise) -> np.ndarray:
         if not len(decisions.slot):
             return decisions.slot
         self._policy.act_batch(decisions)
         assert self._policy.preferences
-        running = self._policy.preferences.values.cumsum(axis=1, dtype=np.float64)
-        draws = _uniform(seeds[decisions.episode], decisions.handle, decisions.step)
+        weights, trains = self._policy.preferences.values, (decisions.episode, decisions.handle)
+        if decisions.step[0] < self._next_search:
+            weights = weights ** (1 / noise.temperatures[trains][:, None])
+        running = weights.cumsum(axis=1, dtype=np.float64)
+        draws = _uniform(noise.seeds[trains], decisions.handle, decisions.step)
         return (running <= draws[:, None] * running[:, -1:]).sum(axis=1)
 
 

@@ -14,6 +14,11 @@ from tests.helpers import SMALL_FLAGS, generate_env, play
 FEW = {"tests": "2", "levels": 2, "processes": 1}
 
 
+@pytest.fixture(autouse=True)
+def few_searches(monkeypatch):
+    monkeypatch.setattr(lookahead, "MOST_SEARCHES", 12)
+
+
 def scores(player, source, count):
     cases = [(source, EpisodeKey(Purpose.EVALUATION, 0, draw)) for draw in range(count)]
     return [player.play(CompiledEngine("default"), [case])[0].score for case in cases]
@@ -42,7 +47,7 @@ def test_without_breakdowns_the_episode_goes_as_its_best_future_did(tmp_path, mo
     )
     searches = np.reshape(prospects, (-1, 3))
     assert searches[1:, 0].tolist() == searches[:-1].max(axis=1).tolist()
-    assert searches[-1].max() == pytest.approx(30 * (0.05 * outcome.arrived - outcome.penalties.sum()))
+    assert searches[-1].max() == pytest.approx(30 * (0.02 * outcome.arrived - outcome.penalties.sum()))
     assert len(set(searches[0])) > 1
 
 
