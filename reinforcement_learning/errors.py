@@ -1,16 +1,28 @@
 """How the kit talks to its user when something is wrong, or worth knowing."""
 
 import difflib
+import multiprocessing
 import sys
 from collections.abc import Iterable
+from functools import cache
 
 
 class KitError(Exception):
     """A fault that the user can mend. Its message is one line: the cause, and the way out."""
 
 
+class Damaged(KitError):
+    """A file that is not whole."""
+
+
 def notify(message: str) -> None:
     print(printable(message), file=sys.stderr, flush=True)
+
+
+@cache
+def notify_once(message: str) -> None:
+    if multiprocessing.parent_process() is None:
+        notify(message)
 
 
 def suggestion(word: str, choices: Iterable[str]) -> str:

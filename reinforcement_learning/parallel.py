@@ -11,11 +11,13 @@ from concurrent.futures import Future, ProcessPoolExecutor, wait
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import contextmanager
 from functools import partial
+from pathlib import Path
 from queue import SimpleQueue
 from types import ModuleType
 from typing import Any, Self, TypeVar
 
 from reinforcement_learning.errors import KitError
+from reinforcement_learning.user_code import has_namesake
 
 Result = TypeVar("Result")
 _SPAWN = multiprocessing.get_context("spawn")
@@ -30,10 +32,12 @@ def core_count() -> int:
 def main_hidden() -> Iterator[None]:
     """A child that is started in here does not import the user's script, which could run it again."""
     main, sys.modules["__main__"] = sys.modules["__main__"], ModuleType("__main__")
+    # Nor would it find the kit, behind a package of the user's that has the same name.
+    path, sys.path = sys.path, [folder for folder in sys.path if not has_namesake(Path(folder))]
     try:
         yield
     finally:
-        sys.modules["__main__"] = main
+        sys.modules["__main__"], sys.path = main, path
 
 
 class Helpers:
@@ -134,9 +138,10 @@ def _result_of(future: "Future[Result]") -> Result:
 
 
 def serve_parent() -> None:
-    """Set up a child process: one thread, Ctrl-C left to the parent, and no life after the parent's."""
+    """Set up a child process: one thread, signals left to the parent, and no life after the parent's."""
     os.environ["OMP_NUM_THREADS"] = os.environ["MKL_NUM_THREADS"] = "1"
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    for number in (signal.SIGINT, signal.SIGTERM):  # Terminals and schedulers send them to the whole group.
+        signal.signal(number, signal.SIG_IGN)
 
     def exit_with_parent() -> None:
         if parent := multiprocessing.parent_process():

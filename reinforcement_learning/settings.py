@@ -5,6 +5,7 @@ import re
 import types
 import typing
 from collections.abc import Collection, Iterable, Mapping
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -38,6 +39,32 @@ _WANTED: dict[Any, str] = {
     float: "a number",
 }
 
+# The most that each setting may be, in whichever command. docs/formats.md lists them.
+LIMITS = {
+    "hidden_size": 4_096,
+    "recurrent_size": 2_048,
+    "attention_size": 1_024,
+    "neighbours": 64,
+    "batch_size": 262_144,
+    "auxiliary_batch_size": 262_144,
+    "history": 1_024,
+    "n_step": 1_024,
+    "policy_iterations": 1_024,
+    "rollout_size": 4_194_304,
+    "buffer_size": 20_000_000,
+    "concurrent_trains": 262_144,
+    "maps": 10_000,
+    "levels": 10_000,
+    "final_levels": 1_000,
+    "n_evaluation_episodes": 100_000,
+    "cities": 2_500,
+    "processes": 512,
+    "workers": 512,
+    "threads": 512,
+    "num_threads": 512,
+    "episode_seconds": 1_000_000,
+}
+
 
 def flag(name: str) -> str:
     return "--" + name.replace("_", "-")
@@ -62,6 +89,7 @@ class Settings:
     def checked(cls, values: Mapping[str, Any], origin: str | None = None) -> dict[str, Any]:
         """The values that are its own, each converted to its type. `origin` is where they were read."""
         hints = _hints_of(cls)
+        refuse_oversized({name: values[name] for name in hints if name in values}, origin)
         return {name: _convert(values[name], hints[name], name, origin) for name in hints if name in values}
 
     @classmethod
@@ -88,6 +116,16 @@ def refuse_unknown_flags(names: Collection[str], known: Collection[str]) -> None
             raise KitError(
                 f"Unknown option {flag(name)}.{suggestion(flag(name), map(flag, known)) or ' See --help.'}"
             )
+
+
+def refuse_oversized(values: Mapping[str, Any], origin: str | None = None) -> None:
+    """What is no number is left to the other checks."""
+    for name in LIMITS.keys() & values.keys():
+        value = values[name]
+        with suppress(TypeError, ValueError):
+            if (float(value) if isinstance(value, str) else value) > LIMITS[name]:
+                where = f", as {origin} has it" if origin else ""
+                raise KitError(f"{flag(name)} cannot be {value}{where}. Give at most {LIMITS[name]:,}.")
 
 
 def is_switch(schema: type[Settings], name: str) -> bool:

@@ -16,6 +16,17 @@ def cache_folder() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "flatland-kit"
 
 
+def check_cache() -> None:
+    try:
+        cache_folder().mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=cache_folder()).close()
+    except OSError as error:
+        raise KitError(
+            f"Cannot write to the cache {cache_folder()}: {error.strerror}. "
+            "Set FLATLAND_KIT_CACHE to a folder that you may write to."
+        ) from error
+
+
 @contextmanager
 def atomic_writer(path: Path) -> Iterator[BinaryIO]:
     """Write beside `path` and rename, so that a crash or a full disk leaves the old file whole."""
@@ -38,7 +49,7 @@ def atomic_writer(path: Path) -> Iterator[BinaryIO]:
 
 def write_text(path: Path, text: str) -> None:
     with atomic_writer(path) as file:
-        file.write(text.encode())
+        file.write(text.encode(errors="backslashreplace"))  # A file's name need not be UTF-8.
 
 
 def check_writable(path: Path) -> None:

@@ -1,7 +1,9 @@
-"""Finding a user's class or function from its `module:name`, and that name from the thing itself."""
+"""Finding a user's class or function from `module:name` or `file.py:name`, and its name from itself."""
 
-import importlib
+import importlib.util
+import inspect
 import sys
+from contextlib import suppress
 from itertools import chain, count
 from pathlib import Path
 from typing import Any
@@ -9,6 +11,8 @@ from typing import Any
 from reinforcement_learning.errors import KitError, first_line, suggestion
 
 _DEFINED_HERE: dict[str, Any] = {}  # By name: what a script, a notebook or a function has defined.
+MODULE_NAMES: dict[str, str] = {}  # Of the files that names have given. A bundle fills it in for its own.
+_KIT = Path(__file__).resolve().parent
 
 
 def name_of(code: Any) -> str:
@@ -24,7 +28,7 @@ def name_of(code: Any) -> str:
 
 def is_importable(name: str) -> bool:
     """By another process."""
-    module, _, inner = name.partition(":")
+    module, _, inner = name.rpartition(":")
     return module != "__main__" and "." not in inner
 
 
@@ -40,25 +44,83 @@ def importable_name_of(kind: type) -> str | None:
 def import_named(name: str, kind: str) -> Any:
     if name in _DEFINED_HERE:
         return _DEFINED_HERE[name]
-    module_name, _, inner = name.partition(":")
-    # A console script does not search the working folder by itself.
-    if str(Path.cwd()) not in sys.path:
-        sys.path.append(str(Path.cwd()))
+    place, _, inner = name.rpartition(":")
+    _search(Path.cwd())  # A console script does not by itself.
+    if place.endswith(".py") and place not in MODULE_NAMES:
+        MODULE_NAMES[place] = _module_at(Path(place))
+    module_name = module_of(name)
     try:
         module = importlib.import_module(module_name)
     except (ImportError, SyntaxError, ValueError, TypeError) as error:
+        _refuse_clash(name)
         raise KitError(
-            f"Cannot import {name} ({first_line(error)}). Write module:{kind}, without .py, "
-            "and run from the module's folder or put that on PYTHONPATH."
+            f"Cannot import {name} ({first_line(error)}). Write module:{kind} or path/to/file.py:{kind}, "
+            "and install what it imports."
         ) from error
     if hasattr(module, inner):
         return getattr(module, inner)
+    _refuse_clash(name)
     if not is_importable(name):
         raise KitError(
             f"{name} exists only in the script or notebook that defined it. "
             "Use it there, or move it to the top level of a module and train from that."
         )
     raise KitError(f"{module_name} has no {kind.lower()} {inner!r}.{suggestion(inner, dir(module))}")
+
+
+def module_of(name: str) -> str:
+    place = name.rpartition(":")[0]
+    return MODULE_NAMES.get(place, place)
+
+
+def has_namesake(folder: Path) -> bool:
+    """Whether it holds another package with the kit's name, as every starter kit does."""
+    return (folder / _KIT.name).is_dir() and (folder / _KIT.name).resolve() != _KIT
+
+
+def _search(folder: Path) -> None:
+    if str(folder) not in sys.path:
+        sys.path.append(str(folder))
+
+
+def _module_at(path: Path) -> str:
+    """Make the file importable, with its neighbours, and return its module's name."""
+    if not path.is_file():
+        raise KitError(f"{path} does not exist. Check the path, which counts from {Path.cwd()}.")
+    file = path.resolve()
+    root = next(up for up in file.parents if not ((up / "__init__.py").exists() or up.name == _KIT.name))
+    _search(root)
+    _search(file.parent)
+    if has_namesake(root):  # Its modules join the kit's.
+        sys.modules[_KIT.name].__path__.append(str(root / _KIT.name))
+    importlib.invalidate_caches()
+    # The later names are for a file whose first name is taken.
+    for start in dict.fromkeys([root, file.parent, *(up for up in file.parents if up == Path.cwd())]):
+        module = ".".join(file.relative_to(start).with_suffix("").parts)
+        with suppress(ImportError, ValueError):
+            if (found := importlib.util.find_spec(module)) and Path(str(found.origin)).resolve() == file:
+                return module
+    raise KitError(f"Another module already has the name of {path}. Rename that file.")
+
+
+def _refuse_clash(name: str) -> None:
+    place, _, inner = name.rpartition(":")
+    if place.partition(".")[0] == _KIT.name and not place.endswith(".py") and has_namesake(Path.cwd()):
+        raise KitError(
+            f"This folder's package {_KIT.name} has the same name as the kit's own. "
+            f"Name the file instead: {place.replace('.', '/')}.py:{inner}"
+        )
+
+
+def construct_plainly(kind: type, name: str) -> Any:
+    """As flatland-rl's runners do."""
+    try:
+        inspect.signature(kind).bind()
+    except TypeError as error:
+        raise KitError(
+            f"{name} must be constructible without arguments ({error}). Write a subclass that gives them."
+        ) from error
+    return kind()
 
 
 def import_class(name: str, base: type) -> type:

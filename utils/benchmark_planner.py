@@ -17,7 +17,7 @@ from reinforcement_learning.scenarios.map_pool import MapRecipe
 from reinforcement_learning.scenarios.selection import EvaluationChoice, evaluation_cases
 from reinforcement_learning.scenarios.sources import EpisodeKey, GeneratedSource, Source
 
-PEER = "utils.peers:OfficialHeuristic"
+PEER = "utils.official_heuristic:OfficialHeuristic"
 
 
 def report(

@@ -1,34 +1,11 @@
 """Policies to measure against, for `flatland-kit evaluate utils.peers:Class`."""
 
-from typing import Any
-
 import numpy as np
 
 from reinforcement_learning import Decisions, Policy
 from reinforcement_learning.control.dispatch.memory import ANSWER_NAMES, CLAIM
 from reinforcement_learning.observations import route as seen
 from reinforcement_learning.observations.dispatch import BOOKING
-from reinforcement_learning.per_train import action_number
-
-
-class OfficialHeuristic(Policy):
-    """The deadlock-avoidance policy of flatland-baselines (extra: bench), with its competition settings.
-
-    Only its limit on the length of a path is lifted, because it crashes on the largest maps.
-    """
-
-    observation, observation_is_fixed = "state", True
-
-    def reset(self, env: Any = None) -> None:
-        from flatland_baselines.deadlock_avoidance_heuristic.policy import deadlock_avoidance_policy
-
-        self._env, self._heuristic = env, deadlock_avoidance_policy.DeadlockAvoidanceHeuristics(seed=0)
-        self._heuristic.k_shortest_path_cutoff = None
-
-    def act_batch(self, decisions: Decisions, eps: float = 0.0) -> np.ndarray:
-        handles = self._env.get_agent_handles()
-        actions = self._heuristic.act_many(handles, observations=[self._env] * len(handles))
-        return np.array([action_number(self, actions.get(handle, 0)) for handle in handles])
 
 
 class FixedRule(Policy):

@@ -1,5 +1,6 @@
 """A training run, from its settings to its closing table."""
 
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
@@ -24,32 +25,36 @@ def train(**flags: Any) -> Path:
     """As `flatland-kit train`. Returns the run's folder. An interrupt saves the run before it is raised."""
     config, learner_config, folder = read_settings(as_flags(flags))
     with callers_state_kept():
-        if not run_training(config, learner_config, folder):
-            raise KeyboardInterrupt(f"Saved. To go on: train(resume={str(folder.path)!r})")
+        run_training(config, learner_config, folder)
     return folder.path
 
 
-def run_training(config: RunConfig, learner_config: Hyperparameters, folder: RunFolder) -> bool:
-    """False if it was interrupted."""
+def run_training(config: RunConfig, learner_config: Hyperparameters, folder: RunFolder) -> None:
     with ClosingTable(config) as closing_table:
-        with torchrun.joined():
+        with torchrun.joined(), closing(folder):
+            if folder.path.exists() and distributed.rank() == 0:
+                folder.claim()  # Before anything is read, as a run that is ending may still write.
             trainer = Trainer(config, learner_config, folder)
             if progress(config, trainer.totals) == 1:
                 _refuse_spent_budget(config, trainer.totals, folder)
             if distributed.rank() > 0:
                 trainer.run()
-                return True
+                return
             builder = trainer.builder
             print(
                 f"Training {config.policy} on {builder.name} under {builder.control.name}, in {folder.path}.",
                 flush=True,
             )
-            finished = trainer.run(closing_table.begin)
-        if finished and config.final_levels:
-            print("Scoring the best checkpoint.", flush=True)
+            trainer.run(closing_table.begin)
+        if config.final_levels:
+            seen = (
+                " These episodes are those of --envs, so it has trained on them."
+                if closing_table.is_seen
+                else ""
+            )
+            print(f"Scoring the best checkpoint.{seen}", flush=True)
             results = closing_table.finish(folder.best)
             Console().print(results_table(results, each_test=False), fates_table(results))
-    return finished
 
 
 def _refuse_spent_budget(config: RunConfig, used: Totals, folder: RunFolder) -> None:

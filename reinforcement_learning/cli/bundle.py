@@ -38,6 +38,8 @@ class Options(PolicyFlags):
 def main(arguments: list[str]) -> None:
     options = parse(Options, "bundle", arguments)
     target = _target_of(options)
+    if options.device != Options.device:
+        notify("--device does nothing here. A bundle plays on the CPU, unless FLATLAND_KIT_DEVICE is set.")
     if (options.envs or options.trust_files) and not options.check:
         raise KitError("--envs and --trust-files are for the check. Add --check, or leave them out.")
     if options.envs:  # The official runner would unpickle anything.

@@ -11,12 +11,13 @@ from reinforcement_learning.evaluation.charts import data_url, svg_of
 from reinforcement_learning.evaluation.comparison import table
 from reinforcement_learning.evaluation.comparison.curves import XAxis, learning_curves
 from reinforcement_learning.evaluation.comparison.groups import Run, find_runs, group_runs
-from reinforcement_learning.evaluation.flags import PlayingFlags
+from reinforcement_learning.evaluation.flags import ScoringFlags
 from reinforcement_learning.evaluation.scoring import evaluate
 from reinforcement_learning.evaluation.summary import engines_sentence
 from reinforcement_learning.evaluation.tables import comparison_table
 from reinforcement_learning.evaluation.templating import render
-from reinforcement_learning.settings import PositiveCount, flag
+from reinforcement_learning.policies.resolve import share_out_flags
+from reinforcement_learning.settings import flag
 from reinforcement_learning.storage import check_outputs, write_text
 from reinforcement_learning.text_files import plain_key
 
@@ -24,7 +25,7 @@ _OUTPUTS = ("markdown", "latex", "csv", "report", "curves")
 
 
 @dataclass(kw_only=True)
-class Options(PlayingFlags):
+class Options(ScoringFlags):
     """Compare runs over their training seeds. By default they play the tests that they were evaluated on."""
 
     runs: tyro.conf.Positional[tuple[str, ...]] = ()
@@ -37,8 +38,6 @@ class Options(PlayingFlags):
     """Which of each run's checkpoints plays."""
     x_axis: XAxis = "seconds"
     """Of the learning curves."""
-    processes: PositiveCount | None = None
-    """How many episodes are played at once. By default one for each core."""
     markdown: Path | None = None
     """Write the table, and one by test, here."""
     latex: Path | None = None
@@ -75,7 +74,14 @@ def main(arguments: list[str]) -> None:
 
     options = _with_episodes_of(runs, options)
     choices, cases = [options.choice(name) for own in policies.values() for name in own], options.cases()
-    results = evaluate(choices, cases, options.reward_name, options.processes, options.engine)
+    results = evaluate(
+        share_out_flags(choices),
+        cases,
+        options.reward_name,
+        options.processes,
+        options.engine,
+        options.episode_seconds,
+    )
     by_name = {result.name: result for result in results}
     groups = {
         label: table.Group(label, [by_name[name] for name in own], label in grouped)
@@ -120,7 +126,7 @@ def _with_episodes_of(runs: list[Run], options: Options) -> Options:
         return options
     given = options.plain()
     agreed: dict[str, Any] = {}
-    for name in ("suite", "envs", "ecml_folder", "rewards", "tests", "trains", "size", "cities"):
+    for name in ("suite", "envs", "ecml_folder", "rewards", "tests", "trains", "size", "cities", "scene"):
         values = {run.settings.get(name) for run in runs}
         if name == "tests":
             values = {run.settings.get("evaluation_tests", run.settings.get(name)) for run in runs}

@@ -6,6 +6,7 @@ from rich.console import Console
 from reinforcement_learning.api.evaluating import EvaluationFlags, run_evaluation
 from reinforcement_learning.cli.flags import parse
 from reinforcement_learning.errors import printable
+from reinforcement_learning.evaluation.results import PolicyResult
 from reinforcement_learning.evaluation.summary import competition_stop
 from reinforcement_learning.evaluation.tables import fates_table, results_table, training_table
 
@@ -20,7 +21,10 @@ class Options(EvaluationFlags):
 
 def main(arguments: list[str]) -> None:
     options = parse(Options, "evaluate", arguments)
-    results = run_evaluation(options.policies, options)
+    run_evaluation(options.policies, options, _show)
+
+
+def _show(results: list[PolicyResult]) -> None:
     console = Console()
     chosen = [result for result in results if not result.is_snapshot]
     console.print(results_table(chosen), fates_table(chosen))

@@ -7,13 +7,13 @@ import numpy as np
 import tyro
 
 from reinforcement_learning.cli.flags import parse
-from reinforcement_learning.errors import KitError, printable
+from reinforcement_learning.errors import Damaged, KitError, printable
 from reinforcement_learning.formats.run_folder import RunFolder
 from reinforcement_learning.observations.registry import describe_layout
 from reinforcement_learning.policies.names import SHIPPED, checkpoint_path
 from reinforcement_learning.policies.onnx_policy import OnnxPolicy
-from reinforcement_learning.railway.episode import UNREACHABLE
-from reinforcement_learning.scenarios.env_files import EnvFile
+from reinforcement_learning.railway.episode import DONE, NEVER, UNREACHABLE
+from reinforcement_learning.scenarios.env_files import ARCHIVES, EnvFile
 from reinforcement_learning.scenarios.selection import EpisodeChoice
 from reinforcement_learning.settings import Settings
 from reinforcement_learning.stock.mirror import Mirror
@@ -44,7 +44,7 @@ def _facts(name: str, trusted: bool) -> Facts:
         return _checkpoint_facts(checkpoint_path(name) or path)
     if (path / "config.toml").is_file():
         return _run_facts(path)
-    if suffix in (".pkl", ".mpk"):
+    if suffix in (".pkl", ".mpk", ".json"):
         return _environment_facts(EnvFile(path, trusted=trusted))
     if suffix == ".onnx":
         description = OnnxPolicy(path).description
@@ -52,7 +52,7 @@ def _facts(name: str, trusted: bool) -> Facts:
             "Algorithm": f"{description.algorithm}, as ONNX",
             "Observation": describe_layout(description.observation),
         }
-    if path.is_dir() or suffix in (".zip", ".csv", ".tsv"):
+    if path.is_dir() or name.lower().endswith((*ARCHIVES, ".csv", ".tsv")):
         tests: dict[str, list[int]] = {}
         for source in EpisodeChoice(envs=path, trust_files=trusted).sources():
             tests.setdefault(f"{source.name} ", []).extend([source.train_count] * (source.fixed_levels or 1))
@@ -88,16 +88,23 @@ def _training(totals: Facts) -> str:
 
 def _run_facts(path: Path) -> Facts:
     folder = RunFolder(path)
-    if not folder.last.exists():
+    if not folder.has_saved():
         raise KitError(f"{path} has not saved a checkpoint yet. Wait, or start it again with --resume.")
-    facts: Facts = {"Checkpoints": f"last.pt, best.pt, and {len(list(path.glob('checkpoints/*.pt')))} more"}
+    names = ", ".join(sorted(file.name for file in path.glob("*.pt")))
+    facts: Facts = {"Checkpoints": f"{names}, and {len(list(path.glob('checkpoints/*.pt')))} more"}
     if evaluations := folder.read_metrics("evaluation"):
         best = max(evaluations, key=lambda line: line["evaluation/scores_mean"])
         facts["Best evaluation"] = (
             f"score {best['evaluation/scores_mean']:.3f}, arrived {best['evaluation/completions_mean']:.0%}, "
             f"after {_training(best)}"
         )
-    return facts | _checkpoint_facts(folder.last)
+    for checkpoint in (folder.last, folder.previous):
+        try:
+            if checkpoint.exists():
+                return facts | _checkpoint_facts(checkpoint)
+        except Damaged:
+            facts[checkpoint.name] = "damaged"
+    return facts | _checkpoint_facts(folder.best)
 
 
 def _environment_facts(file: EnvFile) -> Facts:
@@ -112,6 +119,14 @@ def _environment_facts(file: EnvFile) -> Facts:
         if d.probability > 1e-12
     ]
     stranded = np.flatnonzero(episode.distances[trains["goal"], trains["start"]] == UNREACHABLE)
+    clock = episode.clock[0]
+    cells = episode.distances[trains["goal"], np.where(trains["node"] < 0, trains["start"], trains["node"])]
+    start = np.where(
+        trains["node"] < 0, np.maximum(trains["earliest_departure"], clock.step + 1) + 1, clock.step
+    )
+    soonest = start + (cells * float(clock.cell_length) - trains["progress"]) / trains["max_speed"]
+    too_slow = (soonest > clock.step_limit) & (trains["state"] != DONE)
+    deadlines = np.count_nonzero(trains["latest_arrival"] < NEVER)
     unmodelled = ", ".join(unmodelled_features(env))
     return {
         "Map": f"{env.width} wide, {env.height} high, {np.count_nonzero(env.rail.grid):,} cells of track",
@@ -122,5 +137,7 @@ def _environment_facts(file: EnvFile) -> Facts:
         "Step": f"{episode.clock[0].step} of {episode.clock[0].step_limit}",
         "Malfunctions": "; ".join(disruptions) or "none",
         "Cannot arrive": ", ".join(f"train {handle}" for handle in stranded) or "none",
+        "Out of time": f"{too_slow.sum()} trains cannot arrive within the step limit, even alone",
+        "Deadlines": f"{deadlines} trains have one" if deadlines else "none, so scores say little",
         "Trains on": f"the stock environment, for {unmodelled}" if unmodelled else "the compiled simulator",
     }

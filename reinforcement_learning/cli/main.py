@@ -1,10 +1,15 @@
 """Picks the subcommand. It imports nothing heavy before that, so that `--help` answers at once."""
 
+import io
 import os
+import signal
 import sys
+import traceback
 from importlib import import_module
 
-from reinforcement_learning.errors import KitError, printable, suggestion
+from reinforcement_learning.errors import KitError, first_line, notify, printable, suggestion
+from reinforcement_learning.interrupts import handling, interrupt
+from reinforcement_learning.storage import check_cache
 
 COMMANDS = {
     "train": "Train a policy.",
@@ -28,6 +33,8 @@ def usage() -> str:
 def main(arguments: list[str] | None = None) -> None:
     # The networks are small: more threads only fight over the cores. --num-threads still overrides this.
     os.environ.setdefault("OMP_NUM_THREADS", "1")
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A path need not be text in the terminal's encoding.
+        sys.stdout.reconfigure(errors="backslashreplace")
     command, *options = (sys.argv[1:] if arguments is None else arguments) or ["--help"]
     try:
         if command in ("-h", "--help"):
@@ -35,12 +42,41 @@ def main(arguments: list[str] | None = None) -> None:
         elif command == "--version":
             print(import_module("importlib.metadata").version("flatland-kit"))
         elif command in COMMANDS:
-            import_module(f"reinforcement_learning.cli.{command}").main(options)
+            with handling(signal.SIGTERM, interrupt):
+                _run(command, options)
         else:
             hint = suggestion(command, COMMANDS)
             raise KitError(f"Unknown command {command!r}.{hint} Choose from {', '.join(COMMANDS)}.")
     except KitError as error:
         sys.exit(printable(f"error: {error}"))
-    except KeyboardInterrupt:
-        print("Interrupted.", file=sys.stderr)
-        sys.exit(130)
+    except KeyboardInterrupt as error:
+        notify(str(error) or "Interrupted.")
+        sys.exit(getattr(error, "status", 128 + signal.SIGINT))
+
+
+def _run(command: str, options: list[str]) -> None:
+    from reinforcement_learning.cli.flags import asks_for_help, read_flags
+    from reinforcement_learning.settings import refuse_oversized
+
+    refuse_oversized(read_flags(options)[0])  # Before the slow imports.
+    check_cache()
+    try:
+        import_module(f"reinforcement_learning.cli.{command}").main(options)
+    except SystemExit as error:
+        if asks_for_help(options):
+            raise
+        place = traceback.extract_tb(error.__traceback__)[-1]
+        raise KitError(
+            f"{place.filename}, line {place.lineno}, has called exit({error.code!r}) before the command "
+            "was done. Remove that call."
+        ) from error
+    except MemoryError as error:
+        raise KitError(
+            f"Out of memory ({first_line(error)}). Use smaller sizes, or fewer processes."
+        ) from error
+    except AttributeError as error:
+        from reinforcement_learning.stock.versions import explain_old_code
+
+        if explained := explain_old_code(error):
+            raise explained from error
+        raise

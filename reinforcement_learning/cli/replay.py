@@ -12,7 +12,7 @@ from reinforcement_learning.evaluation.replay_clip import replay_clip
 from reinforcement_learning.evaluation.replay_page import replay_page
 from reinforcement_learning.evaluation.summary import ENGINE_PLACES
 from reinforcement_learning.parallel import Helpers
-from reinforcement_learning.policies.resolve import player_for
+from reinforcement_learning.policies.resolve import player_for, share_out_flags
 from reinforcement_learning.storage import atomic_writer, check_writable
 
 
@@ -34,13 +34,19 @@ def main(arguments: list[str]) -> None:
     if kind not in (".html", ".gif"):
         raise KitError(f"Cannot tell what to write to {options.out}. End its name with .html or .gif.")
     check_writable(options.out)
+    if options.levels and not options.episode:
+        raise KitError("A replay is of one episode. Name it with --episode, or leave out --levels.")
     case = options.case_named(options.episode) if options.episode else options.cases()[0]
-    player = player_for(options.choice(options.policy))
+    player = player_for(*share_out_flags([options.choice(options.policy)]))
     (engine,) = choose_engines(
         {options.policy: player}, [case], options.reward_name, options.engine, Helpers(1)
     )[options.policy]
     recording = record(player, engine(options.reward_name), case)
-    content = replay_clip(recording) if kind == ".gif" else replay_page(recording, options.policy).encode()
+    content = (
+        replay_clip(recording)
+        if kind == ".gif"
+        else replay_page(recording, options.policy).encode(errors="backslashreplace")
+    )
     with atomic_writer(options.out) as file:
         file.write(content)
     result = recording.result

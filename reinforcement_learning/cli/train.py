@@ -1,4 +1,3 @@
-import shlex
 from dataclasses import make_dataclass
 from typing import NoReturn
 
@@ -15,8 +14,7 @@ def main(arguments: list[str]) -> None:
     config, learner_config, folder = read_settings(flags)
     if asks_for_help(arguments):
         _show_help(RunConfig(policy=config.policy, **learner_config.run_defaults), learner_config)
-    if not run_training(config, learner_config, folder):
-        print(f"Saved. To go on: flatland-kit train --resume {shlex.quote(str(folder.path))}")
+    run_training(config, learner_config, folder)
 
 
 def _show_help(run: RunConfig, learner: Hyperparameters) -> NoReturn:

@@ -2,6 +2,7 @@
 
 import base64
 import io
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -9,6 +10,8 @@ import matplotlib
 from matplotlib.axes import Axes
 from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
+
+from reinforcement_learning.errors import printable
 
 PALETTE = ("#2563c9", "#d9772b", "#12966f", "#8b4fd6", "#dc3a3a", "#0e9bb5", "#b8a016", "#647082")
 _STYLE = {
@@ -44,7 +47,10 @@ def svg_of(axes: Axes) -> bytes:
     axes.legend(loc="upper left", bbox_to_anchor=(1, 1))
     figure, file = axes.get_figure(root=True), io.BytesIO()
     assert figure is not None
-    figure.savefig(file, format="svg", metadata={"Date": None})
+    # Text stays text, so the viewer's fonts draw what matplotlib's lack.
+    with warnings.catch_warnings(), matplotlib.rc_context({"svg.fonttype": "none"}):
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        figure.savefig(file, format="svg", metadata={"Date": None})
     return file.getvalue()
 
 
@@ -53,4 +59,5 @@ def data_url(axes: Axes) -> str:
 
 
 def short(name: str) -> str:
+    name = printable(name)
     return name if len(name) <= 32 else f"…{name[-31:]}"

@@ -14,6 +14,7 @@ from reinforcement_learning.evaluation.summary import (
     by_test,
     competition_stop,
     engines_sentence,
+    interval_text,
     margin,
     mean_fates,
     summarise,
@@ -44,6 +45,7 @@ def report_page(results: list[PolicyResult], episodes: str, replay_command: Repl
         differences=[
             paired_difference(one["result"], other["result"]) for one, other in combinations(ranked, 2)
         ],
+        interval_text=interval_text,
         fate_labels=FATE_LABELS,
         kinds={
             kind: kind.replace("_", " ") for kind in PENALTY_NAMES if any(p["lost"][kind] for p in compared)

@@ -10,7 +10,7 @@ from reinforcement_learning.evaluation.results import EpisodeResult, PolicyResul
 from reinforcement_learning.evaluation.summary import by_test, competition_stop, mean_fates, summarise
 
 
-def results_json(results: list[PolicyResult]) -> str:
+def results_json(results: list[PolicyResult], is_complete: bool) -> str:
     policies = [
         {
             "name": result.name,
@@ -25,7 +25,7 @@ def results_json(results: list[PolicyResult]) -> str:
         }
         for result in results
     ]
-    return json.dumps({"format_version": 1, "policies": policies}, indent=1) + "\n"
+    return json.dumps({"format_version": 1, "complete": is_complete, "policies": policies}, indent=1) + "\n"
 
 
 def _summary(episodes: list[EpisodeResult]) -> dict[str, Any]:

@@ -10,6 +10,7 @@ from scipy.special import stdtrit
 from reinforcement_learning.evaluation.results import EpisodeResult, PolicyResult
 
 LEAST_ARRIVED = 0.25
+FEWEST_FOR_INTERVAL = 5
 # As tables and pages show them.
 ENGINE_PLACES = {
     "compiled": "on the compiled twin",
@@ -52,13 +53,23 @@ def margin(values: Sequence[float], tests: Sequence[str]) -> float | None:
     groups = [np.array(values)[np.array(tests) == test] for test in dict.fromkeys(tests)]
     if min(map(len, groups)) < 2:
         groups = [np.array(values)]
-    if len(values) < 2:
+    if len(values) < FEWEST_FOR_INTERVAL:
         return None
     shares = np.array([len(group) * group.var(ddof=1) / len(values) ** 2 for group in groups])
     if shares.sum() == 0:
         return 0.0
     freedom = shares.sum() ** 2 / (shares**2 / [len(group) - 1 for group in groups]).sum()  # Welch's
     return float(stdtrit(freedom, 0.975) * np.sqrt(shares.sum()))
+
+
+def interval_text(mean: float, half_width: float | None, style: str, lowest: float = 0.0) -> str:
+    """To follow the mean. One that would reach beyond 1, or below `lowest`, is cut there and spelled out."""
+    if half_width is None:
+        return ""
+    low, high = mean - half_width, mean + half_width
+    if (lowest <= low and high <= 1) or not lowest <= mean <= 1:  # Rewards of one's own may pay any amount.
+        return f"±{half_width:{style.lstrip('+')}}"
+    return f"[{max(low, lowest):{style}}, {min(high, 1):{style}}]"
 
 
 def _margin_of(episodes: list[EpisodeResult], field: str) -> float | None:

@@ -12,6 +12,7 @@ from reinforcement_learning.evaluation.results import EpisodeResult, PolicyResul
 from reinforcement_learning.evaluation.summary import (
     by_test,
     engines_sentence,
+    interval_text,
     mean_fates,
     mean_of,
     summarise,
@@ -69,7 +70,7 @@ def training_table(results: list[PolicyResult]) -> Table:
 def results_table(results: list[PolicyResult], each_test: bool = True) -> Table:
     count = len(results[0].episodes)
     caption = Text(
-        printable(f"{count} episode{'s' * (count != 1)} {engines_sentence(results)}; ± is a 95% interval.")
+        printable(f"{count} episode{'s' * (count != 1)} {engines_sentence(results)}; intervals are 95%.")
     )
     table = Table(box=box.SIMPLE_HEAD, caption=caption, caption_justify="left", collapse_padding=True)
     table.add_column("Test", overflow="fold")
@@ -91,9 +92,9 @@ def results_table(results: list[PolicyResult], each_test: bool = True) -> Table:
 def _cells(name: str, episodes: list[EpisodeResult]) -> list[Text | str]:
     summary = summarise(episodes)
 
-    def with_margin(field: str, style: str) -> str:
-        half_width = summary[f"{field}_margin"]
-        return f"{summary[field]:{style}}" + ("" if half_width is None else f" ±{half_width:{style}}")
+    def with_margin(field: str, style: str) -> Text:
+        mean = mean_of(episodes, field)
+        return Text(f"{mean:{style}} {interval_text(mean, summary[f'{field}_margin'], style)}".strip())
 
     milliseconds = 1000 * (summary["seconds_per_step"] or 0)
     return [

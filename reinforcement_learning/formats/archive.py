@@ -2,6 +2,7 @@
 
 import ast
 import io
+import pickle
 import zipfile
 from functools import cache
 from pathlib import Path
@@ -10,7 +11,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from reinforcement_learning.errors import KitError, first_line
+from reinforcement_learning.errors import Damaged, KitError, first_line
 from reinforcement_learning.storage import atomic_writer
 
 
@@ -29,16 +30,24 @@ def read_archive(path: Path, kind: str, newest_version: int) -> dict[str, Any]:
         with zipfile.ZipFile(path) as container:  # torch does not verify the checksums that it writes.
             if damaged := container.testzip():
                 raise ValueError(f"bad checksum in {damaged}")
-        contents = torch.load(path, map_location="cpu", weights_only=True)
     except Exception as error:
-        raise KitError(
-            f"{path} is cut short, damaged or no {kind} ({first_line(error)}). Use another."
-        ) from error
+        with path.open("rb") as file:
+            if not b"PK\x03\x04".startswith(start := file.read(4)) and any(start):
+                raise Damaged(_foreign(path, kind)) from error
+        raise Damaged(f"{path} is cut short or damaged ({first_line(error)}). Use another.") from error
+    try:
+        contents = torch.load(path, map_location="cpu", weights_only=True)
+    except (RuntimeError, pickle.UnpicklingError) as error:
+        raise KitError(_foreign(path, kind)) from error
     if not isinstance(contents, dict) or contents.get("format") != kind:
-        raise KitError(f"{path} is no {kind}. Use one that the kit wrote.")
+        raise KitError(_foreign(path, kind))
     if contents.get("format_version") not in range(1, newest_version + 1):
         raise KitError(f"{path} has format version {contents.get('format_version')}. Upgrade flatland-kit.")
     return _decode(contents)
+
+
+def _foreign(path: Path, kind: str) -> str:
+    return f"{path} is no {kind}. Use one that the kit wrote, or load it in a class of your own."
 
 
 def _encode(value: Any) -> Any:

@@ -15,14 +15,19 @@ class RunFolder:
         self.path = path
         self.config, self.metrics = path / "config.toml", path / "metrics.jsonl"
         self.last, self.best = path / "last.pt", path / "best.pt"
+        self.previous = path / "previous.pt"  # The save before last.pt.
         self.saved_mark = path / ".saved"  # Tells a deleted last.pt from one that was never written.
         self._lock = FileLock(path / ".lock")
 
     def snapshot(self, decisions: int) -> Path:
         return self.path / "checkpoints" / f"{decisions:012d}.pt"
 
-    def holds_a_run(self) -> bool:
-        return any(path.exists() for path in (self.config, self.metrics, self.last, self.best))
+    def has_saved(self) -> bool:
+        return any(path.exists() for path in (self.last, self.previous, self.best, self.saved_mark))
+
+    def is_taken(self) -> bool:
+        """A run that has saved nothing may be replaced. A config.toml without metrics is somebody's own."""
+        return self.has_saved() or (self.config.exists() and not self.metrics.exists())
 
     def claim(self) -> None:
         try:
@@ -54,4 +59,4 @@ class RunFolder:
         return [line for line in whole_lines if line["kind"] == kind]
 
     def close(self) -> None:
-        self._lock.release()
+        self._lock.release(force=True)

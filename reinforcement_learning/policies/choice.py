@@ -6,6 +6,8 @@ from typing import Any
 from reinforcement_learning.observations.flags import BuilderFlags
 from reinforcement_learning.settings import Amount, Count, PositiveCount
 
+PLANNER_FLAGS = ("plan_rounds", "repair_rounds", "plan_seconds")
+
 
 @dataclass(kw_only=True)
 class PolicyFlags(BuilderFlags):

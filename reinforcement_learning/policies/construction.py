@@ -9,6 +9,7 @@ from reinforcement_learning.learners.hyperparameters import Hyperparameters
 from reinforcement_learning.learners.registry import ALGORITHMS, learner_class
 from reinforcement_learning.observations.builder import Builder
 from reinforcement_learning.per_train import PerTrainAdapter
+from reinforcement_learning.policies.stock_entry import is_stock_entry
 from reinforcement_learning.policy import Policy
 from reinforcement_learning.scenarios.env_files import MOST_TRAINS
 from reinforcement_learning.user_code import import_class
@@ -17,6 +18,8 @@ from reinforcement_learning.user_code import import_class
 def policy_class(name: str) -> Any:
     if name in ALGORITHMS:
         return learner_class(name)
+    if is_stock_entry(name):
+        raise KitError(f"{name} has flatland-rl's interface, which cannot learn. Subclass the kit's Policy.")
     if ":" in name:
         return import_class(name, Policy)
     raise KitError(

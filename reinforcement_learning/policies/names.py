@@ -24,7 +24,7 @@ SHIPPED = tuple(sorted(path.stem for path in shipped_folder().glob("*.pt")))
 def checkpoint_path(name: str) -> Path | None:
     """None for a built-in name or a class. A run folder means its best checkpoint."""
     path = Path(name)
-    if name in BUILT_IN:
+    if name in BUILT_IN or ".py:" in name:
         return None
     if name in SHIPPED:
         if (path / "config.toml").exists():

@@ -32,27 +32,27 @@ class OnnxPolicy(Policy):
             ) from error
         self.description = OnnxDescription.parse(text, path)
         self.samples_actions = self.description.samples_actions
-        self._hidden = HiddenStates(self.description.recurrent_size)
+        self.hidden = HiddenStates(self.description.recurrent_size)
         self.reseed(0)
 
     def reseed(self, seed: int) -> None:
         self._random = np.random.default_rng(seed)
 
     def reset(self, env: Any = None) -> None:
-        self._hidden.clear()
+        self.hidden.clear()
 
     def release_slots(self, slots: slice) -> None:
-        self._hidden.clear(slots)
+        self.hidden.clear(slots)
 
     def copy_slots(self, source: slice, target: slice) -> None:
-        self._hidden.copy(source, target)
+        self.hidden.copy(source, target)
 
     def outputs(self, observation: np.ndarray, hidden: np.ndarray) -> list[np.ndarray]:
         inputs = {"observation": observation, **({"hidden": hidden} if hidden.shape[1] else {})}
         return self._session.run(None, inputs)
 
     def act_batch(self, decisions: Decisions, eps: float = 0.0) -> np.ndarray:
-        scores, *next_hidden = self.outputs(decisions.observation, self._hidden.read(decisions.slot))
+        scores, *next_hidden = self.outputs(decisions.observation, self.hidden.read(decisions.slot))
         if self.samples_actions:
             self.preferences = Preferences("probability", masked_softmax(scores, decisions.mask))
         else:
@@ -63,5 +63,5 @@ class OnnxPolicy(Policy):
             actions = epsilon_greedy(scores, decisions.mask, eps, self._random)
         if next_hidden:
             taken = np.eye(scores.shape[1])[actions] if self.description.remembers_actions else None
-            self._hidden.write(decisions.slot, next_hidden[0], taken)
+            self.hidden.write(decisions.slot, next_hidden[0], taken)
         return actions

@@ -12,6 +12,7 @@ from reinforcement_learning.envs.engines import Engine, StockEngine
 from reinforcement_learning.envs.vector import BaseVectorEnv
 from reinforcement_learning.observations.builder import Builder
 from reinforcement_learning.policies.lookahead import Lookahead
+from reinforcement_learning.policies.stock_entry import StockEntry
 from reinforcement_learning.policy import Policy
 from reinforcement_learning.railway.outcome import Outcome
 from reinforcement_learning.scenarios.map_pool import MapRecipe
@@ -63,6 +64,8 @@ class Player:
 
     def warm_up(self, engine: Engine | None = None) -> None:
         """Play a small episode, so that kernels are compiled or loaded before any clock runs."""
+        if isinstance(self.policy, StockEntry):  # It may know only its competition's map.
+            return
         self.play(engine or StockEngine("default"), [(WARM_UP, EpisodeKey(Purpose.TRAINING, 0))])
         forget_other_maps()
 

@@ -16,11 +16,12 @@ from reinforcement_learning.observations.registry import (
     new_builder,
 )
 from reinforcement_learning.per_train import PerTrainAdapter, unwrapped
-from reinforcement_learning.policies.choice import GivenPolicy, PolicyChoice
+from reinforcement_learning.policies.choice import PLANNER_FLAGS, GivenPolicy, PolicyChoice
 from reinforcement_learning.policies.construction import config_type, construct, policy_class
 from reinforcement_learning.policies.names import BUILT_IN, SHIPPED, checkpoint_path
 from reinforcement_learning.policies.onnx_policy import OnnxPolicy
 from reinforcement_learning.policies.player import Player
+from reinforcement_learning.policies.stock_entry import StockEntry, entry_builder, is_stock_entry
 from reinforcement_learning.policy import Policy
 from reinforcement_learning.settings import flag
 from reinforcement_learning.user_code import import_class, name_of
@@ -54,8 +55,8 @@ def resolve(choice: PolicyChoice) -> tuple[Policy, Builder]:
         return _from_checkpoint(path, choice)
     if name in BUILT_IN:
         kind: Any = import_class(BUILT_IN[name], Policy)
-        budget = (choice.plan_rounds, choice.repair_rounds, choice.plan_seconds) if name == "planner" else ()
-        return kind(*budget), default_builder(name, kind, choice)
+        budget = {option: getattr(choice, option) for option in PLANNER_FLAGS if name == "planner"}
+        return kind(**budget), default_builder(name, kind, choice)
     if name in ALGORITHMS:
         raise KitError(f"No {name} checkpoint is shipped. Train one with: flatland-kit train --policy {name}")
     if ":" not in name:
@@ -64,6 +65,8 @@ def resolve(choice: PolicyChoice) -> tuple[Policy, Builder]:
             f"Unknown policy {name!r}.{suggestion(name, names)} "
             f"Choose {', '.join(names)}, a checkpoint file or module:Class."
         )
+    if is_stock_entry(name):
+        return StockEntry(name), entry_builder(name, choice)
     builder = default_builder(name, policy_class(name), choice)
     return construct(name, builder, config_type(name)(device=choice.device), evaluation_mode=True), builder
 
@@ -87,7 +90,8 @@ def _from_object(choice: GivenPolicy) -> tuple[Policy, Builder]:
 def code_names(policy: Policy, builder: Builder) -> list[str]:
     """The `module:name` of every class and function that playing needs, the user's included."""
     network = getattr(getattr(policy, "config", None), "network", "")
-    names = [name_of(type(unwrapped(policy))), str(network), builder.name]
+    own = policy.name if isinstance(policy, StockEntry) else name_of(type(unwrapped(policy)))
+    names = [own, str(network), builder.name]
     return [name for name in [*names, *(feature.name for feature in builder.own_features)] if ":" in name]
 
 
@@ -144,3 +148,24 @@ def default_builder(name: str, kind: type[Policy], flags: BuilderFlags) -> Build
     if unused := [flag(option) for option, value in given.items() if own.get(option) != value]:
         notify(f"{name} has a builder of its own, so it plays without {', '.join(unused)}.")
     return builder
+
+
+def share_out_flags(choices: list[PolicyChoice]) -> list[PolicyChoice]:
+    """For the policies of one command. Beside an entry on flatland-rl's interface, a builder is its own."""
+    named = [choice for choice in choices if not isinstance(choice, GivenPolicy)]
+    entries = [choice.name for choice in named if is_stock_entry(choice.name)]
+    if "planner" not in (choice.name for choice in named):
+        for option in PLANNER_FLAGS:
+            if getattr(choices[0], option) is not None:
+                notify(f"{flag(option)} does nothing here. It is for the POLICY named planner.")
+    if choices[0].device != PolicyChoice.device and not any(map(_may_use_torch, named)):
+        notify("--device does nothing here. It is for checkpoints and classes that are given by name.")
+    if not (entries and ":" in (choices[0].observation or "")) or len(entries) == len(choices):
+        return choices
+    notify(f"--observation is taken to be for {', '.join(entries)} alone.")
+    return [choice if choice.name in entries else replace(choice, observation=None) for choice in choices]
+
+
+def _may_use_torch(choice: PolicyChoice) -> bool:
+    name = choice.name
+    return not (name in BUILT_IN or name.lower().endswith(".onnx") or is_stock_entry(name))

@@ -9,7 +9,9 @@ from reinforcement_learning.batches import NO_LABEL, Decisions
 from reinforcement_learning.control.base import Control
 from reinforcement_learning.envs.teacher import Teacher
 from reinforcement_learning.errors import KitError
+from reinforcement_learning.learners.buffers.hidden_states import HiddenStates
 from reinforcement_learning.observations.builder import Builder
+from reinforcement_learning.per_train import unwrapped
 from reinforcement_learning.planning.advice import NO_PLAN, Adviser
 from reinforcement_learning.planning.plan import plan_state, restore_plan
 from reinforcement_learning.policies.choice import PolicyChoice
@@ -80,6 +82,17 @@ class PolicyTeacher(Teacher):
     def start(self, lane: int) -> None:
         self._builder.observation.start(lane, None)
         self._policy.release_slots(slice(lane * self.control.stride, (lane + 1) * self.control.stride))
+
+    def lane_state(self, lane: int) -> dict[str, Any]:
+        hidden = getattr(self._policy, "hidden", None)
+        return {"hidden": hidden.read(self._slots(lane))} if isinstance(hidden, HiddenStates) else {}
+
+    def restore_lane(self, lane: int, state: dict[str, Any]) -> None:
+        if "hidden" in state:
+            vars(unwrapped(self._policy))["hidden"].write(self._slots(lane), state["hidden"])
+
+    def _slots(self, lane: int) -> np.ndarray:
+        return np.arange(self.control.stride) + lane * self.control.stride
 
     def _answers(self, decisions: Decisions) -> np.ndarray:
         seen = decisions._replace(observation=self._builder.describe(decisions.slot))

@@ -2,8 +2,10 @@
 
 import hashlib
 import io
+import lzma
 import pickle
 import re
+import tarfile
 import warnings
 import zipfile
 import zlib
@@ -18,10 +20,13 @@ from flatland.envs.rail_env import RailEnv
 
 from reinforcement_learning.errors import KitError, first_line, notify
 from reinforcement_learning.stock import internals
+from reinforcement_learning.stock.reader import check_times
 
 MOST_TRAINS = 10_000
 LONGEST_SIDE = 1_000
 MOST_BYTES = 10**9
+MOST_TRAIN_CELLS = 125_000_000  # flatland-rl keeps 32 bytes for each train and cell.
+ARCHIVES = (".zip", ".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz")
 
 _STEP_UTILS = "flatland.envs.step_utils"
 _EFFECTS = "flatland.envs.malfunction_effects_generators"
@@ -63,6 +68,14 @@ _ALLOWED = {
 }
 # Old files are msgpack, whatever their name. A pickle may begin with 0x80, which is msgpack's empty map.
 _MSGPACK_MAP = re.compile(rb"[\x81-\x8f\xde]")
+_OTHER_KINDS = {
+    b"PK\x03\x04": "a zip file, whose name must end with .zip, or a checkpoint, which is a POLICY",
+    b"\x1f\x8b": "compressed with gzip. Unpack it, or end a tar file's name with .tar.gz",
+    b"7z\xbc\xaf": "a 7-Zip archive. Unpack it",
+    b"Rar!": "a RAR archive. Unpack it",
+    b"version https://git-lfs": "only a pointer of Git LFS. Fetch the file with git lfs pull",
+    b"<": "a web page or XML. Download the raw file",
+}
 _TOO_OLD = "flatland.envs.agent_utils.RailAgentStatus"
 
 
@@ -72,7 +85,7 @@ class NotAnEnvironment(KitError):
 
 class EnvFile(NamedTuple):
     path: Path
-    member: str = ""  # Its name inside a zip file.
+    member: str = ""  # Its name inside an archive.
     trusted: bool = False
     content: bytes | None = None
 
@@ -99,10 +112,11 @@ class EnvFile(NamedTuple):
                 internals.seed(env, 0)  # Or its malfunctions would differ from run to run.
             if internals.step_limit(env) is None:
                 _reset_old_file(env)
-        except KitError:
+        except (KitError, MemoryError):
             raise
         except Exception as error:
             raise KitError(f"flatland-rl cannot load {self} ({first_line(error)}). Save it anew.") from error
+        check_times(env, str(self))
         for agent in env.agents:
             cell = agent.initial_configuration[0]
             on_track = env.rail.check_bounds(cell) and env.rail.grid[cell]
@@ -114,6 +128,8 @@ class EnvFile(NamedTuple):
 
     def read_environment(self) -> dict:
         contents = self.read()
+        if isinstance(contents, RailEnv):
+            raise self._whole_object()
         if not isinstance(contents, dict) or "grid" not in contents:
             raise NotAnEnvironment(f"{self} holds no Flatland environment. Use RailEnvPersister.save.")
         try:
@@ -126,12 +142,14 @@ class EnvFile(NamedTuple):
                 f"{self} has {trains} trains and a side of {side} cells. "
                 f"The kit takes 1 to {MOST_TRAINS:,} trains, and sides up to {LONGEST_SIDE:,}."
             )
+        check_stock_memory(str(self), trains, len(contents["grid"]) * len(contents["grid"][0]))
         for name in _names_in(contents.get("effects_generator")):
             self._permit(name)
         return contents
 
     def read(self) -> Any:
         data = self._bytes()
+        self._refuse_other_kinds(data)
         permit = self._permit
 
         class Unpickler(pickle.Unpickler):
@@ -156,6 +174,22 @@ class EnvFile(NamedTuple):
                 f"{self} is empty, cut short or no environment file ({first_line(error)}). Copy it again."
             ) from error
 
+    def _refuse_other_kinds(self, data: bytes) -> None:
+        """Files that are whole, and no use here."""
+        if re.match(rb"(\xef\xbb\xbf)?\s*[{\[]", data):
+            raise KitError(
+                f"{self} is JSON, as a drawn scenario is. Turn it into a .pkl file with the scenario "
+                "generator of flatland-scenarios."
+            )
+        for start, kind in _OTHER_KINDS.items():
+            if data.startswith(start):
+                raise KitError(f"{self} is {kind}.")
+
+    def _whole_object(self) -> KitError:
+        return KitError(
+            f"{self} is a pickled RailEnv object. Unpickle it, and save it with RailEnvPersister.save."
+        )
+
     def digest(self) -> str:
         return hashlib.sha256(self._bytes()).hexdigest()
 
@@ -172,6 +206,8 @@ class EnvFile(NamedTuple):
             raise KitError(f"Cannot read {self} ({first_line(error)}). Copy it again.") from error
 
     def _permit(self, name: str) -> None:
+        if name == "flatland.envs.rail_env.RailEnv":
+            raise self._whole_object()
         if name == _TOO_OLD:
             raise KitError(f"{self} is too old for flatland-rl 4. Generate it anew.")
         if name not in _ALLOWED and not self.trusted:
@@ -179,10 +215,10 @@ class EnvFile(NamedTuple):
 
 
 def find_env_files(path: Path, trusted: bool = False) -> list[EnvFile]:
-    """The environments in a file, a zip file, or a folder with its subfolders, in natural order."""
+    """The environments in a file, an archive, or a folder with its subfolders, in natural order."""
     if not path.exists():
         raise KitError(f"{path} does not exist. Give an environment file, a folder, a zip or a metadata.csv.")
-    if path.is_file() and path.suffix.lower() != ".zip":
+    if path.is_file() and not path.name.lower().endswith(ARCHIVES):
         return [EnvFile(path, trusted=trusted)]
     found = []
     for candidate in sorted(_candidates(path, trusted), key=lambda file: _natural_order(str(file))):
@@ -201,9 +237,33 @@ def _candidates(path: Path, trusted: bool) -> Iterator[EnvFile]:
         for inner in path.rglob("*"):
             if inner.is_file() and _has_suffix(inner.relative_to(path).as_posix(), ".pkl", ".mpk"):
                 yield EnvFile(inner, trusted=trusted)
-            elif inner.is_file() and _has_suffix(inner.relative_to(path).as_posix(), ".zip"):
+            elif inner.is_file() and _has_suffix(inner.relative_to(path).as_posix(), *ARCHIVES):
                 yield from _candidates(inner, trusted)
-        return
+    elif path.suffix.lower() == ".zip":
+        yield from _zip_members(path, trusted)
+    else:
+        yield from _tar_members(path, trusted)
+
+
+def _tar_members(path: Path, trusted: bool) -> Iterator[EnvFile]:
+    """With their contents, as a tar file can be read only from its start."""
+    try:
+        with tarfile.open(path) as archive:
+            size = 0
+            for member in archive:
+                _check_size(path, size := size + member.size)
+                name = PurePosixPath(member.name.lstrip("/")).as_posix()
+                if (
+                    member.isfile()
+                    and _has_suffix(name, ".pkl", ".mpk")
+                    and (file := archive.extractfile(member))
+                ):
+                    yield EnvFile(path, name, trusted, file.read())
+    except (tarfile.TarError, EOFError, OSError, zlib.error, lzma.LZMAError) as error:
+        raise KitError(f"{path} is empty, cut short or no tar file. Copy it again.") from error
+
+
+def _zip_members(path: Path, trusted: bool) -> Iterator[EnvFile]:
     try:
         with zipfile.ZipFile(path) as archive:
             members = archive.infolist()
@@ -222,6 +282,14 @@ def _has_suffix(name: str, *suffixes: str) -> bool:
 
 def _natural_order(name: str) -> list[Any]:
     return [int(part) if index % 2 else part for index, part in enumerate(re.split(r"(\d+)", name))]
+
+
+def check_stock_memory(name: str, trains: int, cells: int) -> None:
+    if trains * cells > MOST_TRAIN_CELLS:
+        raise KitError(
+            f"{name} has {trains:,} trains on {cells:,} cells, for which flatland-rl needs "
+            f"{32 * trains * cells / 1e9:.1f} GB. Keep trains times cells to {MOST_TRAIN_CELLS:,}."
+        )
 
 
 def _check_size(path: Path, size: int) -> None:

@@ -12,6 +12,8 @@ from reinforcement_learning.errors import KitError, suggestion
 from reinforcement_learning.scenarios.env_files import LONGEST_SIDE, MOST_TRAINS, EnvFile
 from reinforcement_learning.scenarios.map_pool import MapRecipe
 from reinforcement_learning.scenarios.sources import FileSource, GeneratedSource, Source
+from reinforcement_learning.settings import LIMITS
+from reinforcement_learning.stock.reader import MOST_STEPS
 from reinforcement_learning.text_files import TRUTH, plain_key, read_text
 
 _REQUIRED = ("n_agents", "x_dim", "y_dim", "n_cities", "seed")
@@ -36,13 +38,13 @@ class _Row:
     def refuse(self, column: str, wanted: str) -> KitError:
         return KitError(f"{self.where}: {column} is {self.cells.get(column, '')!r}. Write {wanted}.")
 
-    def whole(self, column: str, least: int = 0, most: int = 2**63) -> int:
+    def whole(self, column: str, least: int = 0, most: int = 2**64) -> int:
         text = self.cells.get(column, "")
         # Not 1.000 or 1,000, which mean different numbers in different countries.
         plain = re.fullmatch(r"\+?\d+([.,]0{1,2})?|\d([.,]\d+)?[eE]\+?\d{1,2}", text)
         number = Decimal(text.replace(",", ".")) if plain else Decimal(-1)
         if not least <= number <= most or number != int(number):
-            span = f"from {least} to {most}" if most < 2**63 else f"of at least {least}"
+            span = f"from {least} to {most}" if most < 2**64 else f"of at least {least}"
             raise self.refuse(column, f"a whole number {span}, without separators")
         return int(number)
 
@@ -95,19 +97,19 @@ def _source_of(row: _Row, number: int) -> GeneratedSource:
     recipe = MapRecipe(
         width=row.whole("x_dim", 1, LONGEST_SIDE),
         height=row.whole("y_dim", 1, LONGEST_SIDE),
-        cities=row.whole("n_cities", 2),
-        rail_pairs_in_city=row.whole("max_rail_pairs_in_city", 1),
-        rails_between_cities=row.whole("max_rails_between_cities", 1),
+        cities=row.whole("n_cities", 2, LIMITS["cities"]),
+        rail_pairs_in_city=row.whole("max_rail_pairs_in_city", 1, LONGEST_SIDE),
+        rails_between_cities=row.whole("max_rails_between_cities", 1, LONGEST_SIDE),
         grid_mode=row.truth("grid_mode"),
     )
-    shortest = row.whole("malfunction_duration_min")
+    shortest = row.whole("malfunction_duration_min", 0, MOST_STEPS)
     return GeneratedSource(
         name=row.cells["test_id"],
         number=number,
         train_count=row.whole("n_agents", 1, MOST_TRAINS),
         recipe=recipe,
         malfunction_interval=row.whole("malfunction_interval"),
-        malfunction_steps=(shortest, row.whole("malfunction_duration_max", shortest, 10**6)),
+        malfunction_steps=(shortest, row.whole("malfunction_duration_max", shortest, MOST_STEPS)),
         speed_shares=row.speed_shares(),
         listed=((row.cells["env_id"], row.whole("seed")),),
     )
@@ -141,7 +143,8 @@ def _read_rows(path: Path) -> list[_Row]:
             cells = [cell.strip() for cell in cells]
             names = [plain_key(cell) for cell in cells]
             if "test_id" in names and "env_id" in names:
-                header = names
+                # The table of Flatland 3 has this name for the column.
+                header = names if "seed" in names else ["seed" if n == "random_seed" else n for n in names]
             elif header and any(cells) and not cells[0].startswith("#"):
                 row = _Row(path, reader.line_num, dict(zip(header, cells, strict=False)))
                 named = max(index for index, name in enumerate(header) if name) + 1

@@ -1,16 +1,24 @@
 """The flags that choose episodes, shared by every command."""
 
 import re
+from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
-from reinforcement_learning.errors import KitError, suggestion
+from reinforcement_learning.errors import KitError, notify_once, suggestion
 from reinforcement_learning.scenarios.ecml.competition_map import CompetitionMap
 from reinforcement_learning.scenarios.ecml.dense import dense_suite
 from reinforcement_learning.scenarios.ecml.easy import easy_suite
 from reinforcement_learning.scenarios.env_files import find_env_files
 from reinforcement_learning.scenarios.metadata import read_metadata
-from reinforcement_learning.scenarios.sources import Case, EpisodeKey, FileSource, Purpose, Source
+from reinforcement_learning.scenarios.sources import (
+    MOST_LEVELS,
+    Case,
+    EpisodeKey,
+    FileSource,
+    Purpose,
+    Source,
+)
 from reinforcement_learning.scenarios.suites import GENERATED_SUITES, generated_suite, own_test
 from reinforcement_learning.settings import Count, PositiveCount, Settings
 from reinforcement_learning.stock.reward_classes import new_rewards
@@ -29,7 +37,7 @@ class EpisodeChoice(Settings):
     tests: str | None = None
     """Which tests, such as 0-8 or 0,2,4. By default all, or 0-8,11 when training on flatland3."""
     envs: Path | None = None
-    """In place of a suite: an environment file, a folder, a zip file or a metadata.csv."""
+    """In place of a suite: an environment file, a folder, a zip or tar file, or a metadata.csv."""
     trains: PositiveCount | None = None
     """In place of a suite: one generated test with this many trains (20). Or those of ecml2026-dense."""
 
@@ -60,6 +68,10 @@ class EpisodeChoice(Settings):
             raise KitError("Both --suite and --envs are given. Choose one.")
         if self.scene and self.suite != DENSE:
             raise KitError(f"--scene does nothing here. Leave it out, or use --suite {DENSE}.")
+        if self.ecml_folder and self.suite not in ECML_SUITES:
+            notify_once(f"--ecml-folder does nothing here. It is for the suites {EASY} and {DENSE}.")
+        if self.trust_files and not (self.envs or self.suite in ECML_SUITES):
+            notify_once("--trust-files does nothing here, as no environment file is read.")
         if self.is_own_test:
             if self.suite or self.envs or self.tests:
                 raise KitError(
@@ -99,7 +111,7 @@ class EpisodeChoice(Settings):
         sources: list[Source] = []
         for file in find_env_files(path, self.trust_files):
             inner = Path(str(file)).relative_to(path if Path(str(file)) != path else path.parent)
-            group = inner.parent.as_posix() if inner.parent.name else path.stem
+            group = inner.parent.as_posix() if inner.parent.name else path.stem.removesuffix(".tar")
             sources.append(FileSource(file, group, inner.with_suffix("").as_posix()))
         return sources
 
@@ -112,7 +124,20 @@ class EvaluationChoice(EpisodeChoice):
     """Another number gives other episodes of a suite."""
 
     def cases(self) -> list[Case]:
-        return evaluation_cases(self.sources(), self.levels, self.seed)
+        sources = self.sources()
+        cases = evaluation_cases(sources, self.levels, self.seed)
+        if all(source.fixed_levels for source in sources):
+            if self.seed:
+                raise KitError(f"The episodes of {self.envs} are fixed. Leave out --seed.")
+            most = max(Counter(source.name for source, _ in cases).values())
+            if self.levels and self.levels > most:
+                raise KitError(f"No test in {self.envs} has over {most} episodes. Lower --levels.")
+        elif self.seed * LEVELS_PER_SEED + (self.levels or 1) > MOST_LEVELS:
+            raise KitError(
+                f"--seed {self.seed} would repeat the episodes of a lower one. "
+                f"Give at most {(MOST_LEVELS - (self.levels or 1)) // LEVELS_PER_SEED}."
+            )
+        return cases
 
     def description(self) -> str:
         """Which episodes these are, for a caption."""
@@ -122,10 +147,12 @@ class EvaluationChoice(EpisodeChoice):
 
     def case_named(self, label: str) -> Case:
         number = re.search(r"\d{1,9}$", label)
-        known = {}
-        for source in self.sources():
+        known = {source.label(key): (source, key) for source, key in self.cases()}
+        for source in () if self.levels or self.seed else self.sources():
             for level in (
-                range(source.fixed_levels) if source.fixed_levels else [int(number[0]) if number else 0]
+                range(source.fixed_levels)
+                if source.fixed_levels
+                else [int(number[0]) % MOST_LEVELS if number else 0]
             ):
                 key = EpisodeKey(Purpose.EVALUATION, level)
                 known[source.label(key)] = source, key

@@ -15,7 +15,7 @@ from flatland.env_generation.env_generator import env_generator
 from flatland.envs.rail_env import RailEnv
 from flatland.envs.step_utils.speed_counter import SpeedCounter
 
-from reinforcement_learning.errors import KitError, first_line
+from reinforcement_learning.errors import KitError, first_line, notify_once
 from reinforcement_learning.railway.episode import (
     PENALTY_NAMES,
     PLATFORM,
@@ -26,7 +26,7 @@ from reinforcement_learning.railway.episode import (
     new_trains,
 )
 from reinforcement_learning.railway.timetable import disruption, disruption_array, new_clock
-from reinforcement_learning.scenarios.env_files import EnvFile
+from reinforcement_learning.scenarios.env_files import EnvFile, check_stock_memory
 from reinforcement_learning.scenarios.map_pool import MapRecipe, PooledMap, load_or_generate
 from reinforcement_learning.scenarios.timetables import SPEED_SHARE, draw_timetable
 from reinforcement_learning.stock.internals import forget_other_maps
@@ -35,7 +35,7 @@ from reinforcement_learning.stock.reader import reseed, unmodelled_features
 from reinforcement_learning.stock.reward_classes import named_reward_parameters, new_rewards
 
 SEEDS_PER_PURPOSE = 10**9
-_SEEDS_PER_SOURCE = 10**6
+MOST_LEVELS = 10**6  # Each source has so many seeds for each purpose.
 
 
 class Purpose(enum.IntEnum):
@@ -107,7 +107,7 @@ class OpenEnv(Source):
 
 
 def seed_of(source_number: int, key: EpisodeKey) -> int:
-    return key.purpose * SEEDS_PER_PURPOSE + source_number * _SEEDS_PER_SOURCE + key.level % _SEEDS_PER_SOURCE
+    return key.purpose * SEEDS_PER_PURPOSE + source_number * MOST_LEVELS + key.level % MOST_LEVELS
 
 
 @dataclass
@@ -128,6 +128,7 @@ class GeneratedSource(Source):
         self.fixed_levels = len(self.listed) or None
 
     def open_env(self, key: EpisodeKey, rewards: str) -> RailEnv:
+        check_stock_memory(self.name, self.train_count, self.recipe.width * self.recipe.height)
         forget_other_maps()
         try:
             with warnings.catch_warnings():
@@ -223,6 +224,10 @@ class FileSource(Source):
         self.file, self.name, self._label = file, name, label
         contents = file.read_environment()
         self.train_count = len(contents.get("agents") or contents["agents_static"])
+        if all(getattr(agent, "latest_arrival", None) is None for agent in contents.get("agents") or ()):
+            notify_once(
+                f"{file} has no deadlines, so its score says little. Go by the share of trains that arrive."
+            )
 
     def open_env(self, key: EpisodeKey, rewards: str) -> RailEnv:
         env = self.file.open(new_rewards(rewards))

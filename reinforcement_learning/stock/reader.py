@@ -30,6 +30,7 @@ from reinforcement_learning.railway.timetable import (
 from reinforcement_learning.stock import internals
 from reinforcement_learning.stock.reward_classes import is_modelled, reward_parameters_of
 
+MOST_STEPS = 1_000_000  # Of an episode, or of a malfunction.
 _FINEST_CELL = 10**12  # Keeps cells times this within 64 bits.
 
 
@@ -39,6 +40,7 @@ def read_scenario(env: RailEnv) -> tuple[Network, Episode]:
     network = Network(env.rail.grid, env.resource_map.level_free_positions, [s.start for s in services])
     if (step_limit := internals.step_limit(env)) is None:
         raise KitError("This environment has no step limit yet. Call its reset() first.")
+    check_times(env, "This environment")
     clock = new_clock(step_limit, min(_cell_length(env), _FINEST_CELL))
     clock["acceleration"] = round(Fraction(env.acceleration_delta) * int(clock[0].cell_length))
     clock["braking"] = round(-Fraction(env.braking_delta) * int(clock[0].cell_length))
@@ -46,6 +48,17 @@ def read_scenario(env: RailEnv) -> tuple[Network, Episode]:
     return network, build_episode(
         network, services, clock, disruption_array(disruptions), reward_parameters_of(env.rewards)
     )
+
+
+def check_times(env: RailEnv, name: str) -> None:
+    """Kernels count steps in 32 bits, and a score is a share of the step limit."""
+    step_limit = internals.step_limit(env) or 0
+    if not 0 < step_limit <= MOST_STEPS:
+        raise KitError(f"{name} has a step limit of {step_limit:,}. Give it one from 1 to {MOST_STEPS:,}.")
+    lengths = [found[2] for effect in effects_of(env.effects_generator) if (found := _disruption_of(effect))]
+    lengths += [agent.malfunction_handler.malfunction_down_counter - 1 for agent in env.agents]
+    if max(lengths, default=0) > MOST_STEPS:
+        raise KitError(f"{name} has malfunctions of {max(lengths):,} steps. Keep them to {MOST_STEPS:,}.")
 
 
 def unmodelled_features(env: RailEnv) -> list[str]:
@@ -88,7 +101,7 @@ def service_of(agent: Any) -> Service:
         Call(
             [_place(option.position, option.direction) for option in options if option.direction is not None],
             NEVER if latest is None else min(int(latest), NEVER),
-            int(earliest or 0),
+            min(int(earliest or 0), NEVER),
         )
         for options, latest, earliest in windows
     ]

@@ -4,7 +4,6 @@ import ast
 import importlib.metadata
 import shutil
 import sys
-import sysconfig
 from collections.abc import Iterable
 from pathlib import Path
 from string import Template
@@ -15,11 +14,13 @@ from reinforcement_learning.policies.choice import PolicyChoice, variable_for
 from reinforcement_learning.policies.names import checkpoint_path
 from reinforcement_learning.policies.onnx_policy import OnnxPolicy
 from reinforcement_learning.policies.player import Player
-from reinforcement_learning.policies.resolve import code_names, player_for
+from reinforcement_learning.policies.resolve import code_names, player_for, share_out_flags
 from reinforcement_learning.stock.versions import SIMULATED_VERSIONS
 from reinforcement_learning.storage import atomic_folder
 from reinforcement_learning.submission.bundle_check import reward_class
 from reinforcement_learning.submission.platforms import Target
+from reinforcement_learning.user_code import MODULE_NAMES, module_of
+from reinforcement_learning.user_files import data_files, module_files
 
 _PACKAGE = Path(__file__).parent.parent
 _NOT_FOR_PLAYING = (
@@ -45,15 +46,29 @@ def write_bundle(choice: PolicyChoice, out: Path, target: Target) -> None:
         )
     with atomic_folder(out) as folder:
         known_modules = set(sys.modules)
-        player = player_for(choice)
-        player.warm_up()  # Shows that it plays, and makes it import all that it needs.
-        _fill(
-            folder,
-            choice,
-            player,
-            _user_files((set(sys.modules) - known_modules) | _class_modules(player)),
-            target,
-        )
+        with data_files() as opened:
+            player = player_for(*share_out_flags([choice]))
+            player.warm_up()  # Shows that it plays, and makes it import and read all that it needs.
+        sources = module_files((set(sys.modules) - known_modules) | _class_modules(player))
+        _fill(folder, choice, player, sources, target)
+        if sources:
+            checkpoint = checkpoint_path(choice.name)
+            _copy_data(
+                [path for path in opened if not (checkpoint and path.samefile(checkpoint))], sources, folder
+            )
+
+
+def _copy_data(paths: list[Path], sources: dict[Path, Path], folder: Path) -> None:
+    """Each goes where the code will look for it: beside a module, or under the working folder."""
+    roots = {source.parents[len(inner.parts) - 1] for inner, source in sources.items()} | {Path.cwd()}
+    for path in paths:
+        places = [folder / path.relative_to(root) for root in roots if path.is_relative_to(root)]
+        if not places:
+            notify(f"Warning: the policy reads {path}, which the bundle will lack. Move it beside the code.")
+        for place in places:
+            if place.exists():
+                raise KitError(f"The bundle has a {place.name} of its own. Rename {path}.")
+            _copy(path, place)
 
 
 def _fill(
@@ -99,6 +114,7 @@ def _fill(
     values = {
         "policy": f"str(HERE / {policy_name!r})" if path else repr(policy_name),
         "settings": "".join(f"os.environ[{name!r}] = {value!r}\n" for name, value in settings.items()),
+        "modules": repr(MODULE_NAMES),
         "flatland": target.flatland,
         "rewards": f"ENV REWARDS={reward_class(target.rewards)}\n" if target.rewards else "",
         "python": f"{sys.version_info.major}.{sys.version_info.minor}",
@@ -140,27 +156,8 @@ def _copy(source: Path, destination: Path) -> None:
     shutil.copyfile(source, destination)  # Not its permissions: the kit may be installed read-only.
 
 
-def _user_files(modules: set[str]) -> dict[Path, Path]:
-    """The user's modules that the policy imported, by their paths within the bundle."""
-    libraries = [_PACKAGE, *(Path(sysconfig.get_path(kind)) for kind in ("stdlib", "purelib", "platlib"))]
-    files = {}
-    for name in modules:
-        file = vars(sys.modules[name]).get("__file__") if hasattr(sys.modules.get(name), "__dict__") else None
-        if not file or not file.endswith(".py") or not Path(file).is_file():
-            continue
-        source = Path(file).resolve()
-        is_library = "site-packages" in source.parts or any(
-            source.is_relative_to(p.resolve()) for p in libraries
-        )
-        if not is_library:
-            inner = Path(*name.split("."))
-            is_package = source.name == "__init__.py"
-            files[inner / source.name if is_package else inner.with_suffix(".py")] = source
-    return files
-
-
 def _class_modules(player: Player) -> set[str]:
-    return {name.partition(":")[0] for name in code_names(player.policy, player.builder)}
+    return {module_of(name) for name in code_names(player.policy, player.builder)}
 
 
 def _packages_needed(user_files: dict[Path, Path], class_modules: set[str]) -> set[str]:

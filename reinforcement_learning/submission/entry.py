@@ -10,7 +10,7 @@ from flatland.envs.rail_env import RailEnv
 
 from reinforcement_learning.errors import KitError, notify
 from reinforcement_learning.policies.choice import PolicyFlags, variable_for
-from reinforcement_learning.policies.resolve import player_for
+from reinforcement_learning.policies.resolve import player_for, share_out_flags
 
 DEFAULT_POLICY = "planner"
 
@@ -48,7 +48,7 @@ class SubmissionPolicy(StockPolicy):
     def __init__(self) -> None:
         _use_one_thread()
         name = os.environ.get("FLATLAND_KIT_POLICY") or DEFAULT_POLICY
-        self._player = player_for(_flags_from_variables().choice(name))
+        self._player = player_for(*share_out_flags([_flags_from_variables().choice(name)]))
         notify(f"flatland-kit plays {name}.")
         self._player.warm_up()
 

@@ -2,12 +2,15 @@
 
 import random
 import time
+from contextlib import suppress
 from dataclasses import asdict
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 
+from reinforcement_learning.errors import Damaged, KitError, notify
 from reinforcement_learning.formats.checkpoint import Checkpoint
 from reinforcement_learning.formats.run_folder import RunFolder
 from reinforcement_learning.learners.hyperparameters import Hyperparameters
@@ -15,6 +18,20 @@ from reinforcement_learning.policy import Policy
 from reinforcement_learning.storage import write_text
 from reinforcement_learning.training.config import RunConfig
 from reinforcement_learning.training.schedules import Totals
+
+
+def read_latest(folder: RunFolder) -> tuple[Path, Checkpoint] | None:
+    """The newest whole save of a run."""
+    saves = [path for path in (folder.last, folder.previous) if path.exists()]
+    for path in saves:
+        with suppress(Damaged):
+            checkpoint = Checkpoint.read(path)
+            if path != folder.last:
+                notify(f"{folder.last} is damaged or gone, so the run goes on from the save before it.")
+            return path, checkpoint
+    if saves:
+        raise KitError(f"{saves[0]} is damaged. Start a new run with --load-policy {folder.best}.")
+    return None
 
 
 class Checkpointer:
@@ -58,7 +75,11 @@ class Checkpointer:
             "metrics_bytes": folder.metrics_bytes(),
             "generators": _global_generators(),
         }
-        checkpoint.write(folder.last)
+        newest = folder.path / ".last.pt.partial"  # So that last.pt is replaced only by a whole file.
+        checkpoint.write(newest)
+        if folder.last.exists():
+            folder.last.replace(folder.previous)
+        newest.replace(folder.last)
         if not folder.saved_mark.exists():
             write_text(folder.saved_mark, "")
         if self._config.save_replay_buffer:

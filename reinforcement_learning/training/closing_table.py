@@ -5,13 +5,14 @@ from contextlib import ExitStack
 from functools import cached_property
 from pathlib import Path
 
+from reinforcement_learning.evaluation.journal import Journal
 from reinforcement_learning.evaluation.results import PolicyResult
 from reinforcement_learning.evaluation.scoring import evaluate, evaluate_with
 from reinforcement_learning.parallel import Helpers, core_count
 from reinforcement_learning.policies.choice import PolicyChoice
 from reinforcement_learning.policies.construction import policy_class
 from reinforcement_learning.scenarios.selection import evaluation_cases
-from reinforcement_learning.scenarios.sources import Case
+from reinforcement_learning.scenarios.sources import Case, FileSource
 from reinforcement_learning.training.config import RunConfig
 from reinforcement_learning.user_code import is_importable
 
@@ -33,6 +34,12 @@ class ClosingTable(ExitStack):
     def _cases(self) -> list[Case]:
         return evaluation_cases(self._config.evaluation_sources(), self._config.final_levels, SEED)
 
+    @property
+    def is_seen(self) -> bool:
+        """Whether training has played the same files."""
+        trained = {source.name for source in self._config.sources() if isinstance(source, FileSource)}
+        return any(source.name in trained for source, _ in self._cases)
+
     def begin(self) -> None:
         config = self._config
         if (
@@ -52,4 +59,4 @@ class ClosingTable(ExitStack):
         if self._begun is None:
             return evaluate(choices + self._baselines, self._cases, rewards)
         helpers, baselines = self._begun
-        return evaluate_with(helpers, choices, self._cases, rewards) + baselines()
+        return evaluate_with(helpers, Journal(choices, self._cases, rewards)) + baselines()

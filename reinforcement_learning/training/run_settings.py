@@ -14,7 +14,7 @@ from reinforcement_learning.learners.hyperparameters import Hyperparameters
 from reinforcement_learning.learners.registry import ALGORITHMS
 from reinforcement_learning.policies.construction import config_type
 from reinforcement_learning.policies.names import starting_checkpoint
-from reinforcement_learning.settings import Settings, refuse_unknown, refuse_unknown_flags
+from reinforcement_learning.settings import Settings, flag, refuse_unknown, refuse_unknown_flags
 from reinforcement_learning.training.config import DISPATCH_DEFAULTS, RunConfig
 from reinforcement_learning.training.merging import merge_settings, with_paths_from
 
@@ -66,8 +66,30 @@ def read_settings(given_flags: dict[str, Any]) -> tuple[RunConfig, Hyperparamete
         resuming=places.resume is not None,
     )
     run, learner = RunConfig.from_values(values), learner_type.from_values(values)
+    _note_unused(set(texts), run, learner, builder)
     run.settle()
     return run, learner, _folder(places, algorithm)
+
+
+def _note_unused(given: set[str], run: RunConfig, learner: Any, builder: list[Any]) -> None:
+    """Only of flags, as a config.toml holds every setting."""
+    by_episodes, has_files = learner.eps_decay is not None, run.envs and run.envs.suffix.lower() != ".csv"
+    reasons = {
+        "maps": has_files and "with environment files",
+        "evaluation_tests": not (run.evaluations or run.final_levels) and "without evaluations",
+        "n_evaluation_episodes": not run.evaluations and "with --evaluations 0",
+        "claim_weight": "dispatch" not in builder and "without --control dispatch",
+        "worker_device": not run.workers and "without --workers",
+        "eps_schedule": by_episodes and "with --eps-decay",
+        "eps_fraction": by_episodes and "with --eps-decay",
+        "buffer_size": getattr(learner, "critic", False) and "while PPO has a critic",
+    }
+    if not getattr(learner, "critic", True):
+        for name in ("gae_lambda", "value_clip", "value_coefficient", "normalise_returns", "popart"):
+            reasons[name] = "with --critic False"
+    for name, reason in reasons.items():
+        if reason and name in given:
+            notify(f"{flag(name)} does nothing {reason}.")
 
 
 def _with_plain_policy(values: dict[str, Any]) -> dict[str, Any]:
@@ -90,9 +112,9 @@ def _folder(places: Places, algorithm: str) -> RunFolder:
     new_name = f"{algorithm.rpartition(':')[2]}-{time.strftime('%Y%m%d-%H%M%S')}"
     candidates = (Path("runs") / (f"{new_name}-{number}" if number > 1 else new_name) for number in count(1))
     folder = RunFolder(places.resume or places.out or next(path for path in candidates if not path.exists()))
-    if folder.holds_a_run() and not places.resume:
+    if folder.is_taken() and not places.resume:
         raise KitError(f"{folder.path} already holds a run. Go on with --resume, or choose another --out.")
-    if places.resume and not folder.last.exists():
+    if places.resume and not (folder.last.exists() or folder.previous.exists()):
         if folder.saved_mark.exists():
             raise KitError(f"{folder.last} is gone. Start a new run with --load-policy {folder.best}.")
         notify(f"{folder.path} has no last.pt yet, so the run starts from its beginning.")

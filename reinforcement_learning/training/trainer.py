@@ -1,5 +1,7 @@
 """The one trainer. It knows no algorithm: it collects, hands the policy its transitions, and keeps time."""
 
+import shlex
+import signal
 import time
 from collections.abc import Callable
 from contextlib import ExitStack, closing
@@ -15,6 +17,7 @@ from reinforcement_learning.errors import KitError, notify
 from reinforcement_learning.formats.checkpoint import Checkpoint
 from reinforcement_learning.formats.config_file import config_text
 from reinforcement_learning.formats.run_folder import RunFolder
+from reinforcement_learning.interrupts import HeldInterrupts, Interrupted
 from reinforcement_learning.learners import distributed
 from reinforcement_learning.learners.encoders import widening
 from reinforcement_learning.learners.hyperparameters import Hyperparameters
@@ -31,17 +34,18 @@ from reinforcement_learning.scenarios.map_pool import fill_cache
 from reinforcement_learning.scenarios.sources import EpisodeKey, Purpose
 from reinforcement_learning.storage import write_text
 from reinforcement_learning.training import schedules
-from reinforcement_learning.training.checkpointing import Checkpointer
+from reinforcement_learning.training.checkpointing import Checkpointer, read_latest
 from reinforcement_learning.training.collector import Collector
 from reinforcement_learning.training.config import RunConfig
 from reinforcement_learning.training.display import Display
-from reinforcement_learning.training.interrupts import Interrupts
 from reinforcement_learning.training.logger import Logger
 from reinforcement_learning.training.schedules import Totals
 from reinforcement_learning.training.validation import Validator
 from reinforcement_learning.training.workers import torchrun
 from reinforcement_learning.training.workers.parallel_collector import ParallelCollector
 from reinforcement_learning.training.workers.worker import WorkerSpec
+
+MOST_IDLE_EPISODES = 100
 
 
 class Trainer:
@@ -58,9 +62,10 @@ class Trainer:
         self._checkpointer = Checkpointer(folder, config, learner_config, self.builder.layout())
 
     def _create_policy(self) -> None:
-        config, resuming = self.config, self.folder.last.exists()
-        origin = self.folder.last if resuming else starting_checkpoint(config.load_policy)
-        start = Checkpoint.read(origin) if origin else None
+        config, latest = self.config, read_latest(self.folder)
+        resuming, origin = bool(latest), latest[0] if latest else starting_checkpoint(config.load_policy)
+        start = latest[1] if latest else Checkpoint.read(origin) if origin else None
+        self._last_is_damaged = origin == self.folder.previous and resuming and self.folder.last.exists()
         if start and origin and "name" in start.observation and not resuming:
             self.builder = build(config, start.observation)  # The flags may widen it.
         elif start and origin:
@@ -122,20 +127,27 @@ class Trainer:
                 config, self.learner_config.gamma, self.sources, self.policy, self.builder, seed, lanes
             )
 
-    def run(self, when_ready: Callable[[], None] = lambda: None) -> bool:
-        """False if Ctrl-C ended it early. `when_ready` is called once maps and kernels are there."""
+    def run(self, when_ready: Callable[[], None] = lambda: None) -> None:
+        """A signal saves the run, and raises `Interrupted`. `when_ready` is called once kernels are there."""
         with ExitStack() as stack:
             stack.enter_context(closing(self.collector))
             logger = None
             if distributed.rank() == 0:  # Only it writes.
                 stack.enter_context(closing(self.folder)).claim()
+                if self._last_is_damaged:  # Or the next save would put it in the whole one's place.
+                    self.folder.last.replace(self.folder.path / "last.pt.damaged")
+                self.folder.metrics.touch()
                 write_text(self.folder.config, config_text(self._checkpointer.settings))
                 self._prepare_episodes()
                 when_ready()
                 self._checkpointer.begin(self.totals, self._resumed_state)
                 logger = Logger(self.folder, stack.enter_context(Display()), self.totals)
                 stack.enter_context(closing(logger))
-            return self._spend_budget(logger, stack.enter_context(Interrupts()))
+            interrupts = stack.enter_context(HeldInterrupts())
+            self._spend_budget(logger, interrupts)
+        if interrupts.received or schedules.progress(self.config, self.totals) < 1:
+            hint = f"Saved. To go on: flatland-kit train --resume {shlex.quote(str(self.folder.path))}"
+            raise Interrupted(interrupts.received or signal.SIGTERM, hint)  # Another rank may have had it.
 
     def _prepare_episodes(self) -> None:
         if features := stock_only_features(self.sources, self.builder, self.config.reward_name):
@@ -160,7 +172,7 @@ class Trainer:
         while not totals.episodes:
             collector.collect(totals, schedules.Conditions(0.0, 1), lambda _: None)
 
-    def _spend_budget(self, logger: Logger | None, interrupts: Interrupts) -> bool:
+    def _spend_budget(self, logger: Logger | None, interrupts: HeldInterrupts) -> None:
         config, totals = self.config, self.totals
         fraction, interrupted, clock = schedules.progress(config, totals), False, None
         while fraction < 1 and not interrupted:
@@ -175,8 +187,13 @@ class Trainer:
             # The first collection is not timed, as it may have had to compile.
             clock, before = time.perf_counter(), clock
             gained.seconds = clock - (before or clock)
-            gained, interrupted = torchrun.agree(gained, interrupts.received)
+            gained, interrupted = torchrun.agree(gained, bool(interrupts.received))
             totals.add(gained)
+            if not totals.decisions and totals.episodes >= MOST_IDLE_EPISODES:
+                raise KitError(
+                    f"No train was ever asked in {totals.episodes} episodes, so there is nothing to learn. "
+                    "See with flatland-kit inspect whether any can depart and arrive."
+                )
             fraction, fraction_before = schedules.progress(config, totals), fraction
             if logger:
                 self._record(logger, conditions.eps, fraction_before, fraction, fraction == 1 or interrupted)
@@ -187,7 +204,6 @@ class Trainer:
                 "No training episode ended, so there is no training score. Raise the budget, or lower "
                 "--concurrent-trains."
             )
-        return fraction == 1
 
     def _record(self, logger: Logger, eps: float, before: float, fraction: float, stopping: bool) -> None:
         """Log, validate and save, each when it is due."""

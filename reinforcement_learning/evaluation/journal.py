@@ -1,0 +1,64 @@
+"""The episodes that an evaluation has finished, kept so that it can go on after whatever ends it."""
+
+import hashlib
+import json
+import sys
+from dataclasses import asdict
+from pathlib import Path
+
+import flatland
+
+from reinforcement_learning.evaluation.results import EpisodeResult, PolicyResult
+from reinforcement_learning.policies.choice import PolicyChoice
+from reinforcement_learning.scenarios.sources import Case
+from reinforcement_learning.storage import cache_folder, write_text
+from reinforcement_learning.user_files import module_files
+
+_PACKAGE = Path(__file__).parent.parent
+
+
+class Journal:
+    """A file for each policy and episode, named after all that decides the result."""
+
+    def __init__(self, choices: list[PolicyChoice], cases: list[Case], rewards: str) -> None:
+        self.choices, self.cases, self.rewards = choices, cases, rewards
+        self.results: dict[tuple[PolicyChoice, int], EpisodeResult] = {}  # By choice and place in `cases`.
+        self.engines: dict[PolicyChoice, list[str]] = {}
+        self._paths: dict[tuple[PolicyChoice, int], Path] = {}
+
+    def recall(self, choice: PolicyChoice, data_files: list[Path], has_own_code: bool) -> None:
+        """Take up its earlier results, unless a file has changed since. New ones are kept from now on."""
+        own_code = module_files(list(sys.modules)).values() if has_own_code else ()
+        files = sorted({*_PACKAGE.rglob("*.py"), *own_code, *data_files})
+        stamps = [(str(file), file.stat().st_mtime_ns, file.stat().st_size) for file in files]
+        policy = _digest(choice, self.rewards, flatland.__version__, stamps)
+        for index, (source, key) in enumerate(self.cases):
+            name = _digest(policy, source.label(key), source.identity(key), self.engines[choice][index])
+            path = self._paths[choice, index] = cache_folder() / "unfinished" / f"{name}.json"
+            if path.exists():
+                self.results[choice, index] = EpisodeResult(**json.loads(path.read_bytes()))
+
+    def add(self, choice: PolicyChoice, index: int, result: EpisodeResult) -> None:
+        self.results[choice, index] = result
+        if path := self._paths.get((choice, index)):
+            write_text(path, json.dumps(asdict(result)))
+
+    def finished(self, in_common: bool = False) -> list[PolicyResult | None]:
+        """For each choice, or None if it has no result. `in_common` keeps the episodes that all have."""
+        found: list[PolicyResult | None] = []
+        for choice in self.choices:
+            needed = self.choices if in_common else [choice]
+            indices = [i for i in range(len(self.cases)) if all((own, i) in self.results for own in needed)]
+            engines = {self.engines[choice][index] for index in indices}
+            episodes = [self.results[choice, index] for index in indices]
+            engine = engines.pop() if len(engines) == 1 else "mixed"
+            found.append(PolicyResult(choice.name, episodes, engine) if episodes else None)
+        return found
+
+    def clear(self) -> None:
+        for path in self._paths.values():
+            path.unlink(missing_ok=True)
+
+
+def _digest(*parts: object) -> str:
+    return hashlib.sha256(ascii(parts).encode()).hexdigest()[:24]

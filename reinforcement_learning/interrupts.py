@@ -1,0 +1,68 @@
+"""Ending work early: by Ctrl-C, by SIGTERM, or at a time limit."""
+
+import signal
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any, NoReturn, Self
+
+from reinforcement_learning.errors import KitError
+
+
+class Interrupted(KeyboardInterrupt):
+    """By either signal. `status` is the exit status that a shell expects then."""
+
+    def __init__(self, number: int, message: str = "") -> None:
+        super().__init__(message)
+        self.status = 128 + number
+
+
+class OutOfTime(BaseException):
+    """No `Exception`, so that a policy's own handlers let it pass."""
+
+
+@contextmanager
+def handling(number: int, handler: Callable[[int, Any], None]) -> Iterator[None]:
+    if threading.current_thread() is not threading.main_thread():  # Only that one gets signals.
+        yield
+        return
+    previous = signal.signal(number, handler)
+    try:
+        yield
+    finally:
+        signal.signal(number, previous)
+
+
+def interrupt(number: int, _: Any) -> NoReturn:
+    raise Interrupted(number)
+
+
+@contextmanager
+def time_limit(seconds: float) -> Iterator[None]:
+    def ring(*_: object) -> NoReturn:
+        raise OutOfTime
+
+    if not hasattr(signal, "setitimer") or threading.current_thread() is not threading.main_thread():
+        raise KitError("--episode-seconds works only in the main thread, and not on Windows. Leave it out.")
+    with handling(signal.SIGALRM, ring):
+        signal.setitimer(signal.ITIMER_REAL, seconds)
+        try:
+            yield
+        finally:
+            signal.setitimer(signal.ITIMER_REAL, 0)
+
+
+class HeldInterrupts(ExitStack):
+    """Notes the first signal's number in `received`, so that a run can save. A second one acts at once."""
+
+    received = 0
+
+    def __enter__(self) -> Self:
+        for number in (signal.SIGINT, signal.SIGTERM):
+            self.enter_context(handling(number, self._note))
+        return self
+
+    def _note(self, number: int, frame: Any) -> None:
+        if self.received:
+            interrupt(number, frame)
+        self.received = number
