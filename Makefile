@@ -25,5 +25,5 @@ $(VENV)/ready: pyproject.toml constraints.txt
 	touch $@
 
 $(VENV)/ready-to-test: $(VENV)/ready
-	$(INSTALL) --editable '.[dev,onnx,pettingzoo,ray]'
+	$(INSTALL) --editable '.[bench,dev,onnx,pettingzoo,ray]'
 	touch $@

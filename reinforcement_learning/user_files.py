@@ -11,6 +11,7 @@ from pathlib import Path
 
 from reinforcement_learning.storage import cache_folder
 
+_SYSTEM = ("/proc", "/sys", "/etc", "/usr/share", "/usr/lib")
 _recorders: list[set[str]] = []
 
 
@@ -49,7 +50,8 @@ def _listen() -> None:
 
 
 def _is_users(path: Path) -> bool:
-    libraries = [sysconfig.get_path("stdlib"), *site.getsitepackages(), Path(__file__).parent, cache_folder()]
+    ours = [str(Path(__file__).parent), str(cache_folder())]
+    libraries = [sysconfig.get_path("stdlib"), *site.getsitepackages(), *ours, *_SYSTEM]
     is_library = any(path.is_relative_to(Path(folder).resolve()) for folder in libraries)
-    is_system = path.is_relative_to("/proc") or path.is_relative_to("/sys")
-    return path.is_file() and not (is_library or is_system or "site-packages" in path.parts)
+    is_metadata = path.parent.suffix in (".egg-info", ".dist-info")
+    return path.is_file() and not (is_library or is_metadata or "site-packages" in path.parts)

@@ -137,7 +137,9 @@ def _environment_facts(file: EnvFile) -> Facts:
         "Step": f"{episode.clock[0].step} of {episode.clock[0].step_limit}",
         "Malfunctions": "; ".join(disruptions) or "none",
         "Cannot arrive": ", ".join(f"train {handle}" for handle in stranded) or "none",
-        "Out of time": f"{too_slow.sum()} trains cannot arrive within the step limit, even alone",
-        "Deadlines": f"{deadlines} trains have one" if deadlines else "none, so scores say little",
+        "Out of time": f"{too_slow.sum()} of {len(trains)} trains cannot arrive by the step limit, even alone",
+        "Deadlines": f"for {deadlines} of {len(trains)} trains"
+        if deadlines
+        else "none, so scores say little",
         "Trains on": f"the stock environment, for {unmodelled}" if unmodelled else "the compiled simulator",
     }

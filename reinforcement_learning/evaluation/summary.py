@@ -35,9 +35,10 @@ class Stop(NamedTuple):
     whole_score: float
 
     def sentence(self) -> str:
+        whole = "" if self.score == self.whole_score else f" and not {self.whole_score:.2f}"
         return (
             f"a competition would have stopped after {self.test}, where {self.arrived:.0%} arrived, "
-            f"with a sum of {self.score:.2f} and not {self.whole_score:.2f}."
+            f"with a sum of {self.score:.2f}{whole}."
         )
 
 

@@ -1,9 +1,12 @@
 import json
+import os
+import re
 import runpy
 import shutil
 import signal
 import subprocess
 import time
+from contextlib import closing
 
 import numpy as np
 import pytest
@@ -12,6 +15,7 @@ from flatland.envs.malfunction_effects_generators import ConditionalMalfunctionE
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from reinforcement_learning.formats.checkpoint import Checkpoint
+from reinforcement_learning.formats.run_folder import RunFolder
 from reinforcement_learning.policies.baselines import RandomPolicy
 from reinforcement_learning.training.checkpointing import Checkpointer
 from reinforcement_learning.training.collector import Collector
@@ -185,7 +189,7 @@ def test_another_seed_gives_other_weights(kit, tmp_path):
         assert_same_weights(tmp_path / "0", tmp_path / "1")
 
 
-def test_ctrl_c_saves_and_exits_cleanly_and_a_second_process_is_kept_out(tmp_path, refusal):
+def test_ctrl_c_saves_and_exits_with_130_and_a_second_process_is_kept_out(tmp_path, refusal):
     command = kit_command("train", *SMALL_RUN, "--minutes", 30, "--checkpoint-seconds", 0, "--out", tmp_path)
     process = subprocess.Popen(
         command, env=child_environment(), stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
@@ -197,10 +201,29 @@ def test_ctrl_c_saves_and_exits_cleanly_and_a_second_process_is_kept_out(tmp_pat
     finally:
         process.send_signal(signal.SIGINT)
         printed = process.communicate()[0]
-    assert process.returncode == 0
+    assert process.returncode == 130
     assert "--resume" in printed
     assert "Traceback" not in printed
     assert Checkpoint.read(tmp_path / "last.pt").totals["decisions"] == metrics_of(tmp_path)[-1]["decisions"]
+
+
+def test_a_run_survives_a_damaged_last_checkpoint(kit, refusal, trained_run, tmp_path):
+    folder = shutil.copytree(trained_run, tmp_path / "run")
+    os.truncate(folder / "last.pt", 100_000)
+    assert re.search(r"last.pt +damaged", kit("inspect", folder))
+    assert "left out" in kit("evaluate", folder, "--suite", "quick", "--levels", 1, "--processes", 1)
+    assert "from the save before it" in kit("train", "--resume", folder)
+    assert_same_weights(trained_run, folder)
+    for name in ("last.pt", "previous.pt"):
+        os.truncate(folder / name, 100)
+    assert "--load-policy" in refusal("train", "--resume", folder)
+
+
+def test_a_resume_reads_no_checkpoint_before_it_has_the_lock(refusal, trained_run, tmp_path, monkeypatch):
+    with closing(RunFolder(shutil.copytree(trained_run, tmp_path / "run"))) as other:
+        other.claim()
+        monkeypatch.setattr(Checkpoint, "read", None)
+        assert "Another process" in refusal("train", "--resume", other.path)
 
 
 def test_a_finished_run_goes_on_with_a_larger_budget_but_no_other_change(kit, refusal, trained_run, tmp_path):

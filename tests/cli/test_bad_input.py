@@ -1,0 +1,155 @@
+"""Input that must neither mislead nor crash."""
+
+import gzip
+import os
+import pickle
+import shlex
+import tarfile
+import warnings
+
+import pytest
+import torch
+from flatland.envs.persistence import RailEnvPersister
+
+from reinforcement_learning import KitError, evaluate
+from reinforcement_learning.api.evaluating import EvaluationFlags
+from reinforcement_learning.evaluation.summary import interval_text, margin
+from reinforcement_learning.settings import LIMITS, flag
+from tests.helpers import EAST, LINE, ROOT, SMALL_RUN, drawn_env, save_env, settings_of, train
+
+ONE = ("--suite", "quick", "--tests", 0, "--levels", 1, "--processes", 1)
+HEADER = "test_id,env_id,n_agents,x_dim,y_dim,n_cities"
+
+
+def line_file(path, **changes):
+    save_env(drawn_env(LINE, [train((0, 1), EAST, (0, 9))]), path)
+    path.write_bytes(pickle.dumps(RailEnvPersister.load_env_dict(str(path)) | changes))
+    return path
+
+
+@pytest.mark.parametrize("name", LIMITS)
+def test_a_size_past_its_documented_limit_is_refused(refusal, name):
+    assert f"at most {LIMITS[name]:,}" in refusal("train", flag(name), LIMITS[name] + 1)
+    rows = (ROOT / "docs/formats.md").read_text().splitlines()
+    assert any(f"`{flag(name)}`" in row and f"| {LIMITS[name]:,} |" in row for row in rows)
+
+
+def test_limits_hold_in_configs_and_in_python(refusal, tmp_path):
+    (tmp_path / "big.toml").write_text("hidden_size = 1000000")
+    assert "big.toml has it" in refusal("train", "--config", tmp_path / "big.toml")
+    with pytest.raises(KitError, match="at most"):
+        evaluate("random", levels=10**400)
+
+
+@pytest.mark.parametrize(
+    ("changes", "cause"),
+    [
+        ({"max_episode_steps": 0}, "step limit of 0"),
+        ({"max_episode_steps": 3 * 10**9}, "step limit of 3,000,000,000"),
+        ({"grid": [[0] * 1000] * 1000, "agents": [None] * 300}, "9.6 GB"),
+    ],
+)
+def test_a_file_past_a_limit_is_refused(refusal, tmp_path, changes, cause):
+    assert cause in refusal("evaluate", "random", "--envs", line_file(tmp_path / "e.pkl", **changes))
+
+
+def test_a_file_in_which_no_train_can_depart_says_so(kit, refusal, tmp_path):
+    path = line_file(tmp_path / "e.pkl", max_episode_steps=1)
+    assert "1 of 1 trains cannot arrive" in kit("inspect", path)
+    options = ("--envs", path, "--decisions", 200, "--concurrent-trains", 8, "--out", tmp_path / "run")
+    assert "No train was ever asked" in refusal("train", *options)
+    # That run saved nothing, so the corrected command may have its folder.
+    kit("train", *SMALL_RUN, "--decisions", 200, "--evaluations", 0, "--out", tmp_path / "run")
+
+
+def test_a_file_without_deadlines_gets_a_notice(kit, tmp_path):
+    env = drawn_env(LINE, [train((0, 1), EAST, (0, 9))])
+    env.agents[0].latest_arrival = None
+    save_env(env, tmp_path / "e.pkl")
+    assert "has no deadlines" in kit("evaluate", "random", "--envs", tmp_path / "e.pkl")
+
+
+@pytest.mark.parametrize(
+    ("content", "kind"),
+    [
+        (b'{"grid": [[0]], "lines": []}', "drawn scenario"),
+        (b"cflatland.envs.rail_env\nRailEnv\n.", "RailEnvPersister.save"),
+        (gzip.compress(b"."), "gzip"),
+        (b"version https://git-lfs.github.com/spec/v1\n", "git lfs pull"),
+        (b"<!DOCTYPE html>", "web page"),
+    ],
+)
+def test_a_whole_file_of_another_kind_is_called_what_it_is(refusal, tmp_path, content, kind):
+    (tmp_path / "e.pkl").write_bytes(content)
+    for trust in ((), ("--trust-files",)):
+        assert kind in refusal("evaluate", "random", "--envs", tmp_path / "e.pkl", *trust)
+
+
+def test_somebody_elses_weights_are_not_called_damaged(refusal, tmp_path):
+    torch.save(torch.nn.Conv1d(1, 1, 1), tmp_path / "module.pt")
+    (tmp_path / "notes.pt").write_text("some text")
+    for name in ("module.pt", "notes.pt"):
+        assert "damaged" not in refusal("evaluate", tmp_path / name, *ONE).replace(str(tmp_path), "")
+
+
+def test_a_tar_file_is_read_like_its_folder(refusal, tmp_path):
+    (tmp_path / "set/Test_0").mkdir(parents=True)
+    line_file(tmp_path / "set/Test_0/Level_0.pkl")
+    with tarfile.open(tmp_path / "set.tar.gz", "w:gz") as archive:
+        archive.add(tmp_path / "set", ".")
+    packed, plain = (evaluate("shortest-path", envs=tmp_path / name)[0] for name in ("set.tar.gz", "set"))
+    assert (packed["episode"], packed["steps"]) == (plain["episode"], plain["steps"])
+    os.truncate(tmp_path / "set.tar.gz", 300)
+    assert "cut short" in refusal("evaluate", "random", "--envs", tmp_path / "set.tar.gz")
+
+
+def test_seeds_as_the_flatland_3_table_has_them(refusal, tmp_path):
+    steps = []
+    for column in ("seed", "random_seed"):
+        (path := tmp_path / f"{column}.csv").write_text(
+            f"{HEADER},{column}\nTest_0,Level_0,3,30,30,2,{2**64 - 1}"
+        )
+        steps += [row["steps"] for row in evaluate("shortest-path", envs=path)]
+    assert steps[0] == steps[1]
+    assert "Leave out --seed" in refusal("evaluate", "random", "--envs", path, "--seed", 3)
+    assert "Lower --levels" in refusal("evaluate", "random", "--envs", path, "--levels", 5)
+
+
+def test_flags_that_would_do_nothing_are_refused_or_named(kit, refusal, tmp_path, capsys):
+    assert "at most 999" in refusal("evaluate", "random", "--seed", 1000)
+    page = ("--out", tmp_path / "page.html")
+    assert "no episode" in refusal("replay", "random", "--seed", 1, "--episode", "Test_0/Level_0", *page)
+    printed = kit("evaluate", "random", *ONE, "--plan-rounds", 5, "--device", "cuda")
+    assert "--plan-rounds does nothing" in printed
+    assert "--device does nothing" in printed
+    settings_of(["--envs", str(line_file(tmp_path / "e.pkl")), "--maps", "2", "--claim-weight", "1"])
+    assert capsys.readouterr().err.count("does nothing") == 2
+
+
+def test_intervals_stay_within_what_is_possible():
+    assert margin([0.4, 1.0], ["a", "b"]) is None
+    assert interval_text(0.5, 0.1, ".2f") == "±0.10"
+    assert interval_text(0.95, 0.2, ".0%") == "[75%, 100%]"
+    assert interval_text(-0.05, 0.2, "+.2f", lowest=-1) == "±0.20"
+
+
+def test_odd_names_stay_text(kit, tmp_path):
+    folders = ["-dash", "\x1b[2J", "電車", os.fsdecode(b"z\xfcge")]
+    for folder in folders:
+        (tmp_path / "set" / folder).mkdir(parents=True)
+        line_file(tmp_path / "set" / folder / "a b.pkl")
+    files = ("--csv", tmp_path / "out.csv", "--report", tmp_path / "out.html")
+    with warnings.catch_warnings():
+        warnings.simplefilter("error", UserWarning)
+        printed = kit("evaluate", "random", "--envs", tmp_path / "set", "--processes", 1, *files)
+    assert "\x1b" not in printed
+    assert len((tmp_path / "out.csv").read_text().splitlines()) == 5
+    flags = EvaluationFlags(envs=tmp_path / "set")
+    command = flags.replay_command([], "random", "-dash/a b", str(tmp_path / "page.html"))
+    assert "-dash/a b" in kit(*shlex.split(command)[1:])
+
+
+def test_a_cache_that_cannot_be_written_is_named(refusal, tmp_path, monkeypatch):
+    (tmp_path / "file").touch()
+    monkeypatch.setenv("FLATLAND_KIT_CACHE", str(tmp_path / "file/cache"))
+    assert "Set FLATLAND_KIT_CACHE" in refusal("evaluate", "random", *ONE)
