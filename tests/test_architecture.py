@@ -65,7 +65,7 @@ def test_only_stock_reaches_into_private_attributes():
         "_rebuild_tensor_v2",
         "_rebuild_parameter",
     }
-    not_flatlands |= {"_exit", "_updating"}
+    not_flatlands |= {"_exit", "_updating", "_cache", "_cache_file"}
     for path in (path for path in FILES if package_of(path) != "stock"):
         tree = ast.parse(path.read_text())
         own = not_flatlands | {node.name for node in ast.walk(tree) if isinstance(node, ast.FunctionDef)}
@@ -100,6 +100,31 @@ def test_the_kernel_cache_is_keyed_on_all_that_a_module_imports_and_nothing_else
     assert [digest_after_editing(name) != digest_after_editing(None) for name in sources] == [True] * 3 + [
         False
     ]
+
+
+def test_a_damaged_or_unwritable_kernel_cache_costs_only_time(tmp_path):
+    (tmp_path / "twice.py").write_text(
+        "from reinforcement_learning.kernels.compiler import kernel\n"
+        "@kernel\ndef one(x): return x\n@kernel\ndef two(x): return 2 * x\n"
+        "@kernel\ndef three(x): return 3 * x\n"
+    )
+    script = "from twice import *; print([(f(2), len(f.stats.cache_hits)) for f in (one, two, three)])"
+
+    def run(cache="cache"):
+        variables = child_environment(FLATLAND_KIT_CACHE=str(tmp_path / cache))
+        done = subprocess.run(
+            [sys.executable, "-c", script], cwd=tmp_path, env=variables, capture_output=True
+        )
+        return (done.stdout + done.stderr).decode()
+
+    run()
+    (code,), (index,) = tmp_path.rglob("*.one-*.nbc"), tmp_path.rglob("*.two-*.nbi")
+    code.write_bytes(code.read_bytes()[:1000] + bytes(1000) + code.read_bytes()[2000:])
+    index.write_bytes(b"")
+    assert run() == "[(2, 0), (4, 0), (6, 1)]\n"
+    assert run() == "[(2, 1), (4, 1), (6, 1)]\n"
+    result, notice = run("twice.py/cache").splitlines()
+    assert (result, "FLATLAND_KIT_CACHE" in notice) == ("[(2, 0), (4, 0), (6, 0)]", True)
 
 
 def test_the_planner_is_evaluated_without_torch():

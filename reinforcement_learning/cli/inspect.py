@@ -137,7 +137,7 @@ def _environment_facts(file: EnvFile) -> Facts:
         "Step": f"{episode.clock[0].step} of {episode.clock[0].step_limit}",
         "Malfunctions": "; ".join(disruptions) or "none",
         "Cannot arrive": ", ".join(f"train {handle}" for handle in stranded) or "none",
-        "Out of time": f"{too_slow.sum()} of {len(trains)} trains cannot arrive by the step limit, even alone",
+        "Out of time": f"{too_slow.sum()} of {len(trains)} trains cannot arrive by the step limit",
         "Deadlines": f"for {deadlines} of {len(trains)} trains"
         if deadlines
         else "none, so scores say little",

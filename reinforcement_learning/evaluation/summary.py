@@ -10,7 +10,7 @@ from scipy.special import stdtrit
 from reinforcement_learning.evaluation.results import EpisodeResult, PolicyResult
 
 LEAST_ARRIVED = 0.25
-FEWEST_FOR_INTERVAL = 5
+FEWEST_FOR_INTERVAL = 3
 # As tables and pages show them.
 ENGINE_PLACES = {
     "compiled": "on the compiled twin",

@@ -2,13 +2,16 @@
 
 import multiprocessing
 from collections.abc import Callable
+from functools import cache
 from typing import Any, TypeVar, cast
 
 import numba
 from numba.core import event
 
-from reinforcement_learning.errors import notify
+from reinforcement_learning.errors import KitError, notify, notify_once
 from reinforcement_learning.kernels.cache import kernel_folder
+from reinforcement_learning.kernels.checked_files import CheckedFiles
+from reinforcement_learning.storage import check_cache
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 # numba's type stubs know neither its settings nor all of its options.
@@ -40,9 +43,23 @@ def _compile(function: Function, cached_with: str | None = None, **options: bool
     users_folder = _CONFIG.CACHE_DIR
     _CONFIG.CACHE_DIR = str(kernel_folder(cached_with or function.__module__))
     try:
-        return cast(Function, _NJIT(cache=True, error_model="numpy", **options)(function))
+        compiled = _NJIT(cache=_has_cache(), error_model="numpy", **options)(function)
     finally:
         _CONFIG.CACHE_DIR = users_folder
+    if IS_COMPILING and _has_cache():
+        compiled._cache._cache_file.__class__ = CheckedFiles
+    return cast(Function, compiled)
+
+
+@cache
+def _has_cache() -> bool:
+    """Without one, numba would fall back to a place where it misses edits to other files."""
+    try:
+        check_cache()
+    except KitError as error:
+        notify_once(f"{error} Until then, kernels are compiled every time.")
+        return False
+    return True
 
 
 class _CompileAnnouncer(event.Listener):

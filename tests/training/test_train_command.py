@@ -70,9 +70,9 @@ def test_training_beats_every_rule_that_learns_nothing(kit, tmp_path, workers):
 def test_training_ends_with_a_table(kit, tmp_path):
     printed = kit("train", *SMALL_RUN, "--decisions", 100, "--final-levels", 2, "--out", tmp_path)
     scores = {
-        name: float(line.split("±")[0].split()[-1])
+        name: float(score[0])
         for line in printed.splitlines()
-        if "±" in line
+        if (score := re.search(r"\d\.\d{3}(?= [±\[])", line))
         for name in ("All", "shortest-path", "random")
         if name in line
     }
@@ -80,7 +80,7 @@ def test_training_ends_with_a_table(kit, tmp_path):
     again = kit(
         "evaluate", tmp_path / "best.pt", "--suite", "quick", "--levels", 2, "--seed", 999, "--processes", 1
     )
-    assert f"{scores['All']:.3f} ±" in again.split("All")[1], (
+    assert f"{scores['All']:.3f} " in again.split("All")[1], (
         "it plays other episodes than evaluate's default"
     )
 
@@ -374,6 +374,7 @@ def test_a_resume_that_would_lose_or_misrecord_the_run_is_refused(
     assert "total" in refusal("train", "--resume", folder, "--decisions", 5)
     assert "--load-policy cannot change" in refusal("train", "--resume", folder, "--load-policy", "ppg")
     (folder / "last.pt").unlink()
+    (folder / "previous.pt").unlink()
     assert "is gone" in refusal("train", "--resume", folder)
     assert metrics_of(folder) == metrics_of(trained_run)
     monkeypatch.chdir(tmp_path)
