@@ -44,7 +44,10 @@ def main(arguments: list[str]) -> None:
         raise KitError("--envs and --trust-files are for the check. Add --check, or leave them out.")
     if options.envs:  # The official runner would unpickle anything.
         EnvFile(options.envs, trusted=options.trust_files).read_environment()
-    write_bundle(options.choice(options.policy), options.out, target)
+    choice = options.choice(options.policy)
+    if choice.name == "planner":
+        choice.effort = choice.effort or "contest"
+    write_bundle(choice, options.out, target)
     print(f"Wrote {options.out}, with flatland-rl {target.flatland} pinned.", flush=True)
     if target.platform:
         print("Its README.md has the remaining steps.", flush=True)
@@ -82,4 +85,4 @@ def _report(result: CheckResult, platform: Platform | None) -> None:
             f"{platform.hours:g} hours allowed. A large scenario as --envs gives the closest figure."
         )
         if hours > platform.hours:
-            notify("Warning: that is too slow. Lower --lookahead or --plan-rounds, or speed your policy up.")
+            notify("Warning: that is too slow. Lower --effort or --lookahead, or speed your policy up.")

@@ -9,12 +9,18 @@ import numpy as np
 
 from reinforcement_learning.kernels.compiler import kernel
 from reinforcement_learning.planning.construction import appraise, park, plan_train, send_off_parked
-from reinforcement_learning.planning.improvement import improve, new_group
+from reinforcement_learning.planning.improvement.groups import new_group
+from reinforcement_learning.planning.improvement.rounds import improve
 from reinforcement_learning.planning.plan import Plan, empty_plan
-from reinforcement_learning.planning.reservations import drop_journey, next_to_use, release_journey
+from reinforcement_learning.planning.reservations import (
+    booking_at,
+    drop_journey,
+    next_to_use,
+    release_journey,
+)
 from reinforcement_learning.planning.retiming import next_move, retime
 from reinforcement_learning.planning.timing import refuse_gradual_speeds, steps_to_cover
-from reinforcement_learning.railway.episode import NOWHERE, Episode
+from reinforcement_learning.railway.episode import NEVER, NOWHERE, Episode
 
 NO_PLAN = -2  # The planner knows no way for this train.
 ROUNDS = 3  # Of improvement, whenever a train has strayed.
@@ -43,7 +49,7 @@ class Adviser:
             send_off_parked(episode, plan)
             appraise(episode, plan)
             plan.journeys["floor"][plan.journeys["length"] == 0] = np.inf  # Leave those off the map out.
-            improve(episode, plan, self._group, ROUNDS, 0.0)
+            improve(episode, plan, self._group, ROUNDS, NEVER, 0.0)
             retime(episode, plan)
         return [_next_node(episode, plan, handle) for handle in handles]
 
@@ -80,7 +86,7 @@ def _take_over_strays(episode: Episode, plan: Plan) -> bool:
         if episode.trains[handle].deadlocked or not plan_train(episode, plan, handle, np.inf):
             resource = episode.nodes[node].resource
             while plan.booking_counts[resource] > 0:
-                other = plan.bookings[resource, 0].train
+                other = booking_at(plan, resource, 0).train
                 release_journey(episode, plan, other)
                 drop_journey(plan, other)
             park(episode, plan, handle)

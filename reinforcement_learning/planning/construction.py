@@ -9,12 +9,14 @@ from reinforcement_learning.planning.reservations import release_journey, reserv
 from reinforcement_learning.planning.search import find_journey, least_cost
 from reinforcement_learning.railway.episode import DONE, NOWHERE, Episode
 
+DISCOUNT = 0.6
+
 
 @kernel
 def plan_train(episode: Episode, plan: Plan, handle: int, bound: float) -> bool:
     """Reserve the best journey below `bound`, or cancel the train. False if it is on the map and has none."""
     train, journey = episode.trains[handle], plan.journeys[handle]
-    cancelled = cancelled_cost(episode, train) if train.node == NOWHERE else np.inf
+    cancelled = cancelled_cost(episode, plan, train) if train.node == NOWHERE else np.inf
     # The search's estimate of a journey that outlasts the episode is a little too high.
     found = find_journey(episode, plan, handle, min(bound, cancelled) + 1)
     if found:
@@ -72,5 +74,11 @@ def appraise_train(episode: Episode, plan: Plan, handle: int) -> None:
     journey.cost = journey.floor = journey_cost(episode, plan, handle)
     if train.state != DONE and not train.deadlocked:
         journey.floor = min(least_cost(episode, plan, train), journey.cost)
+    notice = (
+        plan.visits[handle, 0].enter - episode.clock[0].step
+        if train.node == NOWHERE and journey.length
+        else 0
+    )
+    journey.weight = 1 / (1 + DISCOUNT * plan.control[0].focus * max(notice, 0))
     if journey.cost - journey.floor > excess_before + 0.5:
         journey.tries = 0

@@ -1,71 +1,55 @@
 """Plans, repairs and drives one episode, within a budget."""
 
-import math
 import time
-from dataclasses import dataclass
 
 import numpy as np
 
+from reinforcement_learning.errors import notify
 from reinforcement_learning.planning.construction import appraise, plan_train, plan_trains_on_map
+from reinforcement_learning.planning.effort import EFFORTS, MOST_REPAIR_WORK, Allowance, Budget
 from reinforcement_learning.planning.execution import DELAYED, OFF_PLAN, choose_actions, track_trains
-from reinforcement_learning.planning.improvement import improve, new_group
+from reinforcement_learning.planning.improvement.improver import TEMPERATURE, Improver
+from reinforcement_learning.planning.improvement.rounds import work_done
 from reinforcement_learning.planning.plan import empty_plan
 from reinforcement_learning.planning.retiming import retime
 from reinforcement_learning.planning.timing import refuse_gradual_speeds
 from reinforcement_learning.railway.episode import DONE, NOWHERE, Episode
 
-TEMPERATURE = 12.0  # At the start of the first plan's improvement. Repairs accept nothing worse.
-ROUNDS_PER_TRAIN = 500
-REPAIR_ROUNDS = 500
-# Rounds take longer on large maps, so the default budgets also count the labels that searches expand.
-PLAN_EXPANSIONS = 40_000_000
-REPAIR_EXPANSIONS = 1_000_000
-EPISODE_REPAIR_EXPANSIONS = 100_000_000  # Shared among the breakdowns that the episode's rate lets us expect.
-# A delay that costs this much gets the whole repair budget, and a smaller one its share.
-SERIOUS_DELAY = 40.0
-# Caps by the clock, well inside the competitions' limits. Only a slow machine meets them.
-PLAN_SECONDS = 300.0
-REPAIR_SECONDS = 1.0
-EPISODE_SECONDS = 1000.0
-
-
-@dataclass(frozen=True)
-class Budget:
-    plan_rounds: int | None = None
-    repair_rounds: int | None = None
-    plan_seconds: float | None = None
+# Just inside the competitions' limits. Only a slow machine meets them.
+PLAN_SECONDS = 540.0
+STEP_SECONDS = 8.0
+EPISODE_SECONDS = 1400.0
+DESCENT_ROUNDS = 3  # For each train. They mend what is easy, before the budget goes by what is left.
 
 
 class Dispatcher:
     def __init__(self, episode: Episode, budget: Budget) -> None:
-        clock = episode.clock[0]
         refuse_gradual_speeds(episode)
-        self.episode, self._budget = episode, budget
+        self.episode, self._budget, self._effort = episode, budget, EFFORTS[budget.effort]
         self._actions = np.zeros(len(episode.trains), np.int64)
-        self._step = -1
-        rate = episode.disruptions["probability"][~episode.disruptions["at_stops_only"]].sum()
-        breakdowns = rate * len(episode.trains) * clock.step_limit
-        self._repair_expansions = min(REPAIR_EXPANSIONS, EPISODE_REPAIR_EXPANSIONS / (1 + breakdowns))
-        self._seconds_left = EPISODE_SECONDS
+        self._step, self._seconds_left, self._has_told_of_cut = -1, EPISODE_SECONDS, False
+        self._step_limit, breakdowns = int(episode.clock[0].step_limit), ~episode.disruptions["at_stops_only"]
+        self._breakdown_rate = float(episode.disruptions["probability"][breakdowns].sum())
+        self._allowance = Allowance(self._effort, len(self._actions), self._step_limit, self._breakdown_rate)
 
     def actions(self) -> np.ndarray:
         """For the episode's coming step."""
         step = int(self.episode.clock[0].step)
         if step == self._step:
             return self._actions
-        began, budget = time.perf_counter(), self._budget
+        began, plan_seconds = time.perf_counter(), self._budget.plan_seconds
         if self._step < 0 or (news := track_trains(self.episode, self.plan)) == OFF_PLAN:
             self._plan_afresh()
-            # In an episode that is under way, only the limit for one step is safe.
-            seconds = REPAIR_SECONDS if step > 0 else PLAN_SECONDS
-            deadline = began + (seconds if budget.plan_seconds is None else budget.plan_seconds)
-            if budget.plan_rounds is None:
-                expansions = REPAIR_EXPANSIONS if step > 0 else PLAN_EXPANSIONS
-                self._improve(ROUNDS_PER_TRAIN * len(self._actions), expansions, deadline, TEMPERATURE)
-            else:
-                self._improve(budget.plan_rounds, np.inf, deadline, TEMPERATURE)
+            # In an episode that is under way, only the limits for one step are safe.
+            seconds, most_work = (STEP_SECONDS, MOST_REPAIR_WORK) if step > 0 else (PLAN_SECONDS, np.inf)
+            self._improver.deadline = began + (seconds if plan_seconds is None else plan_seconds)
+            self._improve_first_plan(most_work)
         elif news == DELAYED:
-            self._repair(began + min(REPAIR_SECONDS, self._seconds_left))
+            self._improver.deadline = began + min(STEP_SECONDS, self._seconds_left)
+            self._repair(step)
+        if self._improver.was_cut and not self._has_told_of_cut:
+            notify(f"A time limit has cut the planner short in step {step}, so this result may not repeat.")
+            self._has_told_of_cut = True
         choose_actions(self.episode, self.plan, self._actions)
         self._step = step
         self._seconds_left -= time.perf_counter() - began
@@ -74,34 +58,47 @@ class Dispatcher:
     def _plan_afresh(self) -> None:
         episode, trains = self.episode, self.episode.trains
         self.plan = empty_plan(episode)
-        self._group = new_group(self.plan)
+        self._allow_for_breakdowns()
+        self._improver = Improver(episode, self.plan, self._effort.copies)
         plan_trains_on_map(episode, self.plan)
         for handle in np.argsort(trains["earliest_departure"], kind="stable").tolist():
             if trains[handle].node == NOWHERE and trains[handle].state != DONE:
                 plan_train(episode, self.plan, handle, np.inf)
         appraise(episode, self.plan)
 
-    def _repair(self, deadline: float) -> None:
+    def _allow_for_breakdowns(self) -> None:
+        """The more a train can expect, the more time it keeps in hand."""
+        control, risk = self.plan.control[0], min(self._breakdown_rate * self._step_limit, 1.0)
+        control.delivery = 40
+        if self.episode.reward_parameters[0].collision == 0:
+            control.margin, control.margin_cost = 40 + round(30 * risk), 0.2 + 0.05 * risk
+            control.early_waits *= 1 - risk
+
+    def _improve_first_plan(self, most_work: float) -> None:
+        improver, journeys = self._improver, self.plan.journeys
+        if self._budget.plan_rounds is not None:
+            improver.run(self._budget.plan_rounds, np.inf, TEMPERATURE)
+        else:
+            most_work = min(most_work, self._allowance.for_first_plan(np.inf))
+            improver.run(DESCENT_ROUNDS * len(journeys), most_work / 4)
+            hindered = np.minimum((journeys["cost"] - journeys["floor"]) / 5, 1).sum()
+            work = min(self._allowance.for_first_plan(improver.excess()), 0.75 * most_work)
+            improver.anneal(self._effort.patience * hindered, work)
+        # From now on, the near future counts most. Further breakdowns will undo the rest.
+        self.plan.control["focus"] = 0.05 * min(self._breakdown_rate * len(journeys), 1) ** 0.5
+
+    def _repair(self, step: int) -> None:
+        journeys = self.plan.journeys
         appraise(self.episode, self.plan)
-        cost_before = self.plan.journeys["cost"].sum()
+        cost_before = journeys["cost"].sum()
         retime(self.episode, self.plan)
         appraise(self.episode, self.plan)
-        if self._budget.repair_rounds is None:
-            share = np.clip((self.plan.journeys["cost"].sum() - cost_before) / SERIOUS_DELAY, 0.02, 1)
-            self._improve(share * REPAIR_ROUNDS, share * self._repair_expansions, deadline, 0.0)
-        else:
-            self._improve(self._budget.repair_rounds, np.inf, deadline, 0.0)
-
-    def _improve(self, rounds: float, expansions: float, deadline: float, temperature: float) -> None:
-        """The temperature falls to 0 as the budget is used. The clock only cuts, so that results repeat."""
-        control = self.plan.control[0]
-        rounds_per_check = 5 if len(self._actions) < 100 else 1  # With many trains, one round can take long.
-        done, expansions_before = 0, control.expansions
-        while done < rounds and time.perf_counter() < deadline:
-            used = max(done / rounds, (control.expansions - expansions_before) / expansions)
-            batch = min(rounds_per_check, math.ceil(rounds - done))
-            if used >= 1 or not improve(
-                self.episode, self.plan, self._group, batch, temperature * (1 - used)
-            ):
-                return
-            done += batch
+        if self._budget.repair_rounds is not None:
+            self._improver.run(self._budget.repair_rounds, np.inf)
+            return
+        loss, planned = float(journeys["cost"].sum() - cost_before), np.flatnonzero(journeys["length"])
+        arrivals = self.plan.visits["enter"][planned, journeys["length"][planned] - 1]
+        last_arrival = min(int(arrivals.max(initial=0)), self._step_limit)
+        self._improver.repair(
+            loss, self._allowance.for_repair(loss, work_done(self.plan), step, last_arrival)
+        )

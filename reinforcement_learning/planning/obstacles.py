@@ -5,7 +5,7 @@ import numpy as np
 from reinforcement_learning.kernels.compiler import inline_kernel, kernel
 from reinforcement_learning.kernels.rng import below, uniform
 from reinforcement_learning.planning.plan import Plan
-from reinforcement_learning.planning.reservations import first_booking_after
+from reinforcement_learning.planning.reservations import booking_at, first_booking_after
 from reinforcement_learning.planning.timing import earliest_entry, steps_to_cover
 from reinforcement_learning.railway.episode import NOBODY, NOWHERE, UNREACHABLE, Episode
 from reinforcement_learning.railway.motion import goal_of, nearest_exit
@@ -51,7 +51,7 @@ def weigh_obstacles(episode: Episode, plan: Plan, handle: int, weights: np.ndarr
         earliest, latest = step if on_map else step + delay, step + delay + steps_to_cover(1, 0, train, clock)
         resource = episode.nodes[here].resource
         for position in range(first_booking_after(plan, resource, latest + 2) - 1, -1, -1):
-            booking = plan.bookings[resource, position]
+            booking = booking_at(plan, resource, position)
             if booking.end < earliest - 2:
                 break
             weights[booking.train] = min(weights[booking.train] + 1, 3.0)

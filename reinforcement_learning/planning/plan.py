@@ -13,8 +13,9 @@ from reinforcement_learning.railway.episode import UNREACHABLE, Episode, record_
 
 NO_STOP = -1
 LABEL_BITS = 18
+MOST_LABELS = 1 << LABEL_BITS
 TIME_BINS, DEMAND_UNIT = 64, 1024
-MOST_PASSES = 4  # How often one journey may use one resource.
+SPARE_BOOKINGS = 4  # A resource has room for so many more than it needs, and half as many again.
 
 VISIT = record_type(
     node="i4",
@@ -33,11 +34,20 @@ JOURNEY = record_type(
     parked="?",
     cost="f8",
     floor="f8",  # What it would cost with the railway to itself.
+    weight="f8",  # Of its cost, in the improvement.
     tries="i4",  # How often improvement has begun with this train since its cost last changed.
 )
 
 # A resource is taken from `begin` up to, but not including, `end`.
 BOOKING = record_type(begin="i4", end="i4", train="i4", index="i4")
+
+CALL = record_type(
+    shortcut="i4",  # The fewest cells from this stop to the target, skipping all later stops.
+    repeats="i4",  # The train's latest earlier stop at one of the same platforms, or NO_STOP.
+    # As of the latest survey.
+    is_open="?",  # Calling there can still lower the penalty.
+    skipping="f8",  # The penalty otherwise.
+)
 
 # A way of reaching a node, in one of its safe intervals, at any step from `first` to `last`.
 LABEL = record_type(
@@ -69,6 +79,16 @@ CONTROL = record_type(
     early_waits="f8",  # The share of journeys whose waits are moved towards their start.
     random="i8",
     toll="f8",  # The weight of other trains' demand in the search's costs.
+    # What the objective adds to Flatland's penalties.
+    delivery="f8",  # For a train that does not arrive.
+    haste="f8",  # For each step until it does.
+    margin="i4",  # Steps before its deadline, or the step limit, within which an arrival is at risk.
+    margin_cost="f8",  # For each of those that it uses.
+    # The higher, the less a departure matters that is still far off. Its inverse is a number of steps.
+    focus="f8",
+    greed="f8",  # How much the search prefers labels that are near the target, for each step nearer.
+    most_labels="i4",
+    rounds="i8",
     expansions="i8",
     labels="i4",
     queued="i4",
@@ -81,10 +101,14 @@ class Plan(NamedTuple):
     control: np.ndarray  # one record
     journeys: np.ndarray
     visits: np.ndarray  # [train, index]
-    bookings: np.ndarray  # [resource, position], in order of time
+    # Each resource has a stretch of `bookings`, in order of time. One that outgrows it gets a new one.
+    bookings: np.ndarray
+    booking_starts: np.ndarray  # By resource. The last entry is where unused room begins.
+    booking_ends: np.ndarray  # Likewise, of the room.
     booking_counts: np.ndarray
-    shortcuts: np.ndarray  # By stop: the fewest cells from it to the target, skipping all later stops.
-    passes: np.ndarray  # By resource.
+    calls: np.ndarray  # By stop.
+    platforms: np.ndarray  # Working copies of the episode's.
+    is_platform: np.ndarray  # By node.
     # Working space of the search, which plans that work in turn can share.
     searches: np.ndarray  # Their count.
     labels: np.ndarray
@@ -95,23 +119,48 @@ class Plan(NamedTuple):
 
 def empty_plan(episode: Episode, sharing_with: Plan | None = None) -> Plan:
     trains, resources = len(episode.trains), len(episode.resources)
-    shortcuts = np.zeros(len(episode.stops), np.int32)
-    longest = _measure_routes(episode, shortcuts)
+    calls = np.zeros(len(episode.stops), CALL)
+    most_visits = 2 * _measure_routes(episode, calls) + 200
     control = np.zeros(1, CONTROL)
     control["gap"] = episode.reward_parameters[0].collision > 0
     # Waiting at the start keeps the track clear, and waiting late keeps time in hand. A mix does best.
     control["early_waits"] = 0.4
-    return Plan(
+    control["delivery"], control["haste"], control["margin"], control["margin_cost"] = 20, 0.01, 40, 0.2
+    control["most_labels"] = MOST_LABELS
+    is_platform = np.zeros(len(episode.nodes), bool)
+    is_platform[episode.platforms["node"]] = True
+    # Each half can hold all journeys and their pasts. Memory that is never written costs nothing.
+    half = 3 * trains * most_visits + SPARE_BOOKINGS * resources
+    plan = Plan(
         control=control,
         journeys=np.zeros(trains, JOURNEY),
-        visits=np.zeros((trains, 2 * longest + 200), VISIT),
-        # Memory that is never written costs nothing, so there is room for the worst case.
-        bookings=np.zeros((resources, MOST_PASSES * trains), BOOKING),
+        visits=np.zeros((trains, most_visits), VISIT),
+        bookings=np.empty(2 * half, BOOKING),
+        booking_starts=np.zeros(resources + 1, np.int64),
+        booking_ends=np.zeros(resources + 1, np.int64),
         booking_counts=np.zeros(resources, np.int32),
-        shortcuts=shortcuts,
-        passes=np.zeros(resources, np.int32),
+        calls=calls,
+        platforms=episode.platforms.copy(),
+        is_platform=is_platform,
         **_working_space(len(episode.nodes), sharing_with),
     )
+    repack_bookings(plan, False)
+    return plan
+
+
+@kernel
+def repack_bookings(plan: Plan, with_contents: bool) -> None:
+    """Into the other half of the array, with fresh room for every resource."""
+    half = len(plan.bookings) // 2
+    start = 0 if plan.booking_ends[-1] == 2 * half else half
+    plan.booking_ends[-1] = start + half
+    for resource in range(len(plan.booking_counts)):
+        count = plan.booking_counts[resource]
+        for position in range(count * with_contents):
+            plan.bookings[start + position] = plan.bookings[plan.booking_starts[resource] + position]
+        plan.booking_starts[resource] = start
+        start = plan.booking_ends[resource] = start + count + count // 2 + SPARE_BOOKINGS
+    plan.booking_starts[-1] = start
 
 
 def plan_state(plan: Plan) -> dict[str, np.ndarray]:
@@ -120,23 +169,29 @@ def plan_state(plan: Plan) -> dict[str, np.ndarray]:
         "control": plan.control,
         "journeys": plan.journeys,
         "booking_counts": plan.booking_counts,
-        "visits": plan.visits[_in_use(plan.visits, plan.journeys["length"])],
-        "bookings": plan.bookings[_in_use(plan.bookings, plan.booking_counts)],
+        "visits": plan.visits[_visits_in_use(plan)],
+        "bookings": plan.bookings[_bookings_in_use(plan)],
     }
 
 
 def restore_plan(plan: Plan, state: dict[str, np.ndarray]) -> None:
     for name in ("control", "journeys", "booking_counts"):
         restore_array(getattr(plan, name), state[name])
-    for name, counts in (("visits", plan.journeys["length"]), ("bookings", plan.booking_counts)):
+    repack_bookings(plan, False)
+    for name, in_use in (("visits", _visits_in_use(plan)), ("bookings", _bookings_in_use(plan))):
         table = getattr(plan, name)
         rows = np.zeros(len(state[name]), table.dtype)
         restore_array(rows, state[name])
-        table[_in_use(table, counts)] = rows
+        table[in_use] = rows
 
 
-def _in_use(table: np.ndarray, counts: np.ndarray) -> np.ndarray:
-    return np.arange(table.shape[1]) < counts[:, None]
+def _visits_in_use(plan: Plan) -> np.ndarray:
+    return np.arange(plan.visits.shape[1]) < plan.journeys["length"][:, None]
+
+
+def _bookings_in_use(plan: Plan) -> np.ndarray:
+    counts = plan.booking_counts
+    return np.repeat(plan.booking_starts[:-1] - (counts.cumsum() - counts), counts) + np.arange(counts.sum())
 
 
 def _working_space(nodes: int, plan: Plan | None) -> dict[str, np.ndarray]:
@@ -144,25 +199,29 @@ def _working_space(nodes: int, plan: Plan | None) -> dict[str, np.ndarray]:
         return {name: getattr(plan, name) for name in ("searches", "labels", "buckets", "queue", "demand")}
     return {
         "searches": np.zeros(1, np.int64),
-        "labels": np.zeros(1 << LABEL_BITS, LABEL),
+        "labels": np.zeros(MOST_LABELS, LABEL),
         "buckets": np.zeros(1 << 15, BUCKET),
-        "queue": np.zeros(1 << LABEL_BITS, np.int64),
+        "queue": np.zeros(MOST_LABELS, np.int64),
         "demand": np.zeros((2 * nodes, TIME_BINS), DEMAND),  # With room for a larger map.
     }
 
 
 @kernel
-def _measure_routes(episode: Episode, shortcuts: np.ndarray) -> int:
-    """Fill in the shortcuts. Returns the cells of the longest route."""
+def _measure_routes(episode: Episode, calls: np.ndarray) -> int:
+    """Fill in what is fixed about the calls. Returns the cells of the longest route."""
     longest = 0
     for train in episode.trains:
         for node in (np.int64(train.start), max(train.node, 0)):
             cells = episode.distances[train.goal, node]
             longest = max(longest, cells * (cells < UNREACHABLE))
         for index in range(train.first_stop, train.end_stop):
-            stop, shortcuts[index] = episode.stops[index], UNREACHABLE
+            stop, call = episode.stops[index], calls[index]
+            call.shortcut, call.repeats = UNREACHABLE, NO_STOP
             for platform in episode.platforms[stop.first_platform : stop.end_platform]:
-                shortcuts[index] = min(shortcuts[index], episode.distances[train.goal, platform.node])
+                call.shortcut = min(call.shortcut, episode.distances[train.goal, platform.node])
+                for earlier in range(train.first_stop, index):
+                    if episode.distances[episode.stops[earlier].goal, platform.node] == 0:
+                        call.repeats = max(call.repeats, earlier)
             cells = episode.distances[stop.goal, train.start] + stop.onward
             longest = max(longest, cells * (cells < UNREACHABLE))
     return longest

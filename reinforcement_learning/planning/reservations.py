@@ -1,13 +1,28 @@
 """The reservation table. Safe interval number i of a resource lies before its booking number i."""
 
+import numpy as np
+
 from reinforcement_learning.kernels.compiler import inline_kernel, kernel
-from reinforcement_learning.planning.plan import Plan
-from reinforcement_learning.railway.episode import NEVER, NOBODY, NOWHERE, Episode
+from reinforcement_learning.planning.plan import Plan, repack_bookings
+from reinforcement_learning.railway.episode import NEVER, NOBODY, NOWHERE, Episode, Record
+
+
+@inline_kernel
+def booking_at(plan: Plan, resource: int, position: int) -> Record:
+    # An unsigned index needs no check for a count from the end.
+    return plan.bookings[np.uint64(plan.booking_starts[resource] + position)]
+
+
+@inline_kernel
+def row_of(plan: Plan, resource: int) -> slice:
+    """Its part of `plan.bookings`."""
+    start = plan.booking_starts[resource]
+    return slice(start, start + plan.booking_counts[resource])
 
 
 @inline_kernel
 def interval_opens(plan: Plan, resource: int, interval: int) -> int:
-    return plan.bookings[resource, interval - 1].end + plan.control[0].gap if interval > 0 else 0
+    return booking_at(plan, resource, interval - 1).end + plan.control[0].gap if interval > 0 else 0
 
 
 @inline_kernel
@@ -15,7 +30,7 @@ def interval_closes(plan: Plan, resource: int, interval: int) -> int:
     """The last step in which a train may leave."""
     if interval == plan.booking_counts[resource]:
         return NEVER
-    return plan.bookings[resource, interval].begin - plan.control[0].gap
+    return booking_at(plan, resource, interval).begin - plan.control[0].gap
 
 
 @inline_kernel
@@ -23,7 +38,7 @@ def first_booking_after(plan: Plan, resource: int, step: int) -> int:
     low, high = 0, plan.booking_counts[resource]
     while low < high:
         middle = (low + high) >> 1
-        if plan.bookings[resource, middle].begin > step:
+        if booking_at(plan, resource, middle).begin > step:
             high = middle
         else:
             low = middle + 1
@@ -48,7 +63,10 @@ def reserved_until(plan: Plan, handle: int, index: int) -> int:
 
 @inline_kernel
 def book(plan: Plan, resource: int, begin: int, end: int, handle: int, index: int) -> None:
-    row, position = plan.bookings[resource], plan.booking_counts[resource]
+    position = plan.booking_counts[resource]
+    if plan.booking_starts[resource] + position == plan.booking_ends[resource]:
+        _make_room(plan, resource)
+    row = plan.bookings[plan.booking_starts[resource] :]
     while position > 0 and row[position - 1].begin > begin:
         row[position] = row[position - 1]
         position -= 1
@@ -57,9 +75,21 @@ def book(plan: Plan, resource: int, begin: int, end: int, handle: int, index: in
     plan.booking_counts[resource] += 1
 
 
+@kernel
+def _make_room(plan: Plan, resource: int) -> None:
+    start, count = plan.booking_starts[-1], plan.booking_counts[resource]
+    if start + 2 * count > plan.booking_ends[-1]:
+        repack_bookings(plan, True)
+        return
+    for position in range(count):
+        plan.bookings[start + position] = booking_at(plan, resource, position)
+    plan.booking_starts[resource] = start
+    plan.booking_starts[-1] = plan.booking_ends[resource] = start + 2 * count
+
+
 @inline_kernel
 def unbook(plan: Plan, resource: int, handle: int) -> None:
-    row, kept = plan.bookings[resource], 0
+    row, kept = plan.bookings[row_of(plan, resource)], 0
     for position in range(plan.booking_counts[resource]):
         if row[position].train != handle:
             if kept < position:
@@ -104,7 +134,7 @@ def drop_journey(plan: Plan, handle: int) -> None:
 
 @inline_kernel
 def next_to_use(plan: Plan, resource: int) -> int:
-    for booking in plan.bookings[resource, : plan.booking_counts[resource]]:
+    for booking in plan.bookings[row_of(plan, resource)]:
         if plan.journeys[booking.train].cursor <= booking.index < plan.journeys[booking.train].length:
             return booking.train
     return NOBODY
@@ -124,11 +154,11 @@ def journey_fits(episode: Episode, plan: Plan, handle: int) -> bool:
             return False
         if interval > 0 and left != NOWHERE:
             leaving, coming = (
-                plan.bookings[resource, interval - 1],
+                booking_at(plan, resource, interval - 1),
                 first_booking_after(plan, left, begin) - 1,
             )
             if coming >= 0 and leaving.end == begin:  # Two trains never swap cells.
-                booking = plan.bookings[left, coming]
+                booking = booking_at(plan, left, coming)
                 if booking.train == leaving.train and booking.begin == begin:
                     return False
         left = resource

@@ -8,7 +8,11 @@ import numpy as np
 
 from reinforcement_learning.kernels.compiler import allocating_kernel, inline_kernel, kernel
 from reinforcement_learning.planning.plan import NO_STOP, Plan
-from reinforcement_learning.planning.reservations import reserved_from, reserved_until
+from reinforcement_learning.planning.reservations import (
+    reserved_from,
+    reserved_until,
+    row_of,
+)
 from reinforcement_learning.planning.timing import earliest_entry, steps_to_leave
 from reinforcement_learning.railway.episode import NOBODY, NOWHERE, Episode
 from reinforcement_learning.railway.rewards import has_halted_at
@@ -33,8 +37,8 @@ def _forget_the_past(episode: Episode, plan: Plan) -> None:
         if episode.trains[handle].node != NOWHERE:
             visit = plan.visits[handle, plan.journeys[handle].cursor]
             visit.enter, visit.rolling = clock.step, steps_to_leave(episode.trains[handle], clock)
-    for resource in range(len(plan.bookings)):
-        row, kept = plan.bookings[resource], 0
+    for resource in range(len(plan.booking_counts)):
+        row, kept = plan.bookings[row_of(plan, resource)], 0
         before_train, before_index = NOBODY, 0
         for position in range(plan.booking_counts[resource]):
             handle, index = row[position].train, row[position].index
@@ -126,7 +130,7 @@ def _cleared_for(plan: Plan, handle: int, index: int) -> int:
 
 @kernel
 def _update_bookings(plan: Plan) -> None:
-    for resource in range(len(plan.bookings)):
-        for booking in plan.bookings[resource, : plan.booking_counts[resource]]:
+    for resource in range(len(plan.booking_counts)):
+        for booking in plan.bookings[row_of(plan, resource)]:
             booking.begin = reserved_from(plan, booking.train, booking.index)
             booking.end = reserved_until(plan, booking.train, booking.index)

@@ -10,9 +10,15 @@ import numpy as np
 from reinforcement_learning.kernels.compiler import inline_kernel, kernel
 from reinforcement_learning.kernels.heap import pop, push
 from reinforcement_learning.kernels.rng import uniform
-from reinforcement_learning.planning.costs import cost_ahead, halt_cost, open_stops_cost, stop_late_cost
-from reinforcement_learning.planning.plan import LABEL_BITS, MOST_PASSES, NO_STOP, Plan
-from reinforcement_learning.planning.reservations import first_booking_after, interval_closes, interval_opens
+from reinforcement_learning.planning.costs import cost_ahead, halt_cost, stop_late_cost
+from reinforcement_learning.planning.plan import LABEL_BITS, NO_STOP, Plan
+from reinforcement_learning.planning.reservations import (
+    booking_at,
+    first_booking_after,
+    interval_closes,
+    interval_opens,
+)
+from reinforcement_learning.planning.stops import survey_stops
 from reinforcement_learning.planning.timing import earliest_entry, steps_to_cover, steps_to_leave
 from reinforcement_learning.planning.tolls import toll_at
 from reinforcement_learning.railway.episode import MOVING, NEVER, NOWHERE, Episode, Record
@@ -33,15 +39,16 @@ def find_journey(episode: Episode, plan: Plan, handle: int, bound: float) -> boo
     train, control = episode.trains[handle], plan.control[0]
     plan.searches[0] += 1
     control.labels, control.queued, control.best_offer, control.bound = 0, 0, _NO_ITEM, bound
+    survey_stops(episode, plan, train)
     _offer_starts(episode, plan, train)
-    while control.queued > 0 or control.best_offer != _NO_ITEM:
+    while (control.queued > 0 or control.best_offer != _NO_ITEM) and control.labels < control.most_labels:
         index = _LABEL_MASK - (_dequeue(plan) & _LABEL_MASK)
         label = plan.labels[index]
         if label.beaten:
             continue
         if episode.distances[train.goal, label.node] == 0:
             _write_journey(episode, plan, handle, index)
-            return _passes_are_few(episode, plan, handle)
+            return True
         control.expansions += 1
         if label.length < plan.visits.shape[1]:
             _expand(episode, plan, train, index)
@@ -101,13 +108,13 @@ def _offer_legs(
     """Offer the draft heading for each of these legs, with the stops before that one skipped."""
     draft = _draft(plan)
     for leg in range(first_leg, last_leg + 1):
-        if leg < train.end_stop and has_halted_at(episode, episode.stops[leg]):
+        if leg < train.end_stop and not plan.calls[leg].is_open:
             continue
         draft.leg, draft.cost = leg, cost
         # Entering the target ends the journey, so no stop can be left open there.
         if leg == train.end_stop or episode.distances[train.goal, draft.node] > 0:
             _offer(episode, plan, train)
-        cost += episode.reward_parameters[0].stop_missed
+        cost += plan.calls[leg].skipping if leg < train.end_stop else 0.0
 
 
 @inline_kernel
@@ -136,6 +143,8 @@ def _offer(episode: Episode, plan: Plan, train: Record) -> None:
 
     draft.beaten, draft.rival, bucket.label = False, bucket.label, control.labels
     plan.labels[control.labels] = draft
+    cells = episode.distances[train.goal, draft.node]
+    estimate += control.greed * cells * episode.clock[0].cell_length / train.max_speed
     # Of equal estimates the newest comes first, so that the search runs deep.
     priority = np.int64(min(estimate, 1e9) * _COST_RESOLUTION)
     _enqueue(plan, (priority << LABEL_BITS) + _LABEL_MASK - control.labels)
@@ -228,7 +237,7 @@ def _swaps(plan: Plan, here: int, parent: Record, there: int) -> bool:
     draft = _draft(plan)
     if draft.interval == 0 or parent.interval == plan.booking_counts[here]:
         return False
-    leaving, coming = plan.bookings[there, draft.interval - 1], plan.bookings[here, parent.interval]
+    leaving, coming = booking_at(plan, there, draft.interval - 1), booking_at(plan, here, parent.interval)
     return leaving.train == coming.train and leaving.end == coming.begin == draft.first
 
 
@@ -271,27 +280,16 @@ def _write_journey(episode: Episode, plan: Plan, handle: int, index: int) -> Non
             step = max(latest, label.first) if wait_early else label.first
 
 
-@inline_kernel
-def _passes_are_few(episode: Episode, plan: Plan, handle: int) -> bool:
-    """The table has room for only so many loops."""
-    visits, most = plan.visits[handle, : plan.journeys[handle].length], 0
-    for visit in visits:
-        plan.passes[episode.nodes[visit.node].resource] += 1
-        most = max(most, plan.passes[episode.nodes[visit.node].resource])
-    for visit in visits:
-        plan.passes[episode.nodes[visit.node].resource] = 0
-    return most <= MOST_PASSES
-
-
 @kernel
 def least_cost(episode: Episode, plan: Plan, train: Record) -> float:
     """The search's estimate for the whole rest of the journey."""
     clock, on_map = episode.clock[0], train.node != NOWHERE
     node = train.node if on_map else train.start
     step = clock.step + train.malfunction if on_map else earliest_entry(train, clock)
-    least = np.inf
+    least, skipped = np.inf, 0.0
+    survey_stops(episode, plan, train)
     for leg in range(train.first_stop, train.end_stop + 1):
-        if leg == train.end_stop or not has_halted_at(episode, episode.stops[leg]):
-            skipped = open_stops_cost(episode, train.first_stop, leg)
+        if leg == train.end_stop or plan.calls[leg].is_open:
             least = min(least, skipped + cost_ahead(episode, plan, train, node, leg, step, train.progress))
+            skipped += plan.calls[leg].skipping if leg < train.end_stop else 0.0
     return least

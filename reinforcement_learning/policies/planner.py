@@ -8,7 +8,8 @@ from flatland.envs.rail_env import RailEnv
 from reinforcement_learning.batches import Decisions
 from reinforcement_learning.observations.flags import BuilderFlags
 from reinforcement_learning.observations.registry import new_builder
-from reinforcement_learning.planning.dispatcher import Budget, Dispatcher
+from reinforcement_learning.planning.dispatcher import Dispatcher
+from reinforcement_learning.planning.effort import Budget, EffortName
 from reinforcement_learning.policies.choice import PolicyFlags
 from reinforcement_learning.policies.player import Player
 from reinforcement_learning.policy import Policy
@@ -25,9 +26,14 @@ class Planner(Policy):
         plan_rounds: int | None = None,
         repair_rounds: int | None = None,
         plan_seconds: float | None = None,
+        effort: EffortName | None = None,
     ) -> None:
-        flags = PolicyFlags(plan_rounds=plan_rounds, repair_rounds=repair_rounds, plan_seconds=plan_seconds)
-        self._budget = Budget(flags.plan_rounds, flags.repair_rounds, flags.plan_seconds)
+        flags = PolicyFlags(
+            plan_rounds=plan_rounds, repair_rounds=repair_rounds, plan_seconds=plan_seconds, effort=effort
+        )
+        self._budget = Budget(
+            flags.plan_rounds, flags.repair_rounds, flags.plan_seconds, flags.effort or "normal"
+        )
         self._dispatchers: dict[int, Dispatcher] = {}  # By the identity of the episode.
 
     def actions(self, env: RailEnv) -> dict[int, int]:

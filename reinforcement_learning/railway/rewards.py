@@ -1,5 +1,7 @@
 """Flatland's penalties, for any parameters of its default reward class."""
 
+import numpy as np
+
 from reinforcement_learning.kernels.compiler import inline_kernel, kernel
 from reinforcement_learning.railway.episode import (
     CANCELLED,
@@ -93,17 +95,32 @@ def settle_journey(episode: Episode, handle: int) -> None:
 
 
 @inline_kernel
-def _settle_stop(episode: Episode, handle: int, stop: Record) -> None:
+def best_visit(
+    parameters: Record, stop: Record, platforms: np.ndarray, departure: int
+) -> tuple[bool, float, float]:
+    """Whether the stop is served, and at what cost for lateness and for leaving early.
+
+    A visit that is under way ends at `departure`.
+    """
     served, late, early = False, 0.0, 0.0
-    for platform in episode.platforms[stop.first_platform : stop.end_platform]:
-        if platform.entered > 0:  # The train is still there, so it has not left early.
-            close_visit(episode.reward_parameters[0], stop, platform, stop.earliest_departure)
+    for platform in platforms[stop.first_platform : stop.end_platform]:
+        if platform.entered > 0:
+            close_visit(parameters, stop, platform, departure)
         if (
             platform.halted
             and platform.visited
             and (not served or platform.late + platform.early < late + early)
         ):
             served, late, early = True, platform.late, platform.early
+    return served, late, early
+
+
+@inline_kernel
+def _settle_stop(episode: Episode, handle: int, stop: Record) -> None:
+    # A train that is still there has not left early.
+    served, late, early = best_visit(
+        episode.reward_parameters[0], stop, episode.platforms, stop.earliest_departure
+    )
     charge(episode, handle, STOP_MISSED, 0.0 if served else episode.reward_parameters[0].stop_missed)
     charge(episode, handle, STOP_LATE, late)
     charge(episode, handle, STOP_EARLY, early)

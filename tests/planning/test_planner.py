@@ -6,7 +6,8 @@ import pytest
 from flatland.envs.malfunction_effects_generators import IntermediateStopMalfunctionEffectsGenerator
 
 from reinforcement_learning import KitError
-from reinforcement_learning.planning.dispatcher import Budget, Dispatcher
+from reinforcement_learning.planning.dispatcher import Dispatcher
+from reinforcement_learning.planning.effort import Budget
 from reinforcement_learning.policies.choice import PolicyChoice
 from reinforcement_learning.policies.player import Player
 from reinforcement_learning.policies.resolve import resolve

@@ -63,6 +63,7 @@ def test_a_planner_bundle_needs_no_torch(kit, refusal, tmp_path, env_file):
     assert "torch" not in dockerfile + requirements
     assert all(re.fullmatch(r"[\w-]+==[\d.]+", line) for line in requirements.split())
     assert "ENV POLICY=submission.SubmissionPolicy" in dockerfile
+    assert "'FLATLAND_KIT_EFFORT'] = 'contest'" in (tmp_path / "bundle" / "submission.py").read_text()
     assert "not empty" in refusal("bundle", "planner", "--out", tmp_path / "bundle")
 
 

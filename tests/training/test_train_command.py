@@ -80,9 +80,7 @@ def test_training_ends_with_a_table(kit, tmp_path):
     again = kit(
         "evaluate", tmp_path / "best.pt", "--suite", "quick", "--levels", 2, "--seed", 999, "--processes", 1
     )
-    assert f"{scores['All']:.3f} " in again.split("All")[1], (
-        "it plays other episodes than evaluate's default"
-    )
+    assert f"{scores['All']:.3f} " in again.split("All")[1], "it plays other episodes than evaluate's default"
 
 
 # Between them, these have every piece of training state.

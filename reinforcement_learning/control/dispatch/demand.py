@@ -6,7 +6,7 @@ A train wants its shortest path, at any time from the soonest to somewhat past i
 from reinforcement_learning.control.dispatch.memory import TO_BOOK, UNASKED, DispatchMemory
 from reinforcement_learning.kernels.compiler import inline_kernel, kernel
 from reinforcement_learning.planning.plan import DEMAND_UNIT, Plan
-from reinforcement_learning.planning.reservations import first_booking_after
+from reinforcement_learning.planning.reservations import booking_at, first_booking_after
 from reinforcement_learning.planning.timing import earliest_entry, steps_to_cover
 from reinforcement_learning.planning.tolls import bin_steps, time_bin
 from reinforcement_learning.railway.episode import NOWHERE, UNREACHABLE, Episode, Record
@@ -115,6 +115,6 @@ def _is_taken(plan: Plan, resource: int, step: int, handle: int) -> bool:
     position = first_booking_after(plan, resource, step) - 1
     return (
         position >= 0
-        and plan.bookings[resource, position].end > step
-        and plan.bookings[resource, position].train != handle
+        and booking_at(plan, resource, position).end > step
+        and booking_at(plan, resource, position).train != handle
     )

@@ -2,8 +2,9 @@
 
 from reinforcement_learning.control.dispatch.memory import DELAYS
 from reinforcement_learning.kernels.compiler import inline_kernel
-from reinforcement_learning.planning.costs import cancelled_cost, lateness_cost, risk_cost
+from reinforcement_learning.planning.costs import arrival_cost, cancelled_cost
 from reinforcement_learning.planning.plan import NO_STOP, Plan
+from reinforcement_learning.planning.reservations import row_of
 from reinforcement_learning.railway.episode import Episode, Record
 
 
@@ -11,10 +12,9 @@ from reinforcement_learning.railway.episode import Episode, Record
 def delay_cost(episode: Episode, plan: Plan, handle: int, steps: int) -> float:
     train, journey = episode.trains[handle], plan.journeys[handle]
     arrival = plan.visits[handle, journey.length - 1].enter
-    cost = lateness_cost(episode, train, arrival + steps) - lateness_cost(episode, train, arrival)
-    cost += risk_cost(episode, train, arrival + steps) - risk_cost(episode, train, arrival)
+    cost = arrival_cost(episode, plan, train, arrival + steps) - arrival_cost(episode, plan, train, arrival)
     cost += episode.reward_parameters[0].stop_late * _late_steps_at_stops(episode, plan, handle, steps)
-    return max(min(cost, cancelled_cost(episode, train) - journey.cost), 0.0)
+    return max(min(cost, cancelled_cost(episode, plan, train) - journey.cost), 0.0)
 
 
 @inline_kernel
@@ -39,7 +39,7 @@ def describe_displaced(episode: Episode, plan: Plan, offer: Record) -> None:
         train, journey, visits = episode.trains[other], plan.journeys[other], plan.visits[other]
         for index in range(len(DELAYS)):
             offer.delay_costs[index] += delay_cost(episode, plan, other, DELAYS[index])
-        offer.cancel_cost += cancelled_cost(episode, train) - journey.cost
+        offer.cancel_cost += cancelled_cost(episode, plan, train) - journey.cost
         offer.excess += journey.cost - journey.floor
         offer.pace += clock.cell_length / train.max_speed
         offer.steps += visits[journey.length - 1].enter - visits[0].enter
@@ -55,7 +55,7 @@ def _wait_and_traffic(episode: Episode, plan: Plan, handle: int, claimant: int) 
     wait = traffic = 0
     for visit in plan.visits[handle, : plan.journeys[handle].length]:
         resource, following = episode.nodes[visit.node].resource, 0
-        for booking in plan.bookings[resource, : plan.booking_counts[resource]]:
+        for booking in plan.bookings[row_of(plan, resource)]:
             following += visit.enter < booking.end < visit.enter + DELAYS[-1]
             if booking.train == claimant:
                 wait = max(wait, booking.end - visit.enter)

@@ -1,102 +1,70 @@
-"""Large-neighbourhood search: take a few trains out of the plan, and put them back in another order.
-
-The method follows Li et al. 2021 ("Scalable Rail Planning and Replanning") and arXiv 2306.06455.
-"""
+"""The rounds of the search, on one plan."""
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 
 from reinforcement_learning.kernels.compiler import inline_kernel, kernel
 from reinforcement_learning.kernels.rng import below, uniform
 from reinforcement_learning.planning.construction import park, plan_train
-from reinforcement_learning.planning.obstacles import draw_train, is_free_to_replan, weigh_obstacles
-from reinforcement_learning.planning.plan import JOURNEY, VISIT, Plan
+from reinforcement_learning.planning.improvement.groups import Group, choose_members, label_change
+from reinforcement_learning.planning.plan import MOST_LABELS, Plan
 from reinforcement_learning.planning.reservations import (
     book,
+    journey_fits,
     release_journey,
     reserve_journey,
     reserved_until,
     unbook,
 )
 from reinforcement_learning.planning.timing import steps_to_leave
-from reinforcement_learning.railway.episode import NOBODY, NOWHERE, Episode
+from reinforcement_learning.railway.episode import NOWHERE, Episode
 
-LARGEST_GROUP = 10
-
-
-class Group(NamedTuple):
-    """The trains of one round, and their journeys as they were."""
-
-    members: np.ndarray
-    journeys: np.ndarray
-    visits: np.ndarray
-    weights: np.ndarray  # By train: how likely it is to be drawn.
+ROUND_WORK = 100  # What a round costs besides its searches, and besides half a unit for each train.
+# A long search seldom pays. It is given up after so many labels, and more for each try that has gone before.
+LABELS, LABELS_PER_TRY = 1500, 10
+MOST_GREED = 2.0
 
 
-def new_group(plan: Plan) -> Group:
-    return Group(
-        members=np.zeros(LARGEST_GROUP, np.int64),
-        journeys=np.zeros(LARGEST_GROUP, JOURNEY),
-        visits=np.zeros((LARGEST_GROUP, plan.visits.shape[1]), VISIT),
-        weights=np.zeros(len(plan.journeys)),
-    )
+def work_done(plan: Plan) -> int:
+    control = plan.control[0]
+    return int(control.expansions) + int(control.rounds) * (ROUND_WORK + len(plan.journeys) // 2)
 
 
 @kernel
-def improve(episode: Episode, plan: Plan, group: Group, rounds: int, temperature: float) -> bool:
-    """A worse plan is accepted as in simulated annealing. False once there is nothing left to gain."""
+def improve(episode: Episode, plan: Plan, group: Group, rounds: int, work: int, temperature: float) -> bool:
+    """Until the rounds or the work are used up. False once there is nothing left to gain.
+
+    A worse plan is accepted as in simulated annealing.
+    """
+    control = plan.control[0]
     for _ in range(rounds):
-        size = _choose_members(episode, plan, group)
+        size, expansions = choose_members(episode, plan, group), control.expansions
         if size == 0:
             return False
-        tolerance = -temperature * math.log(1 - uniform(plan.control[0]))
-        _replan_members(episode, plan, group, size, tolerance)
+        control.most_labels = (
+            LABELS + plan.visits.shape[1] + LABELS_PER_TRY * plan.journeys[group.members[0]].tries
+        )
+        control.greed = MOST_GREED * uniform(control) ** 3  # Mostly little, as only that finds the best.
+        if _replan_members(episode, plan, group, size, -temperature * math.log(1 - uniform(control))):
+            label_change(group, size)
+        control.most_labels, control.greed = MOST_LABELS, 0.0
+        control.rounds += 1
+        work -= control.expansions - expansions + ROUND_WORK + len(plan.journeys) // 2
+        if work <= 0:
+            break
     return True
 
 
 @kernel
-def _choose_members(episode: Episode, plan: Plan, group: Group) -> int:
-    """A train that costs more than it must, and some of those in its way."""
-    control, weights = plan.control[0], group.weights
-    for handle in range(len(weights)):
-        journey = plan.journeys[handle]
-        excess = journey.cost - journey.floor
-        wanted = excess > 1e-6 and is_free_to_replan(episode, plan, handle)
-        weights[handle] = excess / (5 + excess) / (10 + journey.tries) if wanted else 0.0
-    group.members[0] = draw_train(plan, weights)
-    if group.members[0] == NOBODY:
-        return 0
-    plan.journeys[group.members[0]].tries += 1
-
-    for handle in range(len(weights)):
-        weights[handle] = 0.0
-    weigh_obstacles(episode, plan, group.members[0], weights)
-    size, wanted_size = 1, 1 + below(control, LARGEST_GROUP)
-    while size < wanted_size:
-        for member in group.members[:size]:
-            weights[member] = 0.0
-        drawn = draw_train(plan, weights)
-        if drawn == NOBODY:
-            break
-        weights[drawn] = 0.0
-        if is_free_to_replan(episode, plan, drawn):
-            group.members[size] = drawn
-            size += 1
-            if uniform(control) < 0.3:  # Moving a train aside may take moving those in its own way.
-                weigh_obstacles(episode, plan, drawn, weights)
-    return size
-
-
-@kernel
-def _replan_members(episode: Episode, plan: Plan, group: Group, size: int, tolerance: float) -> None:
-    members = group.members[:size]
+def _replan_members(episode: Episode, plan: Plan, group: Group, size: int, tolerance: float) -> bool:
+    """False if the plan is as it was."""
+    members, lead = group.members[:size], group.members[0]
     _shuffle(plan, members)
     allowance = tolerance  # How far above their floors the new journeys may lie, together.
     for place in range(size):
         journey = plan.journeys[members[place]]
-        allowance += journey.cost - journey.floor
+        allowance += journey.weight * (journey.cost - journey.floor)
         _take_out(episode, plan, group, place)
 
     replanned = 0
@@ -105,14 +73,17 @@ def _replan_members(episode: Episode, plan: Plan, group: Group, size: int, toler
         train, journey = episode.trains[handle], plan.journeys[handle]
         if train.node != NOWHERE:
             unbook(plan, episode.nodes[train.node].resource, handle)
-        planned = plan_train(episode, plan, handle, journey.floor + allowance)
-        if (
-            not planned
-            and plan.booking_counts[episode.nodes[train.node].resource] == 0
+        # A search is dear, and seldom finds better for a train that nobody has got in the way of.
+        group.kept[replanned] = handle != lead and journey_fits(episode, plan, handle)
+        if group.kept[replanned]:
+            reserve_journey(episode, plan, handle)
+        elif (
+            not plan_train(episode, plan, handle, journey.floor + allowance / journey.weight)
             and group.journeys[replanned].parked
+            and plan.booking_counts[episode.nodes[train.node].resource] == 0
         ):
             park(episode, plan, handle)
-        allowance -= journey.cost - journey.floor
+        allowance -= journey.weight * (journey.cost - journey.floor)
         replanned += 1
 
     if allowance < -1e-9:
@@ -124,6 +95,7 @@ def _replan_members(episode: Episode, plan: Plan, group: Group, size: int, toler
                 unbook(plan, episode.nodes[episode.trains[handle].node].resource, handle)
         for place in range(size):
             _put_back(episode, plan, group, place)
+    return allowance >= -1e-9
 
 
 @inline_kernel

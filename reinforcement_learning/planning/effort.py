@@ -1,0 +1,64 @@
+"""How much the planner thinks. Budgets count work and not time, so that results repeat.
+
+A unit of work is one label that a search expands. A core does two to five million a second.
+"""
+
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+EffortName = Literal["quick", "normal", "contest"]
+
+
+class Effort(NamedTuple):
+    price: float  # The work that a whole point of score is worth, with 80 trains.
+    work_per_train: float  # An episode's budget, for at least FEWEST_TRAINS,
+    most_work: float  # and up to this.
+    patience: int  # The first plan gets at most so many rounds for each train that could do better.
+    copies: int  # Of the plan, each of which can have a core.
+
+
+FEWEST_TRAINS = 100
+EFFORTS = {
+    "quick": Effort(price=2e7, work_per_train=2e4, most_work=1e7, patience=60, copies=1),
+    "normal": Effort(price=5e8, work_per_train=4e5, most_work=8e7, patience=1500, copies=1),
+    "contest": Effort(price=5e9, work_per_train=2e6, most_work=1e9, patience=10_000, copies=4),
+}
+MOST_REPAIR_WORK = (
+    4e6  # A repair may earn as much again. That keeps a step well within the competitions' 10 s.
+)
+FIRST_PLAN_SHARE = (
+    0.7  # Without breakdowns. Each one that a train can expect makes the first plan worth less.
+)
+LEAST_LOSS = 0.5
+
+
+@dataclass(frozen=True)
+class Budget:
+    """What the flags ask for. A number of rounds takes the place of the effort's work."""
+
+    plan_rounds: int | None = None
+    repair_rounds: int | None = None
+    plan_seconds: float | None = None
+    effort: EffortName = "normal"
+
+
+class Allowance:
+    """Shares out one episode's work, by what is at stake."""
+
+    def __init__(self, effort: Effort, trains: int, step_limit: int, breakdown_rate: float) -> None:
+        self._work = min(effort.work_per_train * max(trains, FEWEST_TRAINS), effort.most_work)
+        # A round mends the same cost among many trains as among few, and that is less of the score.
+        self._price = effort.price / (trains * step_limit) * (trains / 80) ** 0.5
+        self._first_share = FIRST_PLAN_SHARE / (1 + 4 * breakdown_rate * step_limit)
+        self._lost = 0.0
+
+    def for_first_plan(self, excess: float) -> float:
+        """`excess` is what the trains cost each other."""
+        return min(self._price * excess, self._work) * self._first_share
+
+    def for_repair(self, loss: float, used: int, step: int, last_arrival: int) -> float:
+        """It leaves work for later delays, which are taken to cost half as much a step as those so far."""
+        loss = max(loss, LEAST_LOSS)
+        self._lost += loss
+        to_come = 0.5 * self._lost / (step + 1) * max(last_arrival - step, 0)
+        return min(self._price * loss, max(self._work - used, 0) * loss / (loss + to_come), MOST_REPAIR_WORK)
