@@ -41,6 +41,8 @@ def released(module: str) -> Any:
 class ReleasedPlanner(Planner):
     """With its default budget."""
 
+    _dispatchers: dict[int, Any]
+
     def __init__(self) -> None:
         super().__init__()
         self._episodes: list[Episode] = []
