@@ -10,7 +10,7 @@ from reinforcement_learning.planning.improvement.rounds import improve, work_don
 from reinforcement_learning.planning.plan import Plan
 from reinforcement_learning.railway.episode import NEVER, Episode
 
-TEMPERATURE = 12.0  # At the start of annealing. Repairs accept nothing worse.
+TEMPERATURE, REPAIR_TEMPERATURE = 12.0, 4.0  # At the start of annealing.
 SLICE_WORK = 6000  # For each copy, between two merges.
 TRIAL_SHARE = 0.15  # Of the first plan's work. The rest is spent only if that much has gained something.
 LEAST_TRIAL_GAIN = 0.01  # As a share of the excess.
@@ -41,7 +41,7 @@ class Improver:
         """In stages of half the work. Each after the second must be earned by the one before."""
         for stage in range(REPAIR_STAGES):
             cost = self.cost()
-            self.run(np.inf, work / 2)
+            self.run(np.inf, work / 2, REPAIR_TEMPERATURE)
             if stage > 0 and cost - self.cost() <= LEAST_REPAIR_GAIN * loss:
                 return
 
