@@ -2,6 +2,7 @@
 
 import shlex
 from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -84,18 +85,20 @@ def run_evaluation(
         pairs = zip(journal.finished(in_common), origins, strict=True)
         return [replace(result, **origin) for result, origin in pairs if result]
 
-    try:
-        with Helpers(flags.processes, total) as helpers:
-            scoring.evaluate_with(helpers, journal, flags.engine, flags.episode_seconds)
-        return finished(in_common=False)
-    finally:
+    def hand_over() -> None:
         done, common = len(journal.results), finished(in_common=True)
-        if common:
-            show(common)
         if done:
             _write_files(finished(in_common=False), common, flags, journal.choices, done == total)
+        if common:
+            show(common)
         if 0 < done < total:
             notify(f"Only {done} of {total} results are there. They are kept, and the same command goes on.")
+
+    with journal, ExitStack() as stack:
+        stack.callback(hand_over)
+        helpers = stack.enter_context(Helpers(flags.processes, total))
+        scoring.evaluate_with(helpers, journal, flags.engine, flags.episode_seconds)
+    return finished(in_common=False)
 
 
 def _write_files(

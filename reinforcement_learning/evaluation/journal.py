@@ -3,8 +3,10 @@
 import hashlib
 import json
 import sys
+from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
+from typing import Self
 
 import flatland
 
@@ -18,13 +20,23 @@ _PACKAGE = Path(__file__).parent.parent
 
 
 class Journal:
-    """A file for each policy and episode, named after all that decides the result."""
+    """A file for each policy and episode, named after all that decides the result.
+
+    Leaving it without a fault deletes them.
+    """
 
     def __init__(self, choices: list[PolicyChoice], cases: list[Case], rewards: str) -> None:
         self.choices, self.cases, self.rewards = choices, cases, rewards
         self.results: dict[tuple[PolicyChoice, int], EpisodeResult] = {}  # By choice and place in `cases`.
         self.engines: dict[PolicyChoice, list[str]] = {}
         self._paths: dict[tuple[PolicyChoice, int], Path] = {}
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, fault: type | None, *_: object) -> None:
+        for path in () if fault else self._paths.values():
+            path.unlink(missing_ok=True)
 
     def recall(self, choice: PolicyChoice, data_files: list[Path], has_own_code: bool) -> None:
         """Take up its earlier results, unless a file has changed since. New ones are kept from now on."""
@@ -35,7 +47,7 @@ class Journal:
         for index, (source, key) in enumerate(self.cases):
             name = _digest(policy, source.label(key), source.identity(key), self.engines[choice][index])
             path = self._paths[choice, index] = cache_folder() / "unfinished" / f"{name}.json"
-            if path.exists():
+            with suppress(FileNotFoundError):
                 self.results[choice, index] = EpisodeResult(**json.loads(path.read_bytes()))
 
     def add(self, choice: PolicyChoice, index: int, result: EpisodeResult) -> None:
@@ -54,10 +66,6 @@ class Journal:
             engine = engines.pop() if len(engines) == 1 else "mixed"
             found.append(PolicyResult(choice.name, episodes, engine) if episodes else None)
         return found
-
-    def clear(self) -> None:
-        for path in self._paths.values():
-            path.unlink(missing_ok=True)
 
 
 def _digest(*parts: object) -> str:

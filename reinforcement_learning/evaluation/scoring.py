@@ -45,8 +45,11 @@ def evaluate(
     engine: EngineName = "auto",
     episode_seconds: float | None = None,
 ) -> list[PolicyResult]:
-    with Helpers(processes, len(choices) * len(cases)) as helpers:
-        return evaluate_with(helpers, Journal(choices, cases, rewards), engine, episode_seconds)
+    with (
+        Helpers(processes, len(choices) * len(cases)) as helpers,
+        Journal(choices, cases, rewards) as journal,
+    ):
+        return evaluate_with(helpers, journal, engine, episode_seconds)
 
 
 def evaluate_with(
@@ -95,7 +98,6 @@ def evaluate_with(
     if failures:
         others = f", as did {len(failures) - 1} more" if len(failures) > 1 else ""
         raise KitError(f"{failures[0]}{others}. Mend that, and run the same command again.")
-    journal.clear()
     return [result for result in journal.finished() if result]
 
 

@@ -59,4 +59,5 @@ class ClosingTable(ExitStack):
         if self._begun is None:
             return evaluate(choices + self._baselines, self._cases, rewards)
         helpers, baselines = self._begun
-        return evaluate_with(helpers, Journal(choices, self._cases, rewards)) + baselines()
+        with Journal(choices, self._cases, rewards) as journal:
+            return evaluate_with(helpers, journal) + baselines()
