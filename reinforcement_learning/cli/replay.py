@@ -4,7 +4,7 @@ from pathlib import Path
 import tyro
 
 from reinforcement_learning.cli.flags import parse
-from reinforcement_learning.errors import KitError
+from reinforcement_learning.errors import KitError, notify
 from reinforcement_learning.evaluation.engine_choice import choose_engines
 from reinforcement_learning.evaluation.flags import PlayingFlags
 from reinforcement_learning.evaluation.recording import record
@@ -35,7 +35,7 @@ def main(arguments: list[str]) -> None:
         raise KitError(f"Cannot tell what to write to {options.out}. End its name with .html or .gif.")
     check_writable(options.out)
     if options.levels and not options.episode:
-        raise KitError("A replay is of one episode. Name it with --episode, or leave out --levels.")
+        notify("--levels does nothing here, as a replay is of one episode. Choose that with --episode.")
     case = options.case_named(options.episode) if options.episode else options.cases()[0]
     player = player_for(*share_out_flags([options.choice(options.policy)]))
     (engine,) = choose_engines(

@@ -70,7 +70,7 @@ def interval_text(mean: float, half_width: float | None, style: str, lowest: flo
     low, high = mean - half_width, mean + half_width
     if (lowest <= low and high <= 1) or not lowest <= mean <= 1:  # Rewards of one's own may pay any amount.
         return f"±{half_width:{style.lstrip('+')}}"
-    return f"[{max(low, lowest):{style}}, {min(high, 1):{style}}]"
+    return f"{max(low, lowest):{style}}\N{EN DASH}{min(high, 1):{style}}"
 
 
 def _margin_of(episodes: list[EpisodeResult], field: str) -> float | None:

@@ -94,7 +94,9 @@ def _cells(name: str, episodes: list[EpisodeResult]) -> list[Text | str]:
 
     def with_margin(field: str, style: str) -> Text:
         mean = mean_of(episodes, field)
-        return Text(f"{mean:{style}} {interval_text(mean, summary[f'{field}_margin'], style)}".strip())
+        interval = interval_text(mean, summary[f"{field}_margin"], style)
+        gap = " " if interval.startswith("±") else "\n"  # So that the table fits a terminal.
+        return Text(f"{mean:{style}}{gap}{interval}".strip())
 
     milliseconds = 1000 * (summary["seconds_per_step"] or 0)
     return [

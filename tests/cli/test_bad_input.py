@@ -129,7 +129,7 @@ def test_flags_that_would_do_nothing_are_refused_or_named(kit, refusal, tmp_path
 def test_intervals_stay_within_what_is_possible():
     assert margin([0.4, 1.0], ["a", "b"]) is None
     assert interval_text(0.5, 0.1, ".2f") == "±0.10"
-    assert interval_text(0.95, 0.2, ".0%") == "[75%, 100%]"
+    assert interval_text(0.95, 0.2, ".0%") == "75%\N{EN DASH}100%"
     assert interval_text(-0.05, 0.2, "+.2f", lowest=-1) == "±0.20"
 
 

@@ -141,7 +141,8 @@ def test_ppo_learns_to_claim(tmp_path):
         run = train_policy(envs=file, control="dispatch", **small, **budget, out=tmp_path / str(budget))
         return twin_score(run, envs=file, count=200)
 
-    assert score(decisions=1) < score(decisions=8000) == pytest.approx(1, abs=5e-4)
+    # An untrained policy that is greedy would always claim, or never, by chance.
+    assert score(decisions=1, greedy=False) < score(decisions=8000) == pytest.approx(1, abs=5e-4)
 
 
 @pytest.mark.parametrize(("answer", "first"), [("in_turn", 0), ("first", 1)])

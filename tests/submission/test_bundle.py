@@ -56,7 +56,8 @@ def arrived_in_evaluate(kit, policy, env_file):
 
 def test_a_planner_bundle_needs_no_torch(kit, refusal, tmp_path, env_file):
     kit("bundle", "planner", "--plan-rounds", 5, "--repair-rounds", 1, "--out", tmp_path / "bundle")
-    assert play_bundle(tmp_path / "bundle", env_file) == (1.0, False)
+    (expected,) = evaluate("planner", envs=env_file, plan_rounds=5, repair_rounds=1)
+    assert play_bundle(tmp_path / "bundle", env_file) == (expected["arrived"], False)
     dockerfile, requirements = (
         (tmp_path / "bundle" / name).read_text() for name in ("Dockerfile", "requirements.txt")
     )
@@ -214,7 +215,7 @@ def test_the_projection_counts_each_start_and_every_train_step():
 @pytest.mark.installs
 def test_a_planner_bundle_passes_the_platforms_check(kit, tmp_path):
     options = ("--platform", "ecml2026", "--check", "--envs", data_path("ecml2026/level_0_scenario_1.pkl"))
-    printed = kit("bundle", "planner", "--out", tmp_path / "bundle", *options)
+    printed = kit("bundle", "planner", "--effort", "quick", "--out", tmp_path / "bundle", *options)
     # Its 16 stops cost 50 each to skip, and 250 each to serve.
     assert 0.6 < float(re.search(r"score (\S+), arrived", printed)[1]) < 0.75
     assert "of the 5 hours allowed" in printed

@@ -72,7 +72,7 @@ def test_training_ends_with_a_table(kit, tmp_path):
     scores = {
         name: float(score[0])
         for line in printed.splitlines()
-        if (score := re.search(r"\d\.\d{3}(?= [±\[])", line))
+        if (score := re.search(r"\d\.\d{3}", line))
         for name in ("All", "shortest-path", "random")
         if name in line
     }

@@ -33,6 +33,9 @@ class Copies:
         for number, own in enumerate(self._plans[1:], 1):
             own.control[:] = plan.control
             own.control["random"] += number * _STREAM_DISTANCE
+        # While the plan is still empty. A warm-up then compiles these kernels, and no timed step has to.
+        self.catch_up()
+        self.improve(0, 0.0)
 
     def catch_up(self) -> None:
         """With whatever has happened to the plan since the last `improve`."""
