@@ -59,7 +59,8 @@ class Dispatcher:
         episode, trains = self.episode, self.episode.trains
         self.plan = empty_plan(episode)
         self._allow_for_breakdowns()
-        self._improver = Improver(episode, self.plan, self._effort.copies)
+        has_fixed_rounds = None not in (self._budget.plan_rounds, self._budget.repair_rounds)
+        self._improver = Improver(episode, self.plan, 1 if has_fixed_rounds else self._effort.copies)
         plan_trains_on_map(episode, self.plan)
         for handle in np.argsort(trains["earliest_departure"], kind="stable").tolist():
             if trains[handle].node == NOWHERE and trains[handle].state != DONE:

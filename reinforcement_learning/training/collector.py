@@ -23,6 +23,7 @@ from reinforcement_learning.training.stats import Stats
 from reinforcement_learning.training.team_baseline import TeamBaseline
 
 _MOST_STOCK_LANES = 4
+_FEWEST_TRAINS = 4  # A smaller episode counts as so many. Thousands of lanes would take too long to save.
 
 
 class Collector:
@@ -122,7 +123,8 @@ class Collector:
 
 
 def _lane_count(config: RunConfig, sources: list[Source], on_stock: bool) -> int:
-    lanes = max(round(config.concurrent_trains / np.mean([source.train_count for source in sources])), 1)
+    trains = max(float(np.mean([source.train_count for source in sources])), _FEWEST_TRAINS)
+    lanes = max(round(config.concurrent_trains / trains), 1)
     if config.n_episodes:  # Or the budget would be spent in one go, before anything is learned.
         lanes = min(lanes, max(config.n_episodes // 20, 1))
     lanes = min(lanes, _MOST_STOCK_LANES) if on_stock else lanes

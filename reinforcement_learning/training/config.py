@@ -51,7 +51,7 @@ class RunConfig(ShapingFlags, BuilderFlags, EpisodeChoice):
     maps: PositiveCount = 30
     """Maps in each test's pool. Every episode draws a fresh timetable on one."""
     concurrent_trains: PositiveCount = 4096
-    """About how many trains are simulated side by side."""
+    """About how many trains are simulated side by side. An episode counts as at least 4."""
     curriculum: Share = 0.0
     """Begin with the first test, and add the others one by one over this share of the budget."""
 

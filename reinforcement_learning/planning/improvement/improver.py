@@ -62,7 +62,9 @@ class Improver:
             if copies:
                 can_gain = copies.improve(SLICE_WORK, heat)
             else:
-                limits = int(np.ceil(min(rounds_left, 16))), int(min(work_left + 1, NEVER))
+                # A few fixed rounds must not all run at the first temperature.
+                batch = min(rounds_left / 8 if work == np.inf else rounds_left, 16)
+                limits = int(np.ceil(batch)), int(min(work_left + 1, NEVER))
                 can_gain = improve(self._episode, plan, self._group, *limits, heat)
 
 
