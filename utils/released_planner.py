@@ -52,8 +52,3 @@ class ReleasedPlanner(Planner):
             old, as_then = released("planning.dispatcher"), released("railway.episode").Episode
             self._dispatchers = {id(own): old.Dispatcher(as_then(*own), old.Budget()) for own in episodes}
             self._episodes = episodes  # So that no later episode gets one of their ids.
-
-
-class Quick(Planner):
-    def __init__(self) -> None:
-        super().__init__(effort="quick")
