@@ -290,7 +290,7 @@ def test_the_documented_builder_trains_on_the_stock_environment_and_resumes(kit,
 
 def test_the_documented_loop_saves_a_policy_that_evaluates(kit, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    assert len(runpy.run_path(EXAMPLES / "own_loop.py")["policy"].memory) > 0
+    assert len(runpy.run_path(str(EXAMPLES / "own_loop.py"))["policy"].memory) > 0
     assert "By its size it is route" in kit(
         "evaluate", "own.pt", "--suite", "quick", "--levels", 1, "--processes", 1
     )
