@@ -34,7 +34,7 @@ class Failure(NamedTuple):
     """Of one episode."""
 
     cause: str
-    traceback: str = ""
+    traceback: str
 
 
 def evaluate(

@@ -23,12 +23,10 @@ EFFORTS = {
     "normal": Effort(price=5e8, work_per_train=4e5, most_work=8e7, patience=1500, copies=1),
     "contest": Effort(price=5e9, work_per_train=2e6, most_work=1e9, patience=10_000, copies=4),
 }
-MOST_REPAIR_WORK = (
-    4e6  # A repair may earn as much again. That keeps a step well within the competitions' 10 s.
-)
-FIRST_PLAN_SHARE = (
-    0.7  # Without breakdowns. Each one that a train can expect makes the first plan worth less.
-)
+# A repair may earn as much again. That keeps a step within the competitions' 10 s.
+MOST_REPAIR_WORK = 4e6
+# Without breakdowns. Each one that a train can expect makes the first plan worth less.
+FIRST_PLAN_SHARE = 0.7
 LEAST_LOSS = 0.5
 
 

@@ -89,7 +89,9 @@ class PolicyTeacher(Teacher):
 
     def restore_lane(self, lane: int, state: dict[str, Any]) -> None:
         if "hidden" in state:
-            vars(unwrapped(self._policy))["hidden"].write(self._slots(lane), state["hidden"])
+            hidden, slots = vars(unwrapped(self._policy))["hidden"], self._slots(lane)
+            hidden.read(slots)  # Makes room.
+            hidden.write(slots, state["hidden"])
 
     def _slots(self, lane: int) -> np.ndarray:
         return np.arange(self.control.stride) + lane * self.control.stride

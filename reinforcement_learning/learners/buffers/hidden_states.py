@@ -15,8 +15,6 @@ class HiddenStates:
 
     def write(self, slots: np.ndarray, rows: np.ndarray, ending: np.ndarray | None = None) -> None:
         """`ending` replaces the last columns."""
-        if slots.max(initial=-1) >= len(self.rows):
-            self.read(slots)  # Makes room.
         self.rows[slots] = rows
         if ending is not None:
             self.rows[slots, -ending.shape[1] :] = ending
