@@ -45,6 +45,7 @@ LIMITS = {
     "recurrent_size": 2_048,
     "attention_size": 1_024,
     "neighbours": 64,
+    "plays": 256,
     "batch_size": 262_144,
     "auxiliary_batch_size": 262_144,
     "history": 1_024,

@@ -10,7 +10,6 @@ import numpy as np
 
 from reinforcement_learning.control.signals.memory import JAM_STEPS, NOT_SEEN, SIGHT, SignalsMemory
 from reinforcement_learning.control.signals.routes import trace_path
-from reinforcement_learning.errors import KitError
 from reinforcement_learning.kernels.compiler import allocating_kernel, inline_kernel, kernel
 from reinforcement_learning.observations.route import Route, nearness, squash
 from reinforcement_learning.parts import Part, Parts, names_of, numbered
@@ -24,6 +23,7 @@ from reinforcement_learning.railway.episode import (
     record_type,
 )
 from reinforcement_learning.railway.motion import can_depart
+from reinforcement_learning.settings import refuse_oversized
 
 NEIGHBOUR = numbered(
     "present on_best on_other oncoming same_way in_our_way behind meeting_near their_meeting_near lead "
@@ -31,7 +31,6 @@ NEIGHBOUR = numbered(
     "moving speed waited broken deadlocked slack spare_time journey_left has_priority asked"
 )
 SUMMARY = numbered("time trains waiting ready on_map standing broken jammed arrived late hopeless lost")
-MOST_NEIGHBOURS = 64
 NEIGHBOUR_SIZE, SUMMARY_SIZE = len(NEIGHBOUR), len(SUMMARY)
 
 # A resource on one of our routes. Our own cell is 0 cells away, and on neither branch.
@@ -57,8 +56,7 @@ class Neighbours(Route):
     option_names = ("neighbours",)
 
     def __init__(self, neighbours: int = 6) -> None:
-        if neighbours > MOST_NEIGHBOURS:
-            raise KitError(f"--neighbours cannot be {neighbours}. Give at most {MOST_NEIGHBOURS}.")
+        refuse_oversized({"neighbours": neighbours})
         self.neighbours = neighbours
         self.size = Route.size + neighbours * NEIGHBOUR_SIZE + SUMMARY_SIZE
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from reinforcement_learning.kernels.compiler import kernel
+from reinforcement_learning.kernels.compiler import inline_kernel, kernel
 from reinforcement_learning.railway.episode import UNREACHABLE, Episode, record_type, restore_array
 
 NO_STOP = -1
@@ -161,6 +161,21 @@ def repack_bookings(plan: Plan, with_contents: bool) -> None:
         plan.booking_starts[resource] = start
         start = plan.booking_ends[resource] = start + count + count // 2 + SPARE_BOOKINGS
     plan.booking_starts[-1] = start
+
+
+@inline_kernel
+def copy_journey(
+    journeys: np.ndarray,
+    visits: np.ndarray,
+    row: int,
+    to_journeys: np.ndarray,
+    to_visits: np.ndarray,
+    to_row: int,
+) -> None:
+    """What is left of it. Nothing is reserved or released."""
+    to_journeys[to_row] = journeys[row]
+    for index in range(journeys[row].cursor, journeys[row].length):
+        to_visits[to_row, index] = visits[row, index]
 
 
 def plan_state(plan: Plan) -> dict[str, np.ndarray]:

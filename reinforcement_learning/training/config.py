@@ -15,7 +15,6 @@ from reinforcement_learning.user_code import listed_names
 
 BUDGETS = ("minutes", "decisions", "n_episodes")
 DEFAULT_MINUTES = 3.0
-MOST_PLAYS = 256
 # For the built-in learners under dispatch. By its own reward, every train would book first. And with its
 # later gains in sight, it would book badly, so as to have more to claim.
 DISPATCH_DEFAULTS = {
@@ -106,8 +105,6 @@ class RunConfig(ShapingFlags, BuilderFlags, EpisodeChoice):
             raise KitError(
                 f"--worker-device cannot be {self.worker_device!r}. Give from one device to --workers."
             )
-        if self.plays > MOST_PLAYS:
-            raise KitError(f"--plays cannot be {self.plays}. Give at most {MOST_PLAYS}.")
         if self.plays == 1 and (self.team_weight, self.team_arrivals) != (
             RunConfig.team_weight,
             RunConfig.team_arrivals,

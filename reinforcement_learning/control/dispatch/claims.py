@@ -36,12 +36,14 @@ LEAST_EXCESS = 2.0
 LEAST_GAIN = 1.0
 LEAST_NOTICE = 3  # Steps before a train's departure, after which its path is safe.
 BACKOFF = 0.003  # Each refusal adds this share of the step limit to the time until its next turn.
+CROWD = 100  # With more trains, the backoff grows in proportion. Their searches would take most of the time.
 
 
 @kernel
 def make_offers(episode: Episode, plan: Plan, memory: DispatchMemory) -> None:
     clock, this_round = episode.clock[0], memory.round[0]
     count, first = len(episode.trains), below(plan.control[0], len(episode.trains))
+    backoff = BACKOFF * clock.step_limit * max(count / CROWD, 1.0)
     for turn in range(first, first + count):
         handle = turn % count
         request, journey = memory.requests[handle], plan.journeys[handle]
@@ -53,7 +55,7 @@ def make_offers(episode: Episode, plan: Plan, memory: DispatchMemory) -> None:
             or episode.trains[handle].state == DONE
         ):
             continue
-        request.next_offer_at = clock.step + 3 + int(BACKOFF * clock.step_limit * request.refusals)
+        request.next_offer_at = clock.step + 3 + int(backoff * request.refusals)
         request.refusals += 1
         appraise_train(episode, plan, handle)
         could_gain = journey.cost - journey.floor >= LEAST_EXCESS and is_free_to_replan(episode, plan, handle)

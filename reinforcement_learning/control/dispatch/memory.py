@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from reinforcement_learning.kernels.compiler import inline_kernel
-from reinforcement_learning.planning.plan import JOURNEY, VISIT, Plan
+from reinforcement_learning.planning.plan import JOURNEY, VISIT, Plan, copy_journey
 from reinforcement_learning.railway.episode import record_type
 
 # To book, a train answers with a shift of its place in the queue, as a share of the step limit, and a toll.
@@ -107,16 +107,10 @@ def new_memory(plan: Plan) -> DispatchMemory:
 
 @inline_kernel
 def set_aside(plan: Plan, memory: DispatchMemory, handle: int, place: int) -> None:
-    journey = plan.journeys[handle]
-    memory.spare_journeys[place] = journey
-    for index in range(journey.cursor, journey.length):
-        memory.spare_visits[place, index] = plan.visits[handle, index]
+    copy_journey(plan.journeys, plan.visits, handle, memory.spare_journeys, memory.spare_visits, place)
 
 
 @inline_kernel
 def take_up(plan: Plan, memory: DispatchMemory, handle: int, place: int) -> None:
     """Make that journey the train's. Nothing is reserved."""
-    journey = memory.spare_journeys[place]
-    plan.journeys[handle] = journey
-    for index in range(journey.cursor, journey.length):
-        plan.visits[handle, index] = memory.spare_visits[place, index]
+    copy_journey(memory.spare_journeys, memory.spare_visits, place, plan.journeys, plan.visits, handle)

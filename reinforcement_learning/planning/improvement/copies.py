@@ -6,12 +6,12 @@ that still fit, and all take it over. The number of copies is fixed, so results 
 
 import numpy as np
 
-from reinforcement_learning.kernels.compiler import inline_kernel, kernel
+from reinforcement_learning.kernels.compiler import kernel
 from reinforcement_learning.kernels.threads import Threads
 from reinforcement_learning.parallel import core_count
 from reinforcement_learning.planning.improvement.groups import UNCHANGED, new_group
 from reinforcement_learning.planning.improvement.rounds import improve
-from reinforcement_learning.planning.plan import Plan, empty_plan, repack_bookings
+from reinforcement_learning.planning.plan import Plan, copy_journey, empty_plan, repack_bookings
 from reinforcement_learning.planning.reservations import (
     booking_at,
     journey_fits,
@@ -66,19 +66,10 @@ class Copies:
         return can_gain
 
 
-@inline_kernel
-def _copy_journey(
-    journeys: np.ndarray, visits: np.ndarray, to_journeys: np.ndarray, to_visits: np.ndarray, handle: int
-) -> None:
-    to_journeys[handle] = journeys[handle]
-    for index in range(journeys[handle].cursor, journeys[handle].length):
-        to_visits[handle, index] = visits[handle, index]
-
-
 @kernel
 def _copy_plan(source: Plan, plan: Plan) -> None:
     for handle in range(len(plan.journeys)):
-        _copy_journey(source.journeys, source.visits, plan.journeys, plan.visits, handle)
+        copy_journey(source.journeys, source.visits, handle, plan.journeys, plan.visits, handle)
     for resource in range(len(plan.booking_counts)):
         plan.booking_counts[resource] = source.booking_counts[resource]
     repack_bookings(plan, False)
@@ -109,8 +100,8 @@ def _adopt_changes(
         for handle in range(len(labels)):
             if labels[handle] == label:
                 release_journey(episode, plan, handle)
-                _copy_journey(plan.journeys, plan.visits, spare_journeys, spare_visits, handle)
-                _copy_journey(source.journeys, source.visits, plan.journeys, plan.visits, handle)
+                copy_journey(plan.journeys, plan.visits, handle, spare_journeys, spare_visits, handle)
+                copy_journey(source.journeys, source.visits, handle, plan.journeys, plan.visits, handle)
         for handle in range(len(labels)):  # They fit each other, as they did in their copy.
             fits = fits and (labels[handle] != label or journey_fits(episode, plan, handle))
         for handle in range(len(labels)):
@@ -118,7 +109,7 @@ def _adopt_changes(
                 if fits:
                     changes[handle] = label
                 else:
-                    _copy_journey(spare_journeys, spare_visits, plan.journeys, plan.visits, handle)
+                    copy_journey(spare_journeys, spare_visits, handle, plan.journeys, plan.visits, handle)
                 reserve_journey(episode, plan, handle)
 
 
@@ -130,6 +121,6 @@ def _take_over(
         plan.journeys[handle].tries = source.journeys[handle].tries
         if changes[handle] != UNCHANGED or own_changes[handle] != UNCHANGED:
             release_journey(episode, plan, handle)
-            _copy_journey(source.journeys, source.visits, plan.journeys, plan.visits, handle)
+            copy_journey(source.journeys, source.visits, handle, plan.journeys, plan.visits, handle)
             reserve_journey(episode, plan, handle)
         own_changes[handle] = UNCHANGED

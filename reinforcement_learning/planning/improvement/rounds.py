@@ -8,7 +8,7 @@ from reinforcement_learning.kernels.compiler import inline_kernel, kernel
 from reinforcement_learning.kernels.rng import below, uniform
 from reinforcement_learning.planning.construction import park, plan_train
 from reinforcement_learning.planning.improvement.groups import Group, choose_members, label_change
-from reinforcement_learning.planning.plan import MOST_LABELS, Plan
+from reinforcement_learning.planning.plan import MOST_LABELS, Plan, copy_journey
 from reinforcement_learning.planning.reservations import (
     book,
     journey_fits,
@@ -20,7 +20,6 @@ from reinforcement_learning.planning.reservations import (
 from reinforcement_learning.planning.timing import steps_to_leave
 from reinforcement_learning.railway.episode import NOWHERE, Episode
 
-ROUND_WORK = 100  # What a round costs besides its searches, and besides half a unit for each train.
 # A long search seldom pays. It is given up after so many labels, and more for each try that has gone before.
 LABELS, LABELS_PER_TRY = 1500, 10
 MOST_GREED = 2.0
@@ -28,7 +27,13 @@ MOST_GREED = 2.0
 
 def work_done(plan: Plan) -> int:
     control = plan.control[0]
-    return int(control.expansions) + int(control.rounds) * (ROUND_WORK + len(plan.journeys) // 2)
+    return int(control.expansions) + int(control.rounds) * _round_work(len(plan.journeys))
+
+
+@inline_kernel
+def _round_work(trains: int) -> int:
+    """What a round costs besides its searches."""
+    return 100 + trains // 2
 
 
 @kernel
@@ -50,7 +55,7 @@ def improve(episode: Episode, plan: Plan, group: Group, rounds: int, work: int, 
             label_change(group, size)
         control.most_labels, control.greed = MOST_LABELS, 0.0
         control.rounds += 1
-        work -= control.expansions - expansions + ROUND_WORK + len(plan.journeys) // 2
+        work -= control.expansions - expansions + _round_work(len(plan.journeys))
         if work <= 0:
             break
     return True
@@ -112,9 +117,7 @@ def _shuffle(plan: Plan, members: np.ndarray) -> None:
 def _take_out(episode: Episode, plan: Plan, group: Group, place: int) -> None:
     handle = group.members[place]
     train, journey, clock = episode.trains[handle], plan.journeys[handle], episode.clock[0]
-    group.journeys[place] = journey
-    for index in range(journey.cursor, journey.length):
-        group.visits[place, index] = plan.visits[handle, index]
+    copy_journey(plan.journeys, plan.visits, handle, group.journeys, group.visits, place)
     release_journey(episode, plan, handle)
     if train.node != NOWHERE:
         # It still takes up its cell: for as long as it must, or as long as it was going to.
@@ -126,8 +129,6 @@ def _take_out(episode: Episode, plan: Plan, group: Group, place: int) -> None:
 
 @inline_kernel
 def _put_back(episode: Episode, plan: Plan, group: Group, place: int) -> None:
-    handle, saved = group.members[place], group.journeys[place]
-    plan.journeys[handle] = saved
-    for index in range(saved.cursor, saved.length):
-        plan.visits[handle, index] = group.visits[place, index]
+    handle = group.members[place]
+    copy_journey(group.journeys, group.visits, place, plan.journeys, plan.visits, handle)
     reserve_journey(episode, plan, handle)
