@@ -110,10 +110,10 @@ def test_a_damaged_or_unwritable_kernel_cache_costs_only_time(tmp_path):
     )
     script = "from twice import *; print([(f(2), len(f.stats.cache_hits)) for f in (one, two, three)])"
 
-    def run(cache="cache"):
+    def run(cache="cache", first=""):
         variables = child_environment(FLATLAND_KIT_CACHE=str(tmp_path / cache))
         done = subprocess.run(
-            [sys.executable, "-c", script], cwd=tmp_path, env=variables, capture_output=True
+            [sys.executable, "-c", first + script], cwd=tmp_path, env=variables, capture_output=True
         )
         return (done.stdout + done.stderr).decode()
 
@@ -123,8 +123,10 @@ def test_a_damaged_or_unwritable_kernel_cache_costs_only_time(tmp_path):
     index.write_bytes(b"")
     assert run() == "[(2, 0), (4, 0), (6, 1)]\n"
     assert run() == "[(2, 1), (4, 1), (6, 1)]\n"
-    result, notice = run("twice.py/cache").splitlines()
-    assert (result, "FLATLAND_KIT_CACHE" in notice) == ("[(2, 0), (4, 0), (6, 0)]", True)
+    full_disk = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (500, 500)); "
+    for printed in (run("twice.py/cache"), run("full", first=full_disk)):
+        result, notice = printed.splitlines()
+        assert (result, "FLATLAND_KIT_CACHE" in notice) == ("[(2, 0), (4, 0), (6, 0)]", True)
 
 
 def test_the_planner_is_evaluated_without_torch():

@@ -8,7 +8,7 @@ from reinforcement_learning import KitError, VectorEnv, load_policy, train
 from reinforcement_learning.learners import losses
 from reinforcement_learning.learners.bc import BCConfig, BCPolicy
 from reinforcement_learning.learners.sampling import sample
-from tests.helpers import SMALL_FLAGS, metrics_of
+from tests.helpers import ROOT, SMALL_FLAGS, metrics_of
 
 
 def first_outcomes(env, choose):
@@ -82,6 +82,22 @@ def test_a_clone_comes_to_agree_with_its_teacher_and_ppo_starts_from_it(tmp_path
     assert metrics_of(clone)[-1]["teacher/labelled"] > 0
     tuned = train(**options, policy="ppo", load_policy=clone, decisions=5, out=tmp_path / "tuned")
     torch.testing.assert_close(load_policy(tuned).weights(), load_policy(clone).weights())
+
+
+def test_a_recurrent_teachers_memory_goes_with_a_copied_episode():
+    teacher = str(ROOT / "tests/release/f5ce22d/ppo-recurrent/best.pt")
+    env = VectorEnv(tests="4", episodes=1, maps=1, teacher=teacher)
+
+    def play(decisions):
+        labels = []
+        for _ in range(150):
+            decisions = env.step(decisions.mask.argmax(axis=1)).decisions
+            labels += decisions.label.tolist()
+        return labels, decisions
+
+    _, decisions = play(env.reset())
+    copy = env.copy_episode(0)
+    assert play(decisions)[0] == play(env.restore_episode(0, copy))[0]
 
 
 def test_a_teacher_of_another_control_is_refused():

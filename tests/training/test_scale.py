@@ -109,6 +109,16 @@ def test_a_killed_worker_is_replaced_and_a_killed_learner_leaves_nobody(tmp_path
         wait_until(lambda: not any(map(is_alive, family)), seconds=90)
 
 
+def test_a_schedulers_sigterm_to_learner_and_workers_saves_and_exits_with_143(tmp_path):
+    with endless_training(tmp_path, *flags_of("ppo"), "--workers", 1, "--checkpoint-seconds", 0) as learner:
+        family = [learner, *learner.children(recursive=True)]
+        for member in family:
+            member.terminate()
+        assert learner.wait() == 143
+        assert Checkpoint.read(tmp_path / "last.pt").totals["decisions"] > 0
+        wait_until(lambda: not any(map(is_alive, family)))
+
+
 def test_learning_goes_on_without_a_straggler_whose_stale_data_is_dropped(tmp_path):
     with endless_training(tmp_path, *flags_of("ppo"), "--workers", 2, "--stragglers", 1) as learner:
         straggler, lines = workers_of(learner, "spawn_main")[0], len(metrics_of(tmp_path))

@@ -77,10 +77,17 @@ def test_training_ends_with_a_table(kit, tmp_path):
         if name in line
     }
     assert len(scores) == 3
+    assert "trained on them" not in printed
     again = kit(
         "evaluate", tmp_path / "best.pt", "--suite", "quick", "--levels", 2, "--seed", 999, "--processes", 1
     )
     assert f"{scores['All']:.3f} " in again.split("All")[1], "it plays other episodes than evaluate's default"
+
+
+def test_the_table_says_if_its_files_were_trained_on(kit, tmp_path):
+    options = ("--envs", save_env(generate_env(seed=1), tmp_path / "env.pkl"), "--final-levels", 1)
+    printed = kit("train", *options, "--decisions", 9, "--evaluations", 0, "--out", tmp_path / "run")
+    assert "it has trained on them" in printed
 
 
 # Between them, these have every piece of training state.
