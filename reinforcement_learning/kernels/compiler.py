@@ -30,7 +30,7 @@ def kernel(function: Function, cached_with: str | None = None) -> Function:
 
 
 def inline_kernel(function: Function) -> Function:
-    """A `kernel` for inner loops, which is always merged into its caller."""
+    """A `kernel` for inner loops, which is always merged into its caller. A call from Python crashes."""
     return _compile(function, _nrt=False, no_cfunc_wrapper=True, no_cpython_wrapper=True, forceinline=True)
 
 

@@ -43,7 +43,9 @@ CROWD = 100  # With more trains, the backoff grows in proportion. Their searches
 def make_offers(episode: Episode, plan: Plan, memory: DispatchMemory) -> None:
     clock, this_round = episode.clock[0], memory.round[0]
     count, first = len(episode.trains), below(plan.control[0], len(episode.trains))
-    backoff = BACKOFF * clock.step_limit * max(count / CROWD, 1.0)
+    backoff = BACKOFF * clock.step_limit
+    if episode.reward_parameters[0].least_not_arrived == 0:  # Or else a lost train is worth every search.
+        backoff *= max(count / CROWD, 1.0)
     for turn in range(first, first + count):
         handle = turn % count
         request, journey = memory.requests[handle], plan.journeys[handle]

@@ -30,7 +30,7 @@ def work_done(plan: Plan) -> int:
     return int(control.expansions) + int(control.rounds) * _round_work(len(plan.journeys))
 
 
-@inline_kernel
+@kernel
 def _round_work(trains: int) -> int:
     """What a round costs besides its searches."""
     return 100 + trains // 2
