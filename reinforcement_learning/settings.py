@@ -46,6 +46,7 @@ LIMITS = {
     "attention_size": 1_024,
     "neighbours": 64,
     "plays": 256,
+    "lookahead": 256,
     "batch_size": 262_144,
     "auxiliary_batch_size": 262_144,
     "history": 1_024,

@@ -26,14 +26,12 @@ from reinforcement_learning.policy import Policy
 from reinforcement_learning.settings import flag
 from reinforcement_learning.user_code import import_class, name_of
 
-MOST_FUTURES = 256
-
 
 def player_for(choice: PolicyChoice) -> Player:
     policy, builder = resolve(choice)
     futures = choice.lookahead
-    if futures and not 1 < futures <= MOST_FUTURES:
-        raise KitError(f"--lookahead cannot be {futures}. Give from 2 to {MOST_FUTURES} futures.")
+    if futures == 1:
+        raise KitError("--lookahead cannot be 1. Give at least 2 futures.")
     if futures and (obstacles := stock_only_features([], builder, "default")):
         raise KitError(f"--lookahead simulates on the twin, which cannot run {obstacles[0]}. Leave it out.")
     if futures and not (policy.samples_actions and policy.works_in_batches):
