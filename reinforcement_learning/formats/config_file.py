@@ -1,5 +1,6 @@
 """Settings as a TOML file. Keys are the flags' names, and tables only group them."""
 
+import re
 import tomllib
 from pathlib import Path
 from typing import Any
@@ -18,10 +19,16 @@ def config_text(values: dict[str, Any]) -> str:
 
 
 def read_config(path: Path) -> dict[str, Any]:
+    text = read_text(path)
     try:
-        document = tomllib.loads(read_text(path))
+        document = tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
-        raise KitError(f'{path} is not valid TOML: {error}. Write lines like policy = "ppo".') from error
+        # Quoted, the line shows what cannot be seen, such as a no-break space.
+        place = re.search(r"at line (\d+)", str(error))
+        line = text.split("\n")[int(place[1]) - 1 if place else -1]
+        raise KitError(
+            f'{path} is not valid TOML: {error}, in {line[:80]!r}. Write lines like policy = "ppo".'
+        ) from error
     values: dict[str, Any] = {}
     for outer, content in document.items():
         for key, value in content.items() if isinstance(content, dict) else [(outer, content)]:

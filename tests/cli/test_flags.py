@@ -190,6 +190,8 @@ def test_configs_are_read_as_people_save_them_and_flags_win(tmp_path, content):
     [
         ("learning_rat = 1", "Did you mean 'learning_rate'"),
         ("policy = ppo", "line 1"),
+        ("seed = 1\nminutes\N{NO-BREAK SPACE}= 5\n", r"in 'minutes\xa0= 5'"),
+        ("seed = 1\nminutes =", "in 'minutes ='"),
         ('epochs = "many"', "whole number"),
         ("gamma = nan", "--gamma"),
         ("format_version = 3", "Upgrade"),
