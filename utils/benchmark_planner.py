@@ -5,6 +5,7 @@ python -m utils.benchmark_planner --policies quick normal ppo-dispatch --tests 1
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import get_args
 
 import numpy as np
 import tyro
@@ -13,7 +14,7 @@ from reinforcement_learning.evaluation.result_files import csv_text, result_rows
 from reinforcement_learning.evaluation.results import EpisodeResult, PolicyResult
 from reinforcement_learning.evaluation.scoring import evaluate
 from reinforcement_learning.evaluation.summary import interval_text, margin
-from reinforcement_learning.planning.effort import EFFORTS
+from reinforcement_learning.planning.effort import EFFORTS, EffortName
 from reinforcement_learning.policies.choice import PolicyChoice
 from reinforcement_learning.scenarios.selection import EvaluationChoice
 from reinforcement_learning.storage import write_text
@@ -55,7 +56,9 @@ def row(name: str, episodes: list[EpisodeResult], released: list[EpisodeResult])
 def main(options: Options) -> None:
     choices = {COMMIT: PolicyChoice("utils.released_planner:ReleasedPlanner")}
     choices |= {name: PolicyChoice(name) for name in options.policies}
-    choices |= {name: PolicyChoice("planner", effort=name) for name in EFFORTS if name in choices}
+    for effort in get_args(EffortName):
+        if effort in choices:
+            choices[effort] = PolicyChoice("planner", effort=effort)
     print("|", " | ".join(COLUMNS), "|\n" + "|---" * len(COLUMNS) + "|")
     results: list[PolicyResult] = []
     for name, choice in choices.items():
