@@ -78,5 +78,7 @@ def test_a_submission_looks_ahead_as_evaluate_does(monkeypatch):
 def test_what_cannot_look_ahead_is_told_so(capsys):
     player_for(PolicyChoice("dddqn", lookahead=4))
     assert "plays without --lookahead" in capsys.readouterr().err
-    with pytest.raises(KitError, match="from 2 to"):
+    with pytest.raises(KitError, match="at least 2"):
         player_for(PolicyChoice("ppo", lookahead=1))
+    with pytest.raises(KitError, match="at most 256"):
+        player_for(PolicyChoice("ppo", lookahead=257))

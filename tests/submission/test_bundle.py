@@ -122,10 +122,9 @@ def test_onnx_outputs_match_torchs_at_any_batch_size(kit, tmp_path, needs_onnx, 
     )
     random, recurrent_size = np.random.default_rng(0), exported.description.recurrent_size
     for rows in (1, 2, 37):
-        observation, hidden = (
-            random.uniform(-0.5, 0.5, (rows, size)).astype(np.float32)
-            for size in (builder.size, recurrent_size)
-        )
+        # No flag is negative, and negative ones would let attention divide by nearly 0.
+        observation = random.uniform(0, 1, (rows, builder.size)).astype(np.float32)
+        hidden = random.uniform(-0.5, 0.5, (rows, recurrent_size)).astype(np.float32)
         expected = learner.outputs(observation, hidden)
         for ours, theirs in zip(exported.outputs(observation, hidden), expected, strict=True):
             np.testing.assert_allclose(ours, theirs, atol=1e-5, rtol=0)
