@@ -58,6 +58,9 @@ class Dispatcher:
     def _plan_afresh(self) -> None:
         episode, trains = self.episode, self.episode.trains
         self.plan = empty_plan(episode)
+        if episode.clock[0].step == 0:
+            # It has nothing to do yet, but compiling it later would use up the first repair's time.
+            retime(episode, self.plan)
         self._allow_for_breakdowns()
         has_fixed_rounds = None not in (self._budget.plan_rounds, self._budget.repair_rounds)
         self._improver = Improver(episode, self.plan, 1 if has_fixed_rounds else self._effort.copies)

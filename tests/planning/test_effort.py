@@ -1,10 +1,12 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 
 from reinforcement_learning.planning import dispatcher as dispatching
 from reinforcement_learning.planning.dispatcher import Dispatcher
 from reinforcement_learning.planning.effort import EFFORTS, Allowance, Budget, Effort
-from reinforcement_learning.planning.improvement import copies
+from reinforcement_learning.planning.improvement import copies, improver
 from reinforcement_learning.planning.improvement.rounds import work_done
 from reinforcement_learning.planning.plan import empty_plan, plan_state
 from reinforcement_learning.planning.reservations import release_journey, reserve_journey
@@ -67,6 +69,17 @@ def test_a_cut_by_the_clock_is_reported_once(monkeypatch, capsys):
     monkeypatch.setattr(dispatching, "STEP_SECONDS", 0)
     played(Budget(effort="quick"), test=2)
     assert capsys.readouterr().err.count("time limit") == 1
+
+
+def test_compiling_takes_no_time_from_the_first_repair(monkeypatch, capsys):
+    calls, retime = [], dispatching.retime
+    monkeypatch.setattr(dispatching, "retime", lambda *arguments: calls.append(retime(*arguments)))
+    clock = SimpleNamespace(perf_counter=lambda: 60 if calls else 0)  # The first call takes a minute.
+    monkeypatch.setattr(dispatching, "time", clock)
+    monkeypatch.setattr(improver, "time", clock)
+    played(Budget(effort="quick"), test=2)
+    assert len(calls) > 1
+    assert "time limit" not in capsys.readouterr().err
 
 
 def test_bookings_stay_whole_when_their_array_runs_out_of_room():
