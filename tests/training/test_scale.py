@@ -1,15 +1,18 @@
 import importlib.util
+import multiprocessing
 import os
 import signal
 import subprocess
 import sys
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
+from unittest import mock
 
 import psutil
 import pytest
 import torch
 
 from reinforcement_learning.formats.checkpoint import Checkpoint
+from reinforcement_learning.training.workers.process_pool import ProcessPool
 from tests.helpers import (
     OWN_CODE,
     ROOT,
@@ -179,3 +182,20 @@ def test_workers_are_told_the_progress_and_each_has_its_device(kit, refusal, tmp
     last = metrics_of(tmp_path)[-1]
     assert (last["training/devices"], last["training/progress"] > 0.3) == (2, True)
     assert "--workers" in refusal("train", "--workers", 1, "--worker-device", "cpu,cpu")
+
+
+def test_a_worker_that_stalls_in_the_middle_of_its_reply_is_not_ready(monkeypatch):
+    ours, theirs = multiprocessing.Pipe()
+    theirs.send("a reply")
+    message = os.read(ours.fileno(), 1000)
+    context = multiprocessing.get_context("spawn")
+    monkeypatch.setattr(context, "Pipe", lambda: (ours, mock.Mock()))
+    monkeypatch.setattr(context, "Process", mock.Mock())
+    with closing(ProcessPool(weight_bytes=0)) as pool, theirs:
+        pool.start(0, mock.Mock())
+        pool.send(0, "a request", b"")
+        os.write(theirs.fileno(), message[:-1])
+        assert pool.wait([0], seconds=0.1) == []
+        os.write(theirs.fileno(), message[-1:])
+        assert pool.wait([0], seconds=60) == [0]
+        assert pool.receive(0) == "a reply"

@@ -4,7 +4,8 @@ import contextlib
 import ctypes
 import multiprocessing
 import traceback
-from multiprocessing.connection import Connection, wait
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from multiprocessing.connection import Connection
 from typing import Any, NamedTuple
 
 from reinforcement_learning.errors import KitError
@@ -16,12 +17,14 @@ class _Process(NamedTuple):
     process: Any
     pipe: Connection
     weights: Any  # Shared memory. It is written only while the worker is idle, so it needs no lock.
+    reader: ThreadPoolExecutor  # So that a worker that stalls in the middle of a reply holds up nobody.
 
 
 class ProcessPool:
     def __init__(self, weight_bytes: int) -> None:
         self._room = 2 * weight_bytes + 2**20
         self.workers: dict[int, _Process] = {}
+        self._replies: dict[int, Future[Result | Exception]] = {}
 
     def start(self, number: int, spec: WorkerSpec) -> None:
         if number in self.workers:
@@ -38,7 +41,7 @@ class ProcessPool:
         ):
             process.start()
         theirs.close()  # So that its death shows as the end of the pipe.
-        self.workers[number] = _Process(process, ours, weights)
+        self.workers[number] = _Process(process, ours, weights, ThreadPoolExecutor(1))
 
     def send(self, number: int, request: Request, weights: bytes) -> None:
         if len(weights) > self._room:
@@ -47,14 +50,15 @@ class ProcessPool:
         ctypes.memmove(worker.weights, weights, len(weights))
         with contextlib.suppress(OSError):  # `receive` reports its death.
             worker.pipe.send((request, len(weights)))
+        self._replies[number] = worker.reader.submit(worker.pipe.recv)
 
     def wait(self, numbers: list[int], seconds: float) -> list[int]:
-        ready = wait([self.workers[number].pipe for number in numbers], seconds)
-        return [number for number in numbers if self.workers[number].pipe in ready]
+        wait([self._replies[number] for number in numbers], seconds, FIRST_COMPLETED)
+        return [number for number in numbers if self._replies[number].done()]
 
     def receive(self, number: int) -> Result:
         try:
-            reply = self.workers[number].pipe.recv()
+            reply = self._replies.pop(number).result()
         except (EOFError, OSError) as error:
             raise WorkerDied from error
         if isinstance(reply, Exception):
@@ -69,6 +73,7 @@ class ProcessPool:
         worker = self.workers.pop(number)
         worker.process.kill()
         worker.process.join()
+        worker.reader.shutdown()
         worker.pipe.close()
 
 
