@@ -6,8 +6,8 @@ from typing import Any
 # Imported on first use, so that `--help` is quick and the planner never loads torch.
 _MODULE_OF = {
     "Policy": "policy",
-    "Decisions": "batches",
-    "Transitions": "batches",
+    "Decisions": "common.batches",
+    "Transitions": "common.batches",
     "DDDQNPolicy": "learners.dddqn",
     "PPOAgent": "learners.ppo",
     "DuelingQNetwork": "learners.networks",
@@ -21,7 +21,7 @@ _MODULE_OF = {
     "evaluate": "api.evaluating",
     "train": "api.training",
     "Planner": "policies.planner",
-    "kernel": "kernels.own",
+    "kernel": "kernels.user_kernels",
 }
 __all__ = [name for name in _MODULE_OF if name != "parallel_env"]  # That one needs an extra.
 

@@ -1,6 +1,7 @@
 """How the kit talks to its user when something is wrong, or worth knowing."""
 
 import difflib
+import logging
 import multiprocessing
 import sys
 from collections.abc import Iterable
@@ -15,14 +16,23 @@ class Damaged(KitError):
     """A file that is not whole."""
 
 
-def notify(message: str) -> None:
-    print(printable(message), file=sys.stderr, flush=True)
+class _ToTerminal(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        # Looked up each time, because a progress bar replaces it.
+        print(printable(record.getMessage()), file=sys.stderr, flush=True)
+
+
+# Notices show without any set-up, also in a script. `logger.setLevel` silences them.
+logger = logging.getLogger("reinforcement_learning")
+logger.setLevel(logging.INFO)
+logger.addHandler(_ToTerminal())
+logger.propagate = False
 
 
 @cache
-def notify_once(message: str) -> None:
+def warn_once(message: str) -> None:
     if multiprocessing.parent_process() is None:
-        notify(message)
+        logger.warning(message)
 
 
 def suggestion(word: str, choices: Iterable[str]) -> str:

@@ -7,8 +7,8 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
-from reinforcement_learning.batches import Decisions, Transitions
-from reinforcement_learning.per_train import PerTrainAdapter, is_per_train, unwrapped
+from reinforcement_learning.common.batches import Decisions, Transitions
+from reinforcement_learning.common.per_train import PerTrainAdapter
 
 
 class Preferences(NamedTuple):
@@ -18,7 +18,7 @@ class Preferences(NamedTuple):
     values: np.ndarray
 
 
-class Policy:
+class Policy(PerTrainAdapter):
     """Override `act`, and `step` to learn. For speed, override `act_batch` and `step_batch` instead."""
 
     observation: ClassVar[str] = "route"  # The one to use when none is named.
@@ -29,8 +29,10 @@ class Policy:
     data_is_stale: bool = False  # Set by the trainer if transitions come from weights before the last update.
     teacher: str | None = None  # The POLICY that is to label its decisions in training.
     preferences: Preferences | None = None
-    shares_gradients: bool = False  # With the other ranks, under torchrun.
-    awaits_first_update: bool = False
+    config_type: ClassVar[Any] = None  # The settings model of a built-in learner.
+    # `load_policy` sets these two.
+    builder: Any = None
+    loaded_from: str | None = None
 
     def act(self, handle: int, state: Any, eps: float = 0.0) -> Any:
         """Choose an action for one train. `eps` is the probability of exploring."""
@@ -60,21 +62,19 @@ class Policy:
         return copy.deepcopy(self)
 
     def act_batch(self, decisions: Decisions, eps: float = 0.0) -> np.ndarray:
-        return PerTrainAdapter(self).act_on_each(decisions, eps)
+        return self._act_on_each(decisions, eps)
 
     def step_batch(self, transitions: Transitions) -> None:
-        PerTrainAdapter(self).step_on_each(transitions)
-
-    @property
-    def works_in_batches(self) -> bool:
-        """If not, it is given one episode at a time, and a slot is a train's handle."""
-        return not is_per_train(self, "act")
+        self._step_on_each(transitions)
 
     def release_slots(self, slots: slice) -> None:
         """These slots now belong to the trains of a new episode."""
 
-    def copy_slots(self, source: slice, target: slice) -> None:
-        """The trains of `target` now have the past of those of `source`."""
+    def slot_state(self, slots: slice) -> dict[str, np.ndarray]:
+        """What it remembers of these trains, for look-ahead and for saving a teacher."""
+        return {}
+
+    def restore_slots(self, slots: slice, state: dict[str, np.ndarray]) -> None: ...
 
     def reseed(self, seed: int) -> None:
         """Called before each episode that is played for a score, so that results repeat."""
@@ -114,8 +114,12 @@ class Policy:
 
     def load_training_state(self, state: dict[str, Any]) -> None: ...
 
+    def save_replay_buffer(self, filename: str | Path) -> None: ...
+
+    def load_replay_buffer(self, filename: str | Path) -> None: ...
+
 
 def overrides(policy: Policy, *methods: str) -> bool:
     """Whether it has any of these methods in a form of its own."""
-    kind = type(unwrapped(policy))
+    kind = type(policy)
     return any(getattr(kind, name, None) is not getattr(Policy, name, None) for name in methods)

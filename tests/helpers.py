@@ -25,18 +25,17 @@ from flatland.envs.rail_grid_transition_map import RailGridTransitionMap
 from flatland.envs.rail_trainrun_data_structures import Waypoint
 from flatland.envs.timetable_utils import Timetable
 
-from reinforcement_learning.cli.starter_flags import read_train_flags
+from reinforcement_learning.cli.train import read_train_flags
+from reinforcement_learning.common.settings import flag
 from reinforcement_learning.envs.engines import CompiledEngine, StockEngine
 from reinforcement_learning.evaluation import scoring
 from reinforcement_learning.formats.run_folder import RunFolder
-from reinforcement_learning.policies.choice import PolicyChoice
-from reinforcement_learning.policies.player import Player
-from reinforcement_learning.policies.resolve import resolve
-from reinforcement_learning.scenarios.selection import EpisodeChoice
+from reinforcement_learning.policies.loading import load
+from reinforcement_learning.policies.spec import PolicySettings, parse_policy
+from reinforcement_learning.scenarios.selection import EpisodeSettings
 from reinforcement_learning.scenarios.sources import EpisodeKey, OpenEnv, Purpose
-from reinforcement_learning.settings import flag
 from reinforcement_learning.stock.reward_classes import new_rewards
-from reinforcement_learning.training.run_settings import read_settings
+from reinforcement_learning.training.setup import read_setup
 
 ROOT = Path(__file__).parent.parent
 DATA = Path(os.environ.get("FLATLAND_KIT_DATA", ROOT.parent / "shared" / "data"))
@@ -69,7 +68,15 @@ def data_path(name):
 
 
 def settings_of(arguments):
-    return read_settings(read_train_flags(arguments))
+    return read_setup(read_train_flags(arguments))[:3]
+
+
+def spec_of(policy, **flags):
+    return parse_policy(policy, PolicySettings(**flags))
+
+
+def player_of(policy, **flags):
+    return load(spec_of(policy, **flags))
 
 
 def kit_command(*arguments):
@@ -236,7 +243,7 @@ def choose_actions(episode, style, random):
 
 def play(player, env):
     """In this stock environment."""
-    return scoring.play(player, StockEngine("default"), OpenEnv(env).case())[0]
+    return scoring.play(player, OpenEnv(env).case(), "default", StockEngine)[0]
 
 
 def save_env(env, path):
@@ -268,13 +275,13 @@ RULES = ("shortest-path", "utils.peers:FixedRule")
 
 def twin_score(policy, count=60, **episodes):
     """The mean over episodes that no run trains on. They share two maps a test, which is quick."""
-    choice = EpisodeChoice(**episodes)
+    choice = EpisodeSettings(**episodes)
     sources = choice.sources()
     cases = [
         (sources[n % len(sources)], EpisodeKey(Purpose.EVALUATION, n // len(sources) % 2, n))
         for n in range(count)
     ]
-    outcomes = Player(*resolve(PolicyChoice(str(policy)))).play(CompiledEngine(choice.reward_name), cases)
+    outcomes = player_of(str(policy)).play(cases, choice.reward_name, CompiledEngine)
     return np.mean([outcome.score for outcome in outcomes])
 
 

@@ -12,10 +12,10 @@ from tests.helpers import ROOT, child_environment
 
 PACKAGE = ROOT / "reinforcement_learning"
 FILES = sorted(set(PACKAGE.rglob("*.py")) - {PACKAGE / "__main__.py"})
-# A package may import only from the rows below its own. The modules at the top level are below them all.
+# A package may import only from the rows below its own. `policy` and `errors` are open to all.
 ROWS = (
     "cli", "api", "training", "evaluation submission", "policies", "learners", "envs", "observations",
-    "control scenarios", "planning stock", "railway", "kernels formats",
+    "control scenarios", "planning stock", "railway", "kernels formats", "common",
 )  # fmt: skip
 DEPTH = {package: depth for depth, row in enumerate(ROWS) for package in row.split()}
 
@@ -41,7 +41,7 @@ def test_imports_point_down():
             assert top not in ("utils", "tests"), f"{path} imports {name}"
             assert top != "torch" or own in ("learners", "training", "formats"), f"{path} imports torch"
             if top == PACKAGE.name and inner in DEPTH and inner != own:
-                assert DEPTH[inner] > DEPTH.get(own, len(ROWS)), f"{path} imports {name}"
+                assert DEPTH[inner] > DEPTH.get(own, DEPTH["formats"]), f"{path} imports {name}"
 
 
 def test_no_import_runs_in_a_circle():
@@ -49,10 +49,9 @@ def test_no_import_runs_in_a_circle():
     graphlib.TopologicalSorter({name: set(imports_in(path)) for name, path in modules.items()}).prepare()
 
 
-def test_every_package_has_its_row_and_at_most_fifteen_files():
+def test_every_package_has_its_row_and_the_root_holds_only_public_names():
     assert {path.parent.name for path in PACKAGE.glob("*/__init__.py")} == set(DEPTH)
-    for marker in PACKAGE.rglob("__init__.py"):
-        assert len(list(marker.parent.glob("*.py"))) <= 15, marker.parent
+    assert {path.stem for path in PACKAGE.glob("*.py")} == {"__init__", "__main__", "errors", "policy"}
 
 
 def test_only_stock_reaches_into_private_attributes():
@@ -104,9 +103,9 @@ def test_the_kernel_cache_is_keyed_on_all_that_a_module_imports_and_nothing_else
 
 def test_a_damaged_or_unwritable_kernel_cache_costs_only_time(tmp_path):
     (tmp_path / "twice.py").write_text(
-        "from reinforcement_learning.kernels.compiler import kernel\n"
-        "@kernel\ndef one(x): return x\n@kernel\ndef two(x): return 2 * x\n"
-        "@kernel\ndef three(x): return 3 * x\n"
+        "from reinforcement_learning.kernels.compiler import jit\n"
+        "@jit\ndef one(x): return x\n@jit\ndef two(x): return 2 * x\n"
+        "@jit\ndef three(x): return 3 * x\n"
     )
     script = "from twice import *; print([(f(2), len(f.stats.cache_hits)) for f in (one, two, three)])"
 

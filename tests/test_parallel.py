@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from reinforcement_learning import KitError
-from reinforcement_learning.parallel import run_jobs
+from reinforcement_learning.common.processes import Helpers
 
 
 def meet(folder, parent, fault):
@@ -18,6 +18,11 @@ def meet(folder, parent, fault):
     if fault == "raises":
         raise KitError("from the helper")
     return os._exit(1) if fault == "dies" else "helper"
+
+
+def run_jobs(function, jobs, processes):
+    with Helpers(processes) as helpers:
+        yield from helpers.share(function, jobs)
 
 
 def test_this_process_and_its_helper_share_the_jobs(tmp_path):

@@ -5,8 +5,12 @@ python utils/benchmark.py
 
 import os
 
+from reinforcement_learning.policies.loading import load
+from reinforcement_learning.policies.spec import parse_policy
+
 os.environ["OMP_NUM_THREADS"] = os.environ["MKL_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = "1"
 
+import argparse
 import contextlib
 import resource
 import tempfile
@@ -16,7 +20,6 @@ from pathlib import Path
 
 import numba
 import numpy as np
-import tyro
 from flatland.envs.observations import TreeObsForRailEnv
 from flatland.envs.predictions import ShortestPathPredictorForRailEnv
 from flatland.envs.rail_env import RailEnv
@@ -26,15 +29,12 @@ from reinforcement_learning.formats.run_folder import RunFolder
 from reinforcement_learning.kernels.compiled_list import CompiledList
 from reinforcement_learning.learners.ppo import PPOConfig
 from reinforcement_learning.observations.builder import TreeObservation
-from reinforcement_learning.policies.choice import PolicyChoice
-from reinforcement_learning.policies.player import Player
-from reinforcement_learning.policies.resolve import resolve
 from reinforcement_learning.railway.episode import Episode, copy_episode
 from reinforcement_learning.railway.simulator import step
 from reinforcement_learning.scenarios.sources import EpisodeKey, Purpose, Source
 from reinforcement_learning.scenarios.suites import generated_suite
 from reinforcement_learning.stock.mirror import Mirror
-from reinforcement_learning.training.config import RunConfig
+from reinforcement_learning.training.settings import RunSettings
 from reinforcement_learning.training.trainer import Trainer
 
 TREE_SAMPLES = 40
@@ -48,7 +48,7 @@ def fresh_env(source: Source) -> RailEnv:
 
 def record_actions(source: Source) -> np.ndarray:
     """Both engines replay these, so that both have the same traffic to deal with."""
-    env, player, actions = fresh_env(source), Player(*resolve(PolicyChoice("shortest-path"))), []
+    env, player, actions = fresh_env(source), load(parse_policy("shortest-path")), []
     while not env.dones["__all__"]:
         chosen = player.actions(env)
         actions.append(list(chosen.values()))
@@ -120,7 +120,7 @@ def trees(source: Source, actions: np.ndarray) -> tuple[float, float]:
 
 def training(test: int, seconds: float) -> float:
     with tempfile.TemporaryDirectory() as folder, contextlib.redirect_stdout(None):
-        config = RunConfig(tests=str(test), minutes=seconds / 60, evaluations=0)
+        config = RunSettings(tests=str(test), minutes=seconds / 60, evaluations=0)
         trainer = Trainer(config, PPOConfig(), RunFolder(Path(folder)))
         trainer.run()
     return trainer.totals.train_steps / trainer.totals.seconds
@@ -147,4 +147,7 @@ def main(tests: tuple[int, ...] = (0, 4, 9), training_seconds: float = 30) -> No
 
 
 if __name__ == "__main__":
-    tyro.cli(main)
+    parser = argparse.ArgumentParser(description=__doc__, argument_default=argparse.SUPPRESS)
+    parser.add_argument("--tests", type=int, nargs="+")
+    parser.add_argument("--training-seconds", type=float)
+    main(**vars(parser.parse_args()))

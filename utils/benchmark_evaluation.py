@@ -3,6 +3,7 @@
 python utils/benchmark_evaluation.py [--parts engines train]
 """
 
+import argparse
 import os
 import subprocess
 import sys
@@ -12,9 +13,8 @@ from pathlib import Path
 from typing import Literal
 
 import psutil
-import tyro
 
-from reinforcement_learning.training.config import DEFAULT_MINUTES
+from reinforcement_learning.training.settings import DEFAULT_MINUTES
 
 LEVELS = 10
 
@@ -68,4 +68,7 @@ def main(
 
 
 if __name__ == "__main__":
-    tyro.cli(main)
+    parser = argparse.ArgumentParser(description=__doc__, argument_default=argparse.SUPPRESS)
+    parser.add_argument("--parts", choices=("engines", "train"), nargs="+")
+    parser.add_argument("--runs", type=Path)
+    main(**vars(parser.parse_args()))

@@ -8,8 +8,8 @@ import time
 
 import numpy as np
 
-from reinforcement_learning.planning.dispatcher import Dispatcher
 from reinforcement_learning.planning.effort import Budget
+from reinforcement_learning.planning.planner import EpisodePlanner
 from reinforcement_learning.railway.episode import DONE, Episode
 from reinforcement_learning.railway.network import Network, Place
 from reinforcement_learning.railway.simulator import step
@@ -42,9 +42,9 @@ def large_episode() -> Episode:
 
 def main() -> None:
     episode, began = large_episode(), time.perf_counter()
-    dispatcher = Dispatcher(episode, Budget())
+    planner = EpisodePlanner(episode, Budget())
     while not episode.clock[0].over:
-        episode.trains["action"] = dispatcher.actions()
+        episode.trains["action"] = planner.actions()
         step(episode)
     print(
         f"{len(episode.trains):,} trains on {len(np.unique(episode.nodes['cell'])):,} cells: "

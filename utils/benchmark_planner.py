@@ -1,33 +1,35 @@
-"""Score against thinking time, beside the planner of the last release, on the same episodes.
+"""Score against thinking time, on the same episodes. Leads and ratios are against the first policy.
 
-python -m utils.benchmark_planner --policies quick normal ppo-dispatch --tests 14
+python -m utils.benchmark_planner quick normal ppo-dispatch --tests 14
 """
 
-from dataclasses import dataclass
+import sys
 from pathlib import Path
-from typing import get_args
 
 import numpy as np
-import tyro
 
-from reinforcement_learning.evaluation.result_files import csv_text, result_rows
-from reinforcement_learning.evaluation.results import EpisodeResult, PolicyResult
+from reinforcement_learning.cli.flags import Positional, parse
+from reinforcement_learning.common.files import write_text
+from reinforcement_learning.common.settings import PositiveCount
+from reinforcement_learning.evaluation.results import (
+    EpisodeResult,
+    PolicyResult,
+    csv_text,
+    interval_text,
+    margin,
+    result_rows,
+)
 from reinforcement_learning.evaluation.scoring import evaluate
-from reinforcement_learning.evaluation.summary import interval_text, margin
-from reinforcement_learning.planning.effort import EFFORTS, EffortName
-from reinforcement_learning.policies.choice import PolicyChoice
-from reinforcement_learning.scenarios.selection import EvaluationChoice
-from reinforcement_learning.storage import write_text
-from utils.released_planner import COMMIT
+from reinforcement_learning.planning.effort import EFFORTS
+from reinforcement_learning.policies.spec import PolicySettings, parse_policy
+from reinforcement_learning.scenarios.selection import EvaluationEpisodes
 
 COLUMNS = "Policy", "Score", "Arrived", "Paired lead", "Seconds", "Ratio", "First step, s", "Later step, s"
 
 
-@dataclass(kw_only=True)
-class Options(EvaluationChoice):
-    policies: tuple[str, ...] = tuple(EFFORTS)
-    """The planner's efforts, or any other POLICY."""
-    processes: int | None = None
+class Options(EvaluationEpisodes):
+    processes: PositiveCount | None = None
+    """By default one for each core."""
     csv: Path | None = None
     """Write a row for each episode here."""
 
@@ -36,7 +38,7 @@ def thinking(episodes: list[EpisodeResult]) -> float:
     return float(np.mean([episode.seconds_per_step * episode.steps for episode in episodes]))
 
 
-def row(name: str, episodes: list[EpisodeResult], released: list[EpisodeResult]) -> list[str]:
+def row(name: str, episodes: list[EpisodeResult], first: list[EpisodeResult]) -> list[str]:
     def mean_text(values: list[float], style: str) -> str:
         mean, half_width = float(np.mean(values)), margin(values, [episode.test for episode in episodes])
         return f"{mean:{style}} {interval_text(mean, half_width, style, lowest=-1)}"
@@ -45,24 +47,25 @@ def row(name: str, episodes: list[EpisodeResult], released: list[EpisodeResult])
         name,
         mean_text([episode.score for episode in episodes], ".4f"),
         mean_text([episode.arrived for episode in episodes], ".1%"),
-        mean_text([new.score - old.score for new, old in zip(episodes, released, strict=True)], "+.4f"),
+        mean_text([new.score - old.score for new, old in zip(episodes, first, strict=True)], "+.4f"),
         f"{thinking(episodes):.1f}",
-        f"{thinking(episodes) / thinking(released):.2f}",
+        f"{thinking(episodes) / thinking(first):.2f}",
         f"{max(episode.first_step_seconds for episode in episodes):.1f}",
         f"{max(episode.slowest_step_seconds for episode in episodes):.1f}",
     ]
 
 
-def main(options: Options) -> None:
-    choices = {COMMIT: PolicyChoice("utils.released_planner:ReleasedPlanner")}
-    choices |= {name: PolicyChoice(name) for name in options.policies}
-    for effort in get_args(EffortName):
-        if effort in choices:
-            choices[effort] = PolicyChoice("planner", effort=effort)
+def main(options: Options, names: list[str]) -> None:
     print("|", " | ".join(COLUMNS), "|\n" + "|---" * len(COLUMNS) + "|")
     results: list[PolicyResult] = []
-    for name, choice in choices.items():
-        (result,) = evaluate([choice], options.cases(), options.reward_name, options.processes)
+    for name in names or EFFORTS:
+        is_effort = name in EFFORTS
+        spec = (
+            parse_policy("planner", PolicySettings.parse({"effort": name}))
+            if is_effort
+            else parse_policy(name)
+        )
+        (result,) = evaluate([spec], options.cases(), options.reward_name, options.processes)
         results.append(PolicyResult(name, result.episodes, result.engine))
         print("|", " | ".join(row(name, result.episodes, results[0].episodes)), "|", flush=True)
     if options.csv:
@@ -70,4 +73,5 @@ def main(options: Options) -> None:
 
 
 if __name__ == "__main__":
-    main(tyro.cli(Options))
+    policies = Positional("POLICY", "Or one of the planner's efforts. By default all of those.", many=True)
+    main(*parse("benchmark", __doc__, Options, sys.argv[1:], policies))

@@ -7,8 +7,11 @@ The two sides of each row take turns, so that a change in the machine's speed af
 
 import os
 
+from reinforcement_learning.policies.loading import make_policy
+
 os.environ["OMP_NUM_THREADS"] = os.environ["MKL_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = "1"
 
+import argparse
 import subprocess
 import sys
 import time
@@ -17,18 +20,17 @@ from itertools import count
 from typing import Any
 
 import numpy as np
-import tyro
 from flatland.envs.observations import TreeObsForRailEnv
 from flatland.envs.predictions import ShortestPathPredictorForRailEnv
 
 from reinforcement_learning import VectorEnv, parallel_env
-from reinforcement_learning.learners.ppo import PPOAgent, PPOConfig
-from reinforcement_learning.observations.registry import new_builder
+from reinforcement_learning.learners.ppo import PPOConfig
+from reinforcement_learning.observations.registry import make_builder
 from reinforcement_learning.policies.baselines import ShortestPathPolicy
 from reinforcement_learning.scenarios.suites import generated_suite
 from reinforcement_learning.training.collector import Collector
-from reinforcement_learning.training.config import RunConfig
 from reinforcement_learning.training.schedules import Conditions, Totals
+from reinforcement_learning.training.settings import RunSettings
 from utils.benchmark import fresh_env, record_actions
 
 Steps = Iterator[int]  # Does some work, and yields how much.
@@ -45,9 +47,9 @@ def stepping(**arguments: Any) -> Steps:
 
 
 def training(test: int, **settings: Any) -> Steps:
-    config = RunConfig(tests=str(test), **settings)
-    builder = new_builder(config)
-    policy = PPOAgent.for_builder(builder, PPOConfig(), evaluation_mode=False)
+    config = RunSettings(tests=str(test), **settings)
+    builder = make_builder(config)
+    policy = make_policy("ppo", builder, PPOConfig(), evaluation_mode=False)
     collector = Collector(config, 1.0, config.sources(), policy, builder, seed=0)
     while True:
         totals = Totals()
@@ -115,4 +117,7 @@ def main(parts: tuple[str, ...] = ("threads", "kernels", "pettingzoo"), seconds:
 
 
 if __name__ == "__main__":
-    tyro.cli(main)
+    parser = argparse.ArgumentParser(description=__doc__, argument_default=argparse.SUPPRESS)
+    parser.add_argument("--parts", choices=("threads", "kernels", "pettingzoo"), nargs="+")
+    parser.add_argument("--seconds", type=float)
+    main(**vars(parser.parse_args()))

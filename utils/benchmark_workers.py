@@ -3,19 +3,19 @@
 python utils/benchmark_workers.py
 """
 
+import argparse
 import threading
 import time
 from contextlib import closing
 
 import psutil
-import tyro
 
 from reinforcement_learning.learners.ppo import PPOAgent, PPOConfig
 from reinforcement_learning.observations.builder import RouteObservation
-from reinforcement_learning.training.config import RunConfig
 from reinforcement_learning.training.schedules import Conditions, Totals
+from reinforcement_learning.training.settings import RunSettings
 from reinforcement_learning.training.workers.parallel_collector import ParallelCollector
-from reinforcement_learning.training.workers.process_pool import ProcessPool
+from reinforcement_learning.training.workers.process_worker import ProcessWorker
 from reinforcement_learning.training.workers.worker import WorkerSpec
 
 
@@ -28,7 +28,7 @@ def slow_tenfold(process: psutil.Process, until: threading.Event) -> None:
 
 
 def decisions_per_second(seconds: float, workers: int, stragglers: int = 0, slowed: bool = False) -> float:
-    config, builder = RunConfig(tests="3-5", workers=workers, stragglers=stragglers), RouteObservation()
+    config, builder = RunSettings(tests="3-5", workers=workers, stragglers=stragglers), RouteObservation()
     spec = WorkerSpec(config, PPOConfig(), config.sources(), builder.layout(), seed=(0,))
     finished = threading.Event()
     policy = PPOAgent(builder.size, builder.action_count, in_parameters=spec.learner_config)
@@ -42,10 +42,8 @@ def decisions_per_second(seconds: float, workers: int, stragglers: int = 0, slow
 
         collect_for(0.001)  # The workers start,
         collect_for(3)  # and their episodes get under way.
-        assert isinstance(collector.pool, ProcessPool)
-        brake = threading.Thread(
-            target=slow_tenfold, args=(psutil.Process(collector.pool.workers[0].process.pid), finished)
-        )
+        assert isinstance(worker := collector.workers[0], ProcessWorker)
+        brake = threading.Thread(target=slow_tenfold, args=(psutil.Process(worker.process.pid), finished))
         if slowed:
             brake.start()
         rate = collect_for(seconds)
@@ -67,4 +65,6 @@ def main(seconds: float = 10) -> None:
 
 
 if __name__ == "__main__":
-    tyro.cli(main)
+    parser = argparse.ArgumentParser(description=__doc__, argument_default=argparse.SUPPRESS)
+    parser.add_argument("--seconds", type=float)
+    main(**vars(parser.parse_args()))

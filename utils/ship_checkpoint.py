@@ -3,21 +3,20 @@
 python utils/ship_checkpoint.py runs/my-run ppo
 """
 
+import argparse
 from pathlib import Path
 
-import tyro
-
+from reinforcement_learning.common.files import write_text
 from reinforcement_learning.formats.checkpoint import Checkpoint
 from reinforcement_learning.formats.config_file import config_text
 from reinforcement_learning.formats.run_folder import RunFolder
-from reinforcement_learning.storage import write_text
 
 SHIPPED = Path(__file__).parent.parent / "checkpoints"
 # They are about one machine or one taste, and have no effect on the weights.
 LOCAL_SETTINGS = ("ecml_folder", "final_levels", "checkpoint_seconds", "keep_checkpoints", "device")
 
 
-def main(run: tyro.conf.Positional[Path], name: tyro.conf.Positional[str]) -> None:
+def main(run: Path, name: str) -> None:
     checkpoint = Checkpoint.read(RunFolder(run).best)
     checkpoint.config = {key: value for key, value in checkpoint.config.items() if key not in LOCAL_SETTINGS}
     checkpoint.write(SHIPPED / f"{name}.pt")
@@ -25,4 +24,7 @@ def main(run: tyro.conf.Positional[Path], name: tyro.conf.Positional[str]) -> No
 
 
 if __name__ == "__main__":
-    tyro.cli(main)
+    parser = argparse.ArgumentParser(description=__doc__, argument_default=argparse.SUPPRESS)
+    parser.add_argument("run", type=Path)
+    parser.add_argument("name")
+    main(**vars(parser.parse_args()))

@@ -5,8 +5,8 @@ from typing import Any, ClassVar
 import numpy as np
 
 from reinforcement_learning.api.vector_env import VectorEnv
+from reinforcement_learning.common.per_train import action_number
 from reinforcement_learning.errors import KitError
-from reinforcement_learning.per_train import action_number
 from reinforcement_learning.railway.episode import DONE
 
 try:
@@ -39,7 +39,7 @@ class FlatlandParallelEnv(ParallelEnv):
                     f"parallel_env plays one episode step by step, so it takes no {name}. Use VectorEnv."
                 )
         env = self._env = VectorEnv(episodes=1, **arguments)
-        self.parts, self.possible_agents = env.parts, [f"train_{handle}" for handle in range(env.stride)]
+        self.parts, self.possible_agents = env.parts, [f"train_{handle}" for handle in range(env.max_trains)]
         self._handles = {agent: handle for handle, agent in enumerate(self.possible_agents)}
         self.agents: list[str] = []
         self.observation_spaces = {
@@ -50,7 +50,9 @@ class FlatlandParallelEnv(ParallelEnv):
             for agent in self.possible_agents
         }
         self.action_spaces = {agent: spaces.Discrete(env.action_count) for agent in self.possible_agents}
-        self.state_space = spaces.Box(-np.inf, np.inf, (2 + env.stride * len(STATE_FEATURES),), np.float32)
+        self.state_space = spaces.Box(
+            -np.inf, np.inf, (2 + env.max_trains * len(STATE_FEATURES),), np.float32
+        )
 
     def observation_space(self, agent: str) -> Any:
         return self.observation_spaces[agent]
@@ -108,8 +110,7 @@ class FlatlandParallelEnv(ParallelEnv):
         return self._env.episode(0).trains["state"] != DONE
 
     def _rewards_so_far(self) -> np.ndarray:
-        assert self._env.assembler
-        return self._env.assembler.journey_rewards(0, len(self._env.episode(0).trains)).copy()
+        return self._env.assembler.episode_returns(0, len(self._env.episode(0).trains)).copy()
 
 
 def parallel_env(**arguments: Any) -> FlatlandParallelEnv:

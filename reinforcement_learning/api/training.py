@@ -6,30 +6,31 @@ from typing import Any
 
 from rich.console import Console
 
-from reinforcement_learning.api.arguments import as_flags, callers_state_kept
+from reinforcement_learning.api.global_state import callers_state_kept
+from reinforcement_learning.common.settings import plain_value
 from reinforcement_learning.errors import KitError
 from reinforcement_learning.evaluation.tables import fates_table, results_table
 from reinforcement_learning.formats.config_file import read_config
 from reinforcement_learning.formats.run_folder import RunFolder
 from reinforcement_learning.learners import distributed
-from reinforcement_learning.learners.hyperparameters import Hyperparameters
 from reinforcement_learning.training.closing_table import ClosingTable
-from reinforcement_learning.training.config import BUDGETS, RunConfig
-from reinforcement_learning.training.run_settings import read_settings
 from reinforcement_learning.training.schedules import Totals, progress
+from reinforcement_learning.training.settings import BUDGETS, RunSettings
+from reinforcement_learning.training.setup import Setup, read_setup
 from reinforcement_learning.training.trainer import Trainer
 from reinforcement_learning.training.workers import torchrun
 
 
 def train(**flags: Any) -> Path:
     """As `flatland-kit train`. Returns the run's folder. An interrupt saves the run before it is raised."""
-    config, learner_config, folder = read_settings(as_flags(flags))
+    setup = read_setup({name: plain_value(value) for name, value in flags.items() if value is not None})
     with callers_state_kept():
-        run_training(config, learner_config, folder)
-    return folder.path
+        run_training(setup)
+    return setup.folder.path
 
 
-def run_training(config: RunConfig, learner_config: Hyperparameters, folder: RunFolder) -> None:
+def run_training(setup: Setup) -> None:
+    config, learner_config, folder, _ = setup
     with ClosingTable(config) as closing_table:
         with torchrun.joined(), closing(folder):
             if folder.path.exists() and distributed.rank() == 0:
@@ -57,7 +58,7 @@ def run_training(config: RunConfig, learner_config: Hyperparameters, folder: Run
             Console().print(results_table(results, each_test=False), fates_table(results))
 
 
-def _refuse_spent_budget(config: RunConfig, used: Totals, folder: RunFolder) -> None:
+def _refuse_spent_budget(config: RunSettings, used: Totals, folder: RunFolder) -> None:
     recorded = read_config(folder.config)
     if any(recorded.get(name) != getattr(config, name) for name in BUDGETS):
         raise KitError(

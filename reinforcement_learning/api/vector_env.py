@@ -1,39 +1,30 @@
 """The vector environment, as users make it."""
 
+import copy
 from dataclasses import dataclass
 from typing import Any
 from uuid import UUID, uuid4
 
 import numpy as np
 
-from reinforcement_learning.api.arguments import as_flags, read_arguments
-from reinforcement_learning.batches import Decisions
-from reinforcement_learning.envs.engines import CompiledEngine, fastest_engine, stock_only_features
-from reinforcement_learning.envs.sampler import EpisodeSampler
-from reinforcement_learning.envs.shaping import ShapingFlags
-from reinforcement_learning.envs.transitions import TransitionAssembler
-from reinforcement_learning.envs.vector import BaseVectorEnv, StepResult
-from reinforcement_learning.errors import KitError, notify
+from reinforcement_learning.common.batches import Decisions
+from reinforcement_learning.common.settings import Count, PositiveCount, Share
+from reinforcement_learning.envs.engines import CompiledEngine, stock_only_features
+from reinforcement_learning.envs.training_env import EnvSettings, StepResult, TrainingEnv
+from reinforcement_learning.errors import KitError, logger
 from reinforcement_learning.observations.builder import Builder
-from reinforcement_learning.observations.flags import BuilderFlags
-from reinforcement_learning.observations.registry import builder_for
-from reinforcement_learning.policies.resolve import default_builder
+from reinforcement_learning.observations.registry import stored_builder
+from reinforcement_learning.policies.loading import builder_for_class
 from reinforcement_learning.policies.teachers import new_teacher
 from reinforcement_learning.policy import Policy
 from reinforcement_learning.railway.view import TRAIN_VIEW, copy_all_trains
-from reinforcement_learning.scenarios.map_pool import fill_cache
-from reinforcement_learning.scenarios.selection import EpisodeChoice
-from reinforcement_learning.settings import Count, PositiveCount, Share
+from reinforcement_learning.scenarios.map_pool import prepare_maps
 
 MOST_SLOTS = 10**6
 
 
-@dataclass(kw_only=True)
-class VectorEnvFlags(ShapingFlags, BuilderFlags, EpisodeChoice):
+class VectorEnvSettings(EnvSettings):
     episodes: PositiveCount = 64
-    seed: Count = 0
-    threads: PositiveCount = 1
-    maps: PositiveCount = 30
     gamma: Share = 1.0
     note_size: Count = 0
     teacher: str | None = None
@@ -45,34 +36,45 @@ class EpisodeCopy:
 
     owner: UUID
     state: dict[str, Any]
+    assembler: dict[str, Any]
+    asked: tuple[np.ndarray, np.ndarray, np.ndarray]  # The handles, observations and masks of its decisions.
+    labels: np.ndarray | None
 
 
-class VectorEnv(BaseVectorEnv):
+class VectorEnv(TrainingEnv):
     """Many episodes side by side, with arrays in and out. docs/research.md describes it."""
 
     def __init__(self, **arguments: Any) -> None:
         given = arguments.pop("observation") if isinstance(arguments.get("observation"), Builder) else None
-        flags = read_arguments(VectorEnvFlags, arguments)
+        settings = VectorEnvSettings.from_arguments(arguments)
         if given and given.observation.dtype is object:
             raise KitError("The planner has no observation to learn from. Use teacher='planner'.")
         builder = (
-            builder_for(given.layout(), "This policy", flags) if given else default_builder("", Policy, flags)
+            stored_builder(given.layout(), "This policy", settings)
+            if given
+            else builder_for_class(Policy, "", settings)
         )
-        sources = flags.sources()
-        stride = max(source.train_count for source in sources)
-        if flags.episodes * stride > MOST_SLOTS:
+        sources = settings.sources()
+        if settings.episodes * max(source.train_count for source in sources) > MOST_SLOTS:
             raise KitError(f"At most {MOST_SLOTS:,} trains run side by side. Ask for fewer episodes.")
-        sampler, threads = EpisodeSampler(sources, flags.maps, flags.seed), flags.threads
-        teacher = new_teacher(flags.teacher, builder) if flags.teacher else None
-        assembler = TransitionAssembler(flags, flags.gamma, flags.note_size)
-        if features := stock_only_features(sources, builder, flags.reward_name):
-            notify(f"Using the much slower stock environment, on one thread, for {', '.join(features)}.")
-            threads = 1
+        teacher = new_teacher(settings.teacher, builder) if settings.teacher else None
+        super().__init__(
+            settings,
+            builder,
+            sources,
+            settings.episodes,
+            settings.seed,
+            settings.gamma,
+            settings.note_size,
+            teacher,
+        )
+        if features := stock_only_features(sources, builder, settings.reward_name):
+            logger.warning(
+                f"Using the much slower stock environment, on one thread, for {', '.join(features)}."
+            )
         else:
-            fill_cache(sampler.maps_needed(), lambda: None)
-        engine = fastest_engine(sources, builder, flags.reward_name)
-        super().__init__(engine, builder, flags.episodes, stride, sampler, assembler, teacher, threads)
-        self.episodes, self.most_trains, self._note_size = flags.episodes, stride, flags.note_size
+            prepare_maps(self.sampler.maps_needed(), lambda: None)
+        self.episodes, self.most_trains, self._note_size = self.num_envs, self.max_trains, settings.note_size
         self.size, self.action_count, self.parts = builder.size, builder.action_count, builder.parts
         self.action_names, self._id = builder.control.action_names, uuid4()
 
@@ -84,11 +86,10 @@ class VectorEnv(BaseVectorEnv):
         return decisions
 
     def restart(self, seed: int | None) -> Decisions:
-        assert self.sampler
         if seed is not None:
             self.sampler.random = _generator(seed)
-        for lane in range(self.lanes):
-            self.stop(lane)
+        for env_index in range(self.num_envs):
+            self.stop(env_index)
         self.idle.sort()
         self.start_idle()
         return self._handed_out(self.observe())
@@ -123,7 +124,7 @@ class VectorEnv(BaseVectorEnv):
     @property
     def trains(self) -> np.ndarray:
         """[episode, handle]: a record for every train, as it is now."""
-        rows = np.zeros((self.lanes, self.stride), TRAIN_VIEW)
+        rows = np.zeros((self.num_envs, self.max_trains), TRAIN_VIEW)
         if self.decisions is not None:
             copy_all_trains(self.engine.episodes.typed, rows)
         rows.flags.writeable = False
@@ -134,29 +135,48 @@ class VectorEnv(BaseVectorEnv):
         return dict(self.teacher.counts) if self.teacher else {}
 
     def copy_episode(self, episode: int) -> EpisodeCopy:
-        return EpisodeCopy(self._id, self.copy_lane(self._checked(episode)))
+        env_index, decisions = self._checked(episode)
+        rows = decisions.episode == env_index
+        asked = decisions.handle[rows], decisions.observation[rows], decisions.mask[rows]
+        states = copy.deepcopy((self._env_state(env_index), self.assembler.state(self.slots_of(env_index))))
+        return EpisodeCopy(
+            self._id, *states, asked, None if decisions.label is None else decisions.label[rows]
+        )
 
     def restore_episode(self, episode: int, copy: EpisodeCopy, seed: int | None = None) -> Decisions:
         """Returns the decisions to answer now. With a `seed`, later breakdowns differ from the original's."""
-        if getattr(copy, "owner", None) != self._id:
+        if not isinstance(copy, EpisodeCopy) or copy.owner != self._id:
             raise KitError("That is no copy from this environment. Take one with copy_episode().")
         if seed is not None and not isinstance(self.engine, CompiledEngine):
             raise KitError("A stock environment cannot be given other breakdowns. Leave out the seed.")
-        lane, random = self._checked(episode), None if seed is None else _generator(seed)
-        assert self.decisions is not None
-        notes, others = self._notes, self.decisions.episode != lane
-        decisions = self._handed_out(self.paste_lane(lane, copy.state))
-        if notes is not None and decisions.note is not None:
-            decisions.note[decisions.episode != lane] = notes[others]
+        (env_index, old), random = self._checked(episode), None if seed is None else _generator(seed)
+        self.stop(env_index)
+        self._restore_env(env_index, copy.state)
+        self.assembler.restore(copy.assembler, self.slots_of(env_index))
+        if self.episode(env_index).clock[0].over:
+            self.stop(env_index)
         if random:
-            self.episode(lane).clock["random"] = random.integers(2**32)
-        return decisions
+            self.episode(env_index).clock["random"] = random.integers(2**32)
 
-    def _checked(self, episode: int) -> int:
-        if self.decisions is None or episode not in range(self.lanes):
-            raise KitError(f"There is no episode {episode}. After reset(), there are 0 to {self.lanes - 1}.")
-        return int(episode)
+        # The other episodes keep their decisions, labels and notes.
+        before, after, notes = old.episode < env_index, old.episode > env_index, self._notes
+        handles, *values = copy.asked
+        kept = [[column[rows] for column in old[:3]] for rows in (before, after)]
+        new = self.set_decisions([kept[0], [handles + env_index * self.max_trains, *values], kept[1]])
+        if old.label is not None and copy.labels is not None:
+            new.label = np.concatenate([old.label[before], copy.labels, old.label[after]])
+        new = self._handed_out(new)
+        if notes is not None and new.note is not None:
+            new.note[new.episode != env_index] = notes[before | after]
+        return new
+
+    def _checked(self, episode: int) -> tuple[int, Decisions]:
+        if self.decisions is None or episode not in range(self.num_envs):
+            raise KitError(
+                f"There is no episode {episode}. After reset(), there are 0 to {self.num_envs - 1}."
+            )
+        return int(episode), self.decisions
 
 
 def _generator(seed: int) -> np.random.Generator:
-    return np.random.default_rng(VectorEnvFlags.checked(as_flags({"seed": seed}))["seed"])
+    return np.random.default_rng(EnvSettings.parse({"seed": seed}).seed)

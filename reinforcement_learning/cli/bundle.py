@@ -1,24 +1,23 @@
-from dataclasses import dataclass
+"""Write a self-contained submission."""
+
 from pathlib import Path
 
 import flatland
-import tyro
 
-from reinforcement_learning.cli.flags import parse
-from reinforcement_learning.errors import KitError, notify
-from reinforcement_learning.policies.choice import PolicyFlags
+from reinforcement_learning.cli.flags import Positional, parse
+from reinforcement_learning.errors import KitError, logger
+from reinforcement_learning.policies.spec import PolicySettings, parse_policy
 from reinforcement_learning.scenarios.env_files import EnvFile
 from reinforcement_learning.submission.bundle import write_bundle
 from reinforcement_learning.submission.bundle_check import CheckResult, check_bundle, reward_class
 from reinforcement_learning.submission.platforms import PLATFORMS, Platform, PlatformName, Target
 
+POLICY = Positional(
+    "POLICY", "planner, a shipped checkpoint's name, a checkpoint or ONNX file, or module:Class."
+)
 
-@dataclass(kw_only=True)
-class Options(PolicyFlags):
-    """Write a self-contained submission."""
 
-    policy: tyro.conf.Positional[str]
-    """planner, a shipped checkpoint's name, a checkpoint or ONNX file, or module:Class."""
+class Options(PolicySettings):
     out: Path
     """A new or empty folder."""
     platform: PlatformName | None = None
@@ -36,23 +35,24 @@ class Options(PolicyFlags):
 
 
 def main(arguments: list[str]) -> None:
-    options = parse(Options, "bundle", arguments)
+    options, (name,) = parse("bundle", __doc__, Options, arguments, POLICY)
     target = _target_of(options)
-    if options.device != Options.device:
-        notify("--device does nothing here. A bundle plays on the CPU, unless FLATLAND_KIT_DEVICE is set.")
+    if options.device != "cpu":
+        logger.warning(
+            "--device does nothing here. A bundle plays on the CPU, unless FLATLAND_KIT_DEVICE is set."
+        )
     if (options.envs or options.trust_files) and not options.check:
         raise KitError("--envs and --trust-files are for the check. Add --check, or leave them out.")
     if options.envs:  # The official runner would unpickle anything.
         EnvFile(options.envs, trusted=options.trust_files).read_environment()
-    choice = options.choice(options.policy)
-    if choice.name == "planner":
-        choice.effort = choice.effort or "contest"
-    write_bundle(choice, options.out, target)
+    if name == "planner":
+        options = options.replace(effort=options.effort or "contest")
+    write_bundle(parse_policy(name, options), options.out, target)
     print(f"Wrote {options.out}, with flatland-rl {target.flatland} pinned.", flush=True)
     if target.platform:
         print("Its README.md has the remaining steps.", flush=True)
     elif not options.flatland:
-        notify(
+        logger.warning(
             "That is the installed version. A platform with another one fails the submission, "
             "so choose it with --platform or --flatland."
         )
@@ -85,4 +85,6 @@ def _report(result: CheckResult, platform: Platform | None) -> None:
             f"{platform.hours:g} hours allowed. A large scenario as --envs gives the closest figure."
         )
         if hours > platform.hours:
-            notify("Warning: that is too slow. Lower --effort or --lookahead, or speed your policy up.")
+            logger.warning(
+                "Warning: that is too slow. Lower --effort or --lookahead, or speed your policy up."
+            )

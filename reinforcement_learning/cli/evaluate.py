@@ -1,27 +1,23 @@
-from dataclasses import dataclass
+"""Score policies on the same episodes."""
 
-import tyro
 from rich.console import Console
 
-from reinforcement_learning.api.evaluating import EvaluationFlags, run_evaluation
-from reinforcement_learning.cli.flags import parse
+from reinforcement_learning.api.evaluating import EvaluateSettings, run_evaluation
+from reinforcement_learning.cli.flags import Positional, parse
 from reinforcement_learning.errors import printable
-from reinforcement_learning.evaluation.results import PolicyResult
-from reinforcement_learning.evaluation.summary import competition_stop
+from reinforcement_learning.evaluation.results import PolicyResult, competition_stop
 from reinforcement_learning.evaluation.tables import fates_table, results_table, training_table
 
-
-@dataclass(kw_only=True)
-class Options(EvaluationFlags):
-    """Score policies on the same episodes."""
-
-    policies: tyro.conf.Positional[tuple[str, ...]] = ()
-    """planner, shortest-path, random, shipped checkpoints' names, files, run folders, or module:Class."""
+POLICY = Positional(
+    "POLICY",
+    "planner, shortest-path, random, shipped checkpoints' names, files, run folders, or module:Class.",
+    many=True,
+)
 
 
 def main(arguments: list[str]) -> None:
-    options = parse(Options, "evaluate", arguments)
-    run_evaluation(options.policies, options, _show)
+    options, names = parse("evaluate", __doc__, EvaluateSettings, arguments, POLICY)
+    run_evaluation(names, options, _show)
 
 
 def _show(results: list[PolicyResult]) -> None:

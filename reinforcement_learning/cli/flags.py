@@ -1,71 +1,91 @@
-"""Settings as command-line flags. The settings check their own values, and tyro writes the help."""
+"""The one parser. Flags, their help and their limits all come from a settings model."""
 
-import dataclasses
-import typing
-from collections.abc import Collection
-from typing import Any, NoReturn, TypeVar
+import argparse
+from collections.abc import Mapping
+from itertools import pairwise
+from pathlib import Path
+from typing import Any, NamedTuple, NoReturn, TypeVar, get_args
 
-import tyro
+from pydantic_core import PydanticUndefined
 
+from reinforcement_learning.common.files import TRUTH
+from reinforcement_learning.common.settings import Settings, flag, kind_of, limit_of
 from reinforcement_learning.errors import KitError
-from reinforcement_learning.settings import Settings, flag, is_switch, refuse_unknown_flags
-from reinforcement_learning.text_files import TRUTH
 
 Parsed = TypeVar("Parsed", bound=Settings)
+_PLACEHOLDERS = {bool: "True|False", int: "N", float: "X", str: "TEXT", Path: "PATH"}
 
 
-def parse(schema: type[Parsed], command: str, arguments: list[str]) -> Parsed:
-    if asks_for_help(arguments):
-        show_help(schema, command)
-    names, positional = schema.names(), _positional_of(schema)
-    values, words = read_flags(arguments, [name for name in names if is_switch(schema, name)])
-    refuse_unknown_flags(values, [name for name in names if name != positional])
-    if positional and words:
-        takes_many = isinstance(schema.defaults().get(positional), tuple)
-        values[positional], words = (words, []) if takes_many else (words[0], words[1:])
-    refuse_stray_words(words, command)
-    for name in names:
-        if name not in values and name not in schema.defaults():
-            missing = name.upper() if name == positional else flag(name)
-            raise KitError(f"{missing} is missing. See flatland-kit {command} --help.")
-    return schema.from_values(values)
+class Positional(NamedTuple):
+    name: str
+    help: str
+    many: bool = False
 
 
-def read_flags(arguments: list[str], switches: Collection[str] = ()) -> tuple[dict[str, Any], list[str]]:
-    """Each flag's text by its name, and the words that belong to no flag. A flag without a value is True.
+class Parser(argparse.ArgumentParser):
+    def __init__(self, command: str, description: str | None, positional: Positional | None = None) -> None:
+        words = f" {positional.name}{'...' * positional.many}" if positional else ""
+        super().__init__(
+            f"flatland-kit {command}",
+            f"%(prog)s{words} [options]",
+            f"{description} {positional.name}: {positional.help}" if positional else description,
+            argument_default=argparse.SUPPRESS,
+            allow_abbrev=False,
+        )
+        self._positional = positional
+        self._kinds: dict[str, Any] = {"--help": None}  # By flag.
 
-    A switch takes the next word only if that is a truth value.
-    """
-    values: dict[str, Any] = {}
-    words, waiting = [], list(arguments)
-    while waiting:
-        word = waiting.pop(0)
-        if not word.startswith("--"):
-            words.append(word)
-            continue
-        option, equals, value = word[2:].partition("=")
-        name, following = option.replace("-", "_"), waiting[0] if waiting else "--"
-        has_value = following.lower() in TRUTH if name in switches else not following.startswith("--")
-        values[name] = value if equals else waiting.pop(0) if has_value else True
-    return values, words
+    def add_settings(self, model: type[Settings], title: str, defaults: Mapping[str, object]) -> None:
+        group = self.add_argument_group(title)
+        for name, field in model.flags().items():
+            kind = self._kinds[flag(name)] = kind_of(field)
+            notes = (
+                [f"default: {defaults[name]}"] if defaults.get(name) not in (None, PydanticUndefined) else []
+            )
+            notes += [f"at most {limit:,}"] if (limit := limit_of(field)) else []
+            text = f"{field.description} ({'; '.join(notes)})" if notes else str(field.description)
+            placeholder = _PLACEHOLDERS.get(kind) or "|".join(get_args(kind))
+            group.add_argument(flag(name), metavar=placeholder, help=text.replace("%", "%%"))
+
+    def read(self, arguments: list[str]) -> tuple[dict[str, Any], list[str]]:
+        """Each flag's text by its name, and the other words. The settings refuse unknown flags."""
+        flags, words = self.parse_known_args(
+            [self._spelled_out(*pair) for pair in pairwise([*arguments, ""])]
+        )
+        most = 0 if self._positional is None else len(words) if self._positional.many else 1
+        if len(words) > most:
+            self.error(f"{words[most]!r} belongs to no flag")
+        if self._positional and not (words or self._positional.many):
+            self.error(f"{self._positional.name} is missing")
+        return vars(flags), words
+
+    def _spelled_out(self, word: str, following: str) -> str:
+        """`--max_depth` is `--max-depth`, and a switch takes the next word only if that is a truth value."""
+        if not word.startswith("--") or word == "--":
+            return word
+        name, equals, value = word[2:].partition("=")
+        if flag(name) not in self._kinds:  # Which flags a learner has is known only later.
+            self._kinds[flag(name)] = None
+            self.add_argument(flag(name), nargs="?", const=True, help=argparse.SUPPRESS)
+        is_bare_switch = self._kinds[flag(name)] is bool and not equals and following.lower() not in TRUTH
+        return f"{flag(name)}=True" if is_bare_switch else flag(name) + equals + value
+
+    def error(self, message: str) -> NoReturn:
+        raise KitError(f"{message}. See {self.prog} --help.")
 
 
-def refuse_stray_words(words: list[str], command: str) -> None:
-    if words:
-        raise KitError(f"{words[0]!r} belongs to no flag. See flatland-kit {command} --help.")
+def parse(
+    command: str,
+    description: str | None,
+    model: type[Parsed],
+    arguments: list[str],
+    positional: Positional | None = None,
+) -> tuple[Parsed, list[str]]:
+    parser = Parser(command, description, positional)
+    parser.add_settings(model, "settings", model.defaults())
+    flags, words = parser.read(arguments)
+    return model.from_arguments(flags), words
 
 
-def asks_for_help(arguments: list[str]) -> bool:
-    return "--help" in arguments or "-h" in arguments
-
-
-def show_help(schema: type, command: str, default: Any = tyro.MISSING_NONPROP) -> NoReturn:
-    style = (tyro.conf.FlagConversionOff, tyro.conf.OmitArgPrefixes, tyro.conf.DisallowNone)
-    tyro.cli(schema, prog=f"flatland-kit {command}", args=["--help"], default=default, config=style)
-    raise SystemExit(0)
-
-
-def _positional_of(schema: type) -> str | None:
-    hints = typing.get_type_hints(schema, include_extras=True)
-    fields = (field.name for field in dataclasses.fields(schema))
-    return next((name for name in fields if tyro.conf.Positional in typing.get_args(hints[name])), None)
+def asks_for_help(word: str) -> bool:
+    return word in ("-h", "--help")

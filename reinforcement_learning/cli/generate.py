@@ -1,21 +1,19 @@
-from dataclasses import dataclass
+"""Write episodes as a test folder for the official Redis evaluator."""
+
 from pathlib import Path
 
 from reinforcement_learning.cli.flags import parse
 from reinforcement_learning.scenarios.evaluator_folder import write_test_folder
-from reinforcement_learning.scenarios.selection import EvaluationChoice
+from reinforcement_learning.scenarios.selection import EvaluationEpisodes
 
 
-@dataclass(kw_only=True)
-class Options(EvaluationChoice):
-    """Write episodes as a test folder for the official Redis evaluator."""
-
+class Options(EvaluationEpisodes):
     out: Path
     """A new or empty folder."""
 
 
 def main(arguments: list[str]) -> None:
-    options = parse(Options, "generate", arguments)
+    options, _ = parse("generate", __doc__, Options, arguments)
     cases = options.cases()
     write_test_folder(cases, options.out)
     print(f"Wrote {len(cases)} episodes and metadata.csv to {options.out}.")

@@ -7,9 +7,9 @@ import sys
 import traceback
 from importlib import import_module
 
-from reinforcement_learning.errors import KitError, first_line, notify, printable, suggestion
-from reinforcement_learning.interrupts import handling, interrupt
-from reinforcement_learning.storage import check_cache
+from reinforcement_learning.common.files import check_cache
+from reinforcement_learning.common.interrupts import handling, interrupt
+from reinforcement_learning.errors import KitError, first_line, logger, printable, suggestion
 
 COMMANDS = {
     "train": "Train a policy.",
@@ -50,20 +50,16 @@ def main(arguments: list[str] | None = None) -> None:
     except KitError as error:
         sys.exit(printable(f"error: {error}"))
     except KeyboardInterrupt as error:
-        notify(str(error) or "Interrupted.")
+        logger.warning(str(error) or "Interrupted.")
         sys.exit(getattr(error, "status", 128 + signal.SIGINT))
 
 
 def _run(command: str, options: list[str]) -> None:
-    from reinforcement_learning.cli.flags import asks_for_help, read_flags
-    from reinforcement_learning.settings import refuse_oversized
-
-    refuse_oversized(read_flags(options)[0])  # Before the slow imports.
     check_cache()
     try:
         import_module(f"reinforcement_learning.cli.{command}").main(options)
     except SystemExit as error:
-        if asks_for_help(options):
+        if {"-h", "--help"} & set(options):
             raise
         place = traceback.extract_tb(error.__traceback__)[-1]
         raise KitError(

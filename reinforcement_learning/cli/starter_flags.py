@@ -2,18 +2,15 @@
 
 from typing import Any
 
-from reinforcement_learning.cli.flags import read_flags, refuse_stray_words
-from reinforcement_learning.errors import KitError, notify
-from reinforcement_learning.text_files import TRUTH
+from reinforcement_learning.common.files import TRUTH
+from reinforcement_learning.errors import KitError, logger
 
-_SHORT = {"-n": "--n-episodes", "-t": "--training-env-config", "-e": "--evaluation-env-config"}
+SHORT_FLAGS = {"-n": "--n-episodes", "-t": "--training-env-config", "-e": "--evaluation-env-config"}
 _CONFIGS = {"training_env_config": "tests", "evaluation_env_config": "evaluation_tests"}
 _ONLY_DDDQN = {"tau", "update_every", "buffer_min_size", "restore_replay_buffer", "save_replay_buffer"}
 
 
-def read_train_flags(arguments: list[str]) -> dict[str, Any]:
-    given, words = read_flags([_SHORT.get(word, word) for word in arguments])
-    refuse_stray_words(words, "train")
+def in_our_terms(given: dict[str, Any]) -> dict[str, Any]:
     flags = {_CONFIGS.get(name, name): value for name, value in given.items()}
     for name in ("load_policy", "restore_replay_buffer"):
         if flags.get(name) == "":  # The starter kit's way of saying "none".
@@ -30,6 +27,8 @@ def read_train_flags(arguments: list[str]) -> dict[str, Any]:
         flags = {"suite": "starter", "tests": "0", "evaluation_tests": "0"} | flags
     chooses_policy = flags.keys() & {"policy", "load_policy", "config", "resume"}
     if not chooses_policy and (names_a_config or _ONLY_DDDQN & flags.keys()):
-        notify("These are the starter kit's flags, so the algorithm is its dddqn. --policy chooses another.")
+        logger.warning(
+            "These are the starter kit's flags, so the algorithm is its dddqn. --policy chooses another."
+        )
         flags["policy"] = "dddqn"
     return flags

@@ -1,24 +1,40 @@
-from dataclasses import make_dataclass
-from typing import NoReturn
+"""Train a policy. The learner's settings and the defaults are shown for the other flags given."""
 
-from reinforcement_learning.api.training import run_training
-from reinforcement_learning.cli.flags import asks_for_help, show_help
-from reinforcement_learning.cli.starter_flags import read_train_flags
-from reinforcement_learning.learners.hyperparameters import Hyperparameters
-from reinforcement_learning.training.config import RunConfig
-from reinforcement_learning.training.run_settings import Places, read_settings
+from typing import Any
+
+from reinforcement_learning.cli.flags import Parser, asks_for_help
+from reinforcement_learning.cli.starter_flags import SHORT_FLAGS, in_our_terms
+from reinforcement_learning.learners.hyperparameters import network_settings
+from reinforcement_learning.training.settings import RunSettings
+from reinforcement_learning.training.setup import Places, Setup, read_setup
 
 
 def main(arguments: list[str]) -> None:
-    flags = read_train_flags([word for word in arguments if not asks_for_help([word])])
-    config, learner_config, folder = read_settings(flags)
-    if asks_for_help(arguments):
-        _show_help(RunConfig(policy=config.policy, **learner_config.run_defaults), learner_config)
-    run_training(config, learner_config, folder)
+    setup = read_setup(read_train_flags([word for word in arguments if not asks_for_help(word)]))
+    if any(map(asks_for_help, arguments)):
+        _show_help(setup)
+        return
+    from reinforcement_learning.api.training import run_training  # Slow to import, so after the checks.
+
+    run_training(setup)
 
 
-def _show_help(run: RunConfig, learner: Hyperparameters) -> NoReturn:
-    parts = [("run", RunConfig), ("learner", type(learner))]
-    own = {"__doc__": Places.__doc__, "__post_init__": lambda _: None}  # Its parts are checked already.
-    schema = make_dataclass("Options", parts, bases=(Places,), kw_only=True, namespace=own)
-    show_help(schema, "train", schema(run=run, learner=learner))
+def read_train_flags(arguments: list[str]) -> dict[str, Any]:
+    parser = Parser("train", __doc__)
+    for model in (Places, RunSettings):
+        parser.add_settings(model, "settings", {})
+    return in_our_terms(parser.read([SHORT_FLAGS.get(word, word) for word in arguments])[0])
+
+
+def _show_help(setup: Setup) -> None:
+    run, learner = setup.run, setup.learner
+    defaults = {
+        name: f"{value}, from {origin}" if (origin := setup.origins.get(name)) and origin != value else value
+        for name, value in (run.plain() | learner.plain()).items()
+    }
+    parser = Parser("train", __doc__)
+    parser.add_settings(Places, "folders", defaults)
+    parser.add_settings(RunSettings, "the run", defaults)
+    parser.add_settings(type(learner), f"the learner, {run.policy}", defaults)
+    parser.add_settings(network_settings(learner.network, type(learner)), "the network", defaults)
+    parser.print_help()

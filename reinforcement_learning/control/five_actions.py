@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from reinforcement_learning.control.base import Control
-from reinforcement_learning.kernels.compiler import inline_kernel, kernel
+from reinforcement_learning.kernels.compiler import inline_jit, jit
 from reinforcement_learning.railway.episode import (
     DO_NOTHING,
     FORWARD,
@@ -16,16 +16,8 @@ from reinforcement_learning.railway.episode import (
     Episode,
     Record,
 )
-from reinforcement_learning.railway.motion import (
-    action_towards,
-    can_depart,
-    is_symmetric_switch,
-)
-from reinforcement_learning.railway.waits import (
-    BLOCKED,
-    CHOSE,
-    note_wait,
-)
+from reinforcement_learning.railway.motion import action_towards, can_depart, is_symmetric_switch
+from reinforcement_learning.railway.waits import BLOCKED, CHOSE, note_wait
 
 
 class FiveActions(Control):
@@ -36,18 +28,25 @@ class FiveActions(Control):
     unasked_mask = (True,) * 5
     asks_everyone: ClassVar[bool] = False
 
-    def ask(self, lanes: range, slots: np.ndarray, masks: np.ndarray) -> int:
+    def ask(self, env_indices: range, slots: np.ndarray, masks: np.ndarray) -> int:
         count = _list_asked(
-            self.episodes.typed, lanes.start, lanes.stop, self.stride, self.asks_everyone, slots
+            self.episodes.typed,
+            env_indices.start,
+            env_indices.stop,
+            self.max_trains,
+            self.asks_everyone,
+            slots,
         )
         masks[:count] = True
         return count
 
-    def command(self, lanes: range, choices: np.ndarray) -> None:
-        _pass_on_choices(self.episodes.typed, lanes.start, lanes.stop, self.stride, choices, self._waits)
+    def command(self, env_indices: range, choices: np.ndarray) -> None:
+        _pass_on_choices(
+            self.episodes.typed, env_indices.start, env_indices.stop, self.max_trains, choices, self._waits
+        )
 
-    def express(self, lane: int, handle: int, node: int) -> int:
-        episode = self.episodes.items[lane]
+    def express(self, env_index: int, handle: int, node: int) -> int:
+        episode = self.episodes.items[env_index]
         here = episode.trains[handle].node
         if node == NOWHERE:
             return DO_NOTHING if here == NOWHERE else STOP
@@ -64,7 +63,7 @@ class EveryStep(FiveActions):
     asks_everyone = True
 
 
-@inline_kernel
+@inline_jit
 def action_matters(train: Record, clock: Record) -> bool:
     """The train can depart, or can leave its cell, in the coming step."""
     if clock.over or train.deadlocked:
@@ -74,7 +73,7 @@ def action_matters(train: Record, clock: Record) -> bool:
     return train.malfunction == 0 and train.progress + train.max_speed >= clock.cell_length
 
 
-@inline_kernel
+@inline_jit
 def _drive_on(episode: Episode, train: Record) -> int:
     """Roll towards the end of the cell, without leaving it."""
     if train.node == NOWHERE or action_matters(train, episode.clock[0]):
@@ -83,27 +82,29 @@ def _drive_on(episode: Episode, train: Record) -> int:
     return action_towards(node, node.exits[0]) if is_symmetric_switch(node) else FORWARD
 
 
-@kernel
-def _list_asked(episodes: Any, first: int, end: int, stride: int, everyone: bool, slots: np.ndarray) -> int:
+@jit
+def _list_asked(
+    episodes: Any, first: int, end: int, max_trains: int, everyone: bool, slots: np.ndarray
+) -> int:
     count = 0
-    for lane in range(first, end):
-        episode = episodes[lane]
+    for env_index in range(first, end):
+        episode = episodes[env_index]
         clock = episode.clock[0]
         for handle in range(len(episode.trains)):
             if (everyone and not clock.over) or action_matters(episode.trains[handle], clock):
-                slots[count] = lane * stride + handle
+                slots[count] = env_index * max_trains + handle
                 count += 1
     return count
 
 
-@kernel
+@jit
 def _pass_on_choices(
-    episodes: Any, first: int, end: int, stride: int, choices: np.ndarray, waits: np.ndarray
+    episodes: Any, first: int, end: int, max_trains: int, choices: np.ndarray, waits: np.ndarray
 ) -> None:
-    for lane in range(first, end):
-        episode = episodes[lane]
+    for env_index in range(first, end):
+        episode = episodes[env_index]
         for handle in range(len(episode.trains)):
-            train, choice = episode.trains[handle], choices[lane * stride + handle]
+            train, choice = episode.trains[handle], choices[env_index * max_trains + handle]
             train.action = choice if choice >= 0 else _drive_on(episode, train)
             reason = BLOCKED if LEFT <= train.action <= RIGHT else CHOSE
-            note_wait(episode, train, waits[lane * stride + handle], reason)
+            note_wait(episode, train, waits[env_index * max_trains + handle], reason)

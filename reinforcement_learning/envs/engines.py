@@ -19,7 +19,7 @@ from reinforcement_learning.stock.versions import unknown_version
 
 
 class Engine(ABC):
-    """Each episode runs in a numbered *lane*. Lanes are filled in order, and then reused."""
+    """Each episode runs in one of several envs, which are filled in order of their index, and then reused."""
 
     name: ClassVar[str]
 
@@ -28,24 +28,24 @@ class Engine(ABC):
         self.episodes: CompiledList[Episode] = CompiledList()
 
     @abstractmethod
-    def start(self, lane: int, source: Source, key: EpisodeKey) -> Episode: ...
+    def start(self, env_index: int, source: Source, key: EpisodeKey) -> Episode: ...
 
     @abstractmethod
-    def step(self, lanes: range) -> list[int]:
-        """Carry out the trains' actions in these lanes. Returns those whose episode has just ended."""
+    def step(self, env_indices: range) -> list[int]:
+        """Carry out the trains' actions in these envs. Returns those whose episode has just ended."""
 
     @abstractmethod
-    def lane_state(self, lane: int) -> dict[str, Any]:
-        """What `restore_lane` needs to bring a freshly started episode to this point."""
+    def env_state(self, env_index: int) -> dict[str, Any]:
+        """What `restore_env` needs to bring a freshly started episode to this point."""
 
     @abstractmethod
-    def restore_lane(self, lane: int, state: dict[str, Any]) -> None: ...
+    def restore_env(self, env_index: int, state: dict[str, Any]) -> None: ...
 
-    def catch_up(self, lane: int, env: RailEnv) -> bool:
+    def catch_up(self, env_index: int, env: RailEnv) -> bool:
         """Read the state of an environment that somebody else steps. False if its episode is not ours."""
         return False
 
-    def env(self, lane: int) -> RailEnv | None:
+    def env(self, env_index: int) -> RailEnv | None:
         return None
 
 
@@ -55,23 +55,25 @@ class CompiledEngine(Engine):
     name = "compiled"
     draws_malfunctions = True
 
-    def start(self, lane: int, source: Source, key: EpisodeKey) -> Episode:
+    def start(self, env_index: int, source: Source, key: EpisodeKey) -> Episode:
         episodes = self.episodes
-        if lane == len(episodes.items) or not source.redraw_episode(episodes.items[lane], key):
-            episodes.put(lane, source.draw_episode(key, self.rewards))
-        return episodes.items[lane]
+        if env_index == len(episodes.items) or not source.redraw_episode(episodes.items[env_index], key):
+            episodes.put(env_index, source.draw_episode(key, self.rewards))
+        return episodes.items[env_index]
 
-    def step(self, lanes: range) -> list[int]:
-        ended = np.empty(len(lanes), np.int64)
-        count = step_all(self.episodes.typed, lanes.start, lanes.stop, ended, self.draws_malfunctions)
+    def step(self, env_indices: range) -> list[int]:
+        ended = np.empty(len(env_indices), np.int64)
+        count = step_all(
+            self.episodes.typed, env_indices.start, env_indices.stop, ended, self.draws_malfunctions
+        )
         return ended[:count].tolist()
 
-    def lane_state(self, lane: int) -> dict[str, Any]:
-        return {name: getattr(self.episodes.items[lane], name) for name in CHANGING_FIELDS}
+    def env_state(self, env_index: int) -> dict[str, Any]:
+        return {name: getattr(self.episodes.items[env_index], name) for name in CHANGING_FIELDS}
 
-    def restore_lane(self, lane: int, state: dict[str, Any]) -> None:
+    def restore_env(self, env_index: int, state: dict[str, Any]) -> None:
         for name in CHANGING_FIELDS:
-            restore_array(getattr(self.episodes.items[lane], name), state[name])
+            restore_array(getattr(self.episodes.items[env_index], name), state[name])
 
 
 class ExactEngine(CompiledEngine):
@@ -83,17 +85,17 @@ class ExactEngine(CompiledEngine):
         super().__init__(rewards)
         self._draws: dict[int, MalfunctionDraws] = {}
 
-    def start(self, lane: int, source: Source, key: EpisodeKey) -> Episode:
-        episode, self._draws[lane] = load_exact_episode(source, key, self.rewards)
-        self.episodes.put(lane, episode)
+    def start(self, env_index: int, source: Source, key: EpisodeKey) -> Episode:
+        episode, self._draws[env_index] = load_exact_episode(source, key, self.rewards)
+        self.episodes.put(env_index, episode)
         return episode
 
-    def step(self, lanes: range) -> list[int]:
-        for lane in filter(self._draws.__contains__, lanes):
-            self._draws[lane].strike(self.episodes.items[lane])
-        ended = super().step(lanes)
-        for lane in ended:
-            del self._draws[lane]
+    def step(self, env_indices: range) -> list[int]:
+        for env_index in filter(self._draws.__contains__, env_indices):
+            self._draws[env_index].strike(self.episodes.items[env_index])
+        ended = super().step(env_indices)
+        for env_index in ended:
+            del self._draws[env_index]
         return ended
 
 
@@ -105,40 +107,42 @@ class StockEngine(Engine):
         self._mirrors: dict[int, Mirror] = {}
         self._actions: dict[int, list[np.ndarray]] = {}
 
-    def start(self, lane: int, source: Source, key: EpisodeKey) -> Episode:
-        mirror = self._mirrors[lane] = Mirror(source.open_env(key, self.rewards))
-        self._actions[lane] = []
-        self.episodes.put(lane, mirror.episode)
+    def start(self, env_index: int, source: Source, key: EpisodeKey) -> Episode:
+        mirror = self._mirrors[env_index] = Mirror(source.open_env(key, self.rewards))
+        self._actions[env_index] = []
+        self.episodes.put(env_index, mirror.episode)
         return mirror.episode
 
-    def step(self, lanes: range) -> list[int]:
-        running = [lane for lane in lanes if not self._mirrors[lane].episode.clock[0].over]
-        for lane in running:
-            self._step_lane(lane)
-        return [lane for lane in running if self._mirrors[lane].episode.clock[0].over]
+    def step(self, env_indices: range) -> list[int]:
+        running = [
+            env_index for env_index in env_indices if not self._mirrors[env_index].episode.clock[0].over
+        ]
+        for env_index in running:
+            self._step_env(env_index)
+        return [env_index for env_index in running if self._mirrors[env_index].episode.clock[0].over]
 
-    def _step_lane(self, lane: int) -> None:
-        mirror = self._mirrors[lane]
-        self._actions[lane].append(mirror.episode.trains["action"].copy())
+    def _step_env(self, env_index: int) -> None:
+        mirror = self._mirrors[env_index]
+        self._actions[env_index].append(mirror.episode.trains["action"].copy())
         mirror.step(actions_of(mirror.episode))
 
-    def lane_state(self, lane: int) -> dict[str, Any]:
+    def env_state(self, env_index: int) -> dict[str, Any]:
         # A seeded environment repeats itself, so the actions so far are its whole state.
-        return {"actions": np.array(self._actions[lane], np.int8)}
+        return {"actions": np.array(self._actions[env_index], np.int8)}
 
-    def restore_lane(self, lane: int, state: dict[str, Any]) -> None:
+    def restore_env(self, env_index: int, state: dict[str, Any]) -> None:
         for actions in state["actions"]:
-            self._mirrors[lane].episode.trains["action"] = actions
-            self._step_lane(lane)
+            self._mirrors[env_index].episode.trains["action"] = actions
+            self._step_env(env_index)
 
-    def catch_up(self, lane: int, env: RailEnv) -> bool:
-        if not self._mirrors[lane].follows(env):
+    def catch_up(self, env_index: int, env: RailEnv) -> bool:
+        if not self._mirrors[env_index].follows(env):
             return False
-        self._mirrors[lane].update()
+        self._mirrors[env_index].update()
         return True
 
-    def env(self, lane: int) -> RailEnv:
-        return self._mirrors[lane].env
+    def env(self, env_index: int) -> RailEnv:
+        return self._mirrors[env_index].env
 
 
 def stock_only_features(sources: list[Source], builder: Builder, rewards: str) -> list[str]:
@@ -151,5 +155,5 @@ def stock_only_features(sources: list[Source], builder: Builder, rewards: str) -
     return list(dict.fromkeys(features))
 
 
-def fastest_engine(sources: list[Source], builder: Builder, rewards: str) -> Engine:
-    return StockEngine(rewards) if stock_only_features(sources, builder, rewards) else CompiledEngine(rewards)
+def fastest_engine(sources: list[Source], builder: Builder, rewards: str) -> type[Engine]:
+    return StockEngine if stock_only_features(sources, builder, rewards) else CompiledEngine

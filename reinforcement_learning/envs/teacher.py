@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from reinforcement_learning.batches import NO_LABEL, Decisions
+from reinforcement_learning.common.batches import NO_LABEL, Decisions
 from reinforcement_learning.control.base import Control
 
 COUNTS = ("labelled", "masked", "no_plan", "unasked")
@@ -18,8 +18,8 @@ class Teacher:
     def open(self, control: Control) -> None:
         self.control = control
 
-    def start(self, lane: int) -> None:
-        """A new episode has been put into this lane."""
+    def start(self, env_index: int) -> None:
+        """A new episode has been put into this env."""
 
     def label(self, decisions: Decisions) -> np.ndarray:
         """Call it once for each step, even if nobody is asked."""
@@ -38,7 +38,7 @@ class Teacher:
     def _answers(self, decisions: Decisions) -> np.ndarray:
         raise NotImplementedError
 
-    def lane_state(self, lane: int) -> dict[str, Any]:
+    def env_state(self, env_index: int) -> dict[str, Any]:
         return {}
 
-    def restore_lane(self, lane: int, state: dict[str, Any]) -> None: ...
+    def restore_env(self, env_index: int, state: dict[str, Any]) -> None: ...

@@ -1,49 +1,74 @@
-"""Each train's open transition: its last decision, and the reward that has followed since."""
+"""Semi-Markov transitions: each train's last decision, and the shaped reward that has followed since."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from reinforcement_learning.batches import Decisions, Transitions
-from reinforcement_learning.envs.shaping import ShapingFlags, Weights, shaped_reward, toll_in
-from reinforcement_learning.errors import KitError
-from reinforcement_learning.kernels.compiler import kernel
-from reinforcement_learning.railway.episode import DONE, record_type, restore_array
-from reinforcement_learning.railway.view import OwnFunction
-from reinforcement_learning.user_code import listed_names
+from reinforcement_learning.common.batches import Decisions, Transitions
+from reinforcement_learning.kernels.compiler import inline_jit, jit
+from reinforcement_learning.observations.builder import Builder
+from reinforcement_learning.railway.episode import DONE, NOWHERE, Episode, Record, record_type, restore_array
+from reinforcement_learning.railway.view import UserKernel
 
+HALF_TOLL_TRAINS = 15  # The toll stands for delay to others, so it grows with the trains on the map.
 PENDING = record_type(
-    open="?", action="i8", reward="f8", discount="f8", deadlocked="?", finished="?", journey_reward="f8"
+    open="?", action="i8", reward="f8", discount="f8", deadlocked="?", finished="?", episode_return="f8"
 )
+
+
+class RewardWeights(NamedTuple):
+    gamma: float
+    penalty_weight: float
+    arrival_bonus: float
+    deadlock_penalty: float
+    track_toll: float
+    claim_weight: float
+
+
+@inline_jit
+def toll_in(episode: Episode, weights: RewardWeights) -> float:
+    on_map = 0
+    for train in episode.trains:
+        on_map += train.node != NOWHERE
+    return weights.track_toll * on_map / (on_map + HALF_TOLL_TRAINS)
+
+
+@inline_jit
+def shaped_reward(
+    weights: RewardWeights, train: Record, was_deadlocked: bool, toll: float, step_limit: int
+) -> float:
+    reward = (weights.penalty_weight * train.reward - toll * (train.node != NOWHERE)) / step_limit
+    if train.state == DONE:
+        reward += weights.arrival_bonus
+    if train.deadlocked and not was_deadlocked:
+        reward -= weights.deadlock_penalty
+    return reward
 
 
 class TransitionAssembler:
     """`open` at each decision, `add_rewards` after each step, and `close` at the next decision."""
 
-    def __init__(self, flags: ShapingFlags, gamma: float, note_size: int) -> None:
-        self._weights = Weights(gamma, *(getattr(flags, name) for name in Weights._fields[1:]))
-        self._terms = [OwnFunction(name) for name in listed_names(flags.reward_terms)]
-        self._note_size, self._claim_weight = note_size, flags.claim_weight
-
-    def allocate(
-        self, lanes: int, stride: int, state_size: int, action_count: int, gains: np.ndarray | None
+    def __init__(
+        self, builder: Builder, num_envs: int, weights: RewardWeights, terms: list[str], note_size: int
     ) -> None:
-        """`gains` are the control's."""
-        if gains is None and self._claim_weight != ShapingFlags.claim_weight:
-            raise KitError("Only --control dispatch has claims. Leave out --claim-weight.")
-        self.stride, self._gains = stride, gains
-        self._pending = np.zeros(lanes * stride, PENDING)
-        self._observations = np.zeros((lanes * stride, state_size), np.float32)
-        self._masks = np.zeros((lanes * stride, action_count), bool)
-        self._notes = np.zeros((lanes * stride, self._note_size), np.float32)
-        self._continues = np.zeros(lanes * stride, bool)
-        self._own_rewards = np.zeros(lanes * stride if self._terms else 0)
+        """`terms` name users' kernels."""
+        self._weights, self._terms = weights, [UserKernel(name) for name in terms]
+        self.max_trains, self._gains = builder.control.max_trains, builder.control.gains
+        slots = num_envs * self.max_trains
+        self._pending = np.zeros(slots, PENDING)
+        self._observations = np.zeros((slots, builder.size), np.float32)
+        self._masks = np.zeros((slots, builder.action_count), bool)
+        self._notes = np.zeros((slots, note_size), np.float32)
+        self._continues = np.zeros(slots, bool)
+        self._own_rewards = np.zeros(slots if terms else 0)
 
-    def start_episode(self, lane: int, trains: int) -> None:
-        _reset_slots(self._pending, self._continues, lane * self.stride, self.stride, trains)
+    def start_episode(self, env_index: int, trains: int) -> None:
+        _reset_slots(self._pending, self._continues, env_index * self.max_trains, self.max_trains, trains)
 
-    def journey_rewards(self, lane: int, trains: int) -> np.ndarray:
-        return self._pending["journey_reward"][lane * self.stride : lane * self.stride + trains]
+    def episode_returns(self, env_index: int, trains: int) -> np.ndarray:
+        return self._pending["episode_return"][
+            env_index * self.max_trains : env_index * self.max_trains + trains
+        ]
 
     def open(self, decisions: Decisions, actions: np.ndarray, notes: np.ndarray | None) -> None:
         slots = decisions.slot
@@ -52,23 +77,25 @@ class TransitionAssembler:
             self._notes[slots] = notes
         _open_transitions(self._pending, slots, actions)
 
-    def add_rewards(self, episodes: Any, lanes: range) -> np.ndarray:
-        """Returns the slots whose journey the step has ended."""
-        first, end = lanes.start * self.stride, lanes.stop * self.stride
+    def add_rewards(self, episodes: Any, env_indices: range) -> np.ndarray:
+        """Returns the slots whose trajectory the step has ended."""
+        first, end = env_indices.start * self.max_trains, env_indices.stop * self.max_trains
         if self._terms:
             slots = first + np.flatnonzero(~self._pending["finished"][first:end])
-            self._own_rewards[slots] = sum(term(episodes, self.stride, slots) for term in self._terms)
+            self._own_rewards[slots] = sum(term(episodes, self.max_trains, slots) for term in self._terms)
         if self._gains is not None:  # Not discounted: they belong to the decision, however late they show.
-            for field in ("reward", "journey_reward"):
-                self._pending[field][first:end] += self._claim_weight * self._gains[first:end]
+            for field in ("reward", "episode_return"):
+                self._pending[field][first:end] += self._weights.claim_weight * self._gains[first:end]
         finished = np.empty(end - first, np.int64)
         arrays = self._own_rewards, self._pending, finished
         return finished[
-            : _add_rewards(episodes, lanes.start, lanes.stop, self.stride, self._weights, *arrays)
+            : _add_rewards(
+                episodes, env_indices.start, env_indices.stop, self.max_trains, self._weights, *arrays
+            )
         ]
 
     def close(self, decisions: Decisions, finished: list[np.ndarray]) -> Transitions:
-        """The transitions of the trains that decide again now, and of the journeys that the step ended."""
+        """The transitions of the trains that decide again now, and of the trajectories that ended."""
         continuing = np.flatnonzero(self._pending["open"][decisions.slot])
         slots = np.concatenate([decisions.slot[continuing], *finished])
         closed = self._pending.take(slots)
@@ -76,7 +103,7 @@ class TransitionAssembler:
         continues = self._continues.take(slots)
         self._continues[slots] = True
         observation, mask = self._observations.take(slots, axis=0), self._masks.take(slots, axis=0)
-        # An ended journey has no next decision, so its last one stands in, with a discount of 0.
+        # An ended trajectory has no next decision, so its last one stands in, with a discount of 0.
         next_observation, next_mask = observation.copy(), mask.copy()
         next_observation[: len(continuing)] = decisions.observation.take(continuing, axis=0)
         next_mask[: len(continuing)] = decisions.mask.take(continuing, axis=0)
@@ -108,16 +135,18 @@ class TransitionAssembler:
             restore_array(array, state[name])
 
 
-@kernel
-def _reset_slots(pending: np.ndarray, continues: np.ndarray, first: int, stride: int, trains: int) -> None:
-    for slot in range(first, first + stride):
+@jit
+def _reset_slots(
+    pending: np.ndarray, continues: np.ndarray, first: int, max_trains: int, trains: int
+) -> None:
+    for slot in range(first, first + max_trains):
         transition = pending[slot]
         transition.open = transition.deadlocked = continues[slot] = False
-        transition.reward = transition.discount = transition.journey_reward = 0.0
+        transition.reward = transition.discount = transition.episode_return = 0.0
         transition.finished = slot >= first + trains
 
 
-@kernel
+@jit
 def _open_transitions(pending: np.ndarray, slots: np.ndarray, actions: np.ndarray) -> None:
     for row in range(len(slots)):
         transition = pending[slots[row]]
@@ -129,31 +158,31 @@ def _open_transitions(pending: np.ndarray, slots: np.ndarray, actions: np.ndarra
         )
 
 
-@kernel
+@jit
 def _add_rewards(
     episodes: Any,
     first: int,
     end: int,
-    stride: int,
-    weights: Weights,
+    max_trains: int,
+    weights: RewardWeights,
     own_rewards: np.ndarray,
     pending: np.ndarray,
     finished: np.ndarray,
 ) -> int:
     """Lists the slots whose open transition has become final, and counts them."""
     count = 0
-    for lane in range(first, end):
-        episode = episodes[lane]
+    for env_index in range(first, end):
+        episode = episodes[env_index]
         trains, clock, toll = episode.trains, episode.clock[0], toll_in(episode, weights)
         for handle in range(len(trains)):
-            slot = lane * stride + handle
+            slot = env_index * max_trains + handle
             train, transition = trains[handle], pending[slot]
             if transition.finished:
                 continue
             reward = shaped_reward(weights, train, transition.deadlocked, toll, clock.step_limit)
             if len(own_rewards):
                 reward += own_rewards[slot]
-            transition.journey_reward += reward
+            transition.episode_return += reward
             transition.reward += transition.discount * reward
             transition.discount *= weights.gamma
             transition.deadlocked = train.deadlocked

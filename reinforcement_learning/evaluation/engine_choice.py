@@ -2,12 +2,11 @@
 
 from typing import Literal
 
+from reinforcement_learning.common.processes import Helpers
 from reinforcement_learning.envs.engines import Engine, ExactEngine, StockEngine, stock_only_features
-from reinforcement_learning.errors import KitError, notify
-from reinforcement_learning.parallel import Helpers
-from reinforcement_learning.per_train import unwrapped
+from reinforcement_learning.errors import KitError, logger
 from reinforcement_learning.policies.player import Player
-from reinforcement_learning.scenarios.episode_cache import fill_cache, inexact_features_of
+from reinforcement_learning.scenarios.episode_cache import inexact_features_of, prepare_episodes
 from reinforcement_learning.scenarios.sources import Case
 from reinforcement_learning.stock.versions import unknown_version
 
@@ -31,15 +30,17 @@ def choose_engines(
                 f"{subject} needs the stock environment, for {', '.join(obstacles)}. Leave out --engine."
             )
         if obstacles:
-            notify(f"{subject} plays in the slower stock environment, for {', '.join(obstacles)}.")
+            logger.warning(f"{subject} plays in the slower stock environment, for {', '.join(obstacles)}.")
         return not obstacles
 
     on_twin = [name for name, player in players.items() if is_exact(name, _obstacles(player, rewards))]
     engines: list[type[Engine]] = []
     if on_twin:
-        fill_cache(cases, helpers)
+        prepare_episodes(cases, helpers)
         engines = [
-            ExactEngine if is_exact(source.label(key), inexact_features_of(source, key)) else StockEngine
+            ExactEngine
+            if is_exact(source.episode_name(key), inexact_features_of(source, key))
+            else StockEngine
             for source, key in cases
         ]
     return {name: engines if name in on_twin else [StockEngine] * len(cases) for name in players}
@@ -50,6 +51,6 @@ def _obstacles(player: Player, rewards: str) -> list[str]:
         dict.fromkeys([*unknown_version(exact=True), *stock_only_features([], player.builder, rewards)])
     )
     # `reset` is the only method that is handed the environment.
-    if not type(unwrapped(player.policy)).reset.__module__.startswith("reinforcement_learning."):
+    if not type(player.policy).reset.__module__.startswith("reinforcement_learning."):
         obstacles.append("a reset(env) that may read the environment")
     return obstacles

@@ -10,11 +10,11 @@ from typing import Self
 
 import flatland
 
+from reinforcement_learning.common.files import cache_folder, write_text
+from reinforcement_learning.common.user_code import module_files
 from reinforcement_learning.evaluation.results import EpisodeResult, PolicyResult
-from reinforcement_learning.policies.choice import PolicyChoice
+from reinforcement_learning.policies.spec import PolicySpec
 from reinforcement_learning.scenarios.sources import Case
-from reinforcement_learning.storage import cache_folder, write_text
-from reinforcement_learning.user_files import module_files
 
 _PACKAGE = Path(__file__).parent.parent
 
@@ -25,11 +25,11 @@ class Journal:
     Leaving it without a fault deletes them.
     """
 
-    def __init__(self, choices: list[PolicyChoice], cases: list[Case], rewards: str) -> None:
-        self.choices, self.cases, self.rewards = choices, cases, rewards
-        self.results: dict[tuple[PolicyChoice, int], EpisodeResult] = {}  # By choice and place in `cases`.
-        self.engines: dict[PolicyChoice, list[str]] = {}
-        self._paths: dict[tuple[PolicyChoice, int], Path] = {}
+    def __init__(self, specs: list[PolicySpec], cases: list[Case], rewards: str) -> None:
+        self.specs, self.cases, self.rewards = specs, cases, rewards
+        self.results: dict[tuple[PolicySpec, int], EpisodeResult] = {}  # By spec and place in `cases`.
+        self.engines: dict[PolicySpec, list[str]] = {}
+        self._paths: dict[tuple[PolicySpec, int], Path] = {}
 
     def __enter__(self) -> Self:
         return self
@@ -38,33 +38,33 @@ class Journal:
         for path in () if fault else self._paths.values():
             path.unlink(missing_ok=True)
 
-    def recall(self, choice: PolicyChoice, data_files: list[Path], has_own_code: bool) -> None:
+    def recall(self, spec: PolicySpec, data_files: list[Path], has_own_code: bool) -> None:
         """Take up its earlier results, unless a file has changed since. New ones are kept from now on."""
         own_code = module_files(list(sys.modules)).values() if has_own_code else ()
         files = sorted({*_PACKAGE.rglob("*.py"), *own_code, *data_files})
         stamps = [(str(file), file.stat().st_mtime_ns, file.stat().st_size) for file in files]
-        policy = _digest(choice, self.rewards, flatland.__version__, stamps)
+        policy = _digest(spec, self.rewards, flatland.__version__, stamps)
         for index, (source, key) in enumerate(self.cases):
-            name = _digest(policy, source.label(key), source.identity(key), self.engines[choice][index])
-            path = self._paths[choice, index] = cache_folder() / "unfinished" / f"{name}.json"
+            name = _digest(policy, source.episode_name(key), source.identity(key), self.engines[spec][index])
+            path = self._paths[spec, index] = cache_folder() / "unfinished" / f"{name}.json"
             with suppress(FileNotFoundError):
-                self.results[choice, index] = EpisodeResult(**json.loads(path.read_bytes()))
+                self.results[spec, index] = EpisodeResult(**json.loads(path.read_bytes()))
 
-    def add(self, choice: PolicyChoice, index: int, result: EpisodeResult) -> None:
-        self.results[choice, index] = result
-        if path := self._paths.get((choice, index)):
+    def add(self, spec: PolicySpec, index: int, result: EpisodeResult) -> None:
+        self.results[spec, index] = result
+        if path := self._paths.get((spec, index)):
             write_text(path, json.dumps(asdict(result)))
 
     def finished(self, in_common: bool = False) -> list[PolicyResult | None]:
-        """For each choice, or None if it has no result. `in_common` keeps the episodes that all have."""
+        """For each spec, or None if it has no result. `in_common` keeps the episodes that all have."""
         found: list[PolicyResult | None] = []
-        for choice in self.choices:
-            needed = self.choices if in_common else [choice]
+        for spec in self.specs:
+            needed = self.specs if in_common else [spec]
             indices = [i for i in range(len(self.cases)) if all((own, i) in self.results for own in needed)]
-            engines = {self.engines[choice][index] for index in indices}
-            episodes = [self.results[choice, index] for index in indices]
+            engines = {self.engines[spec][index] for index in indices}
+            episodes = [self.results[spec, index] for index in indices]
             engine = engines.pop() if len(engines) == 1 else "mixed"
-            found.append(PolicyResult(choice.name, episodes, engine) if episodes else None)
+            found.append(PolicyResult(spec.name, episodes, engine) if episodes else None)
         return found
 
 

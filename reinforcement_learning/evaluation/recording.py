@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from reinforcement_learning.batches import Decisions
+from reinforcement_learning.common.batches import Decisions
 from reinforcement_learning.control.five_actions import EveryStep
 from reinforcement_learning.envs.engines import Engine
 from reinforcement_learning.envs.vector import BaseVectorEnv
@@ -54,7 +54,7 @@ class Recording:
     rating_kind: str | None = None
 
 
-def record(player: Player, engine: Engine, case: Case) -> Recording:
+def record(player: Player, case: Case, rewards: str, engine: type[Engine]) -> Recording:
     control = player.builder.control
     recording = Recording(control.action_names, engine.name)
     paid: Any = 0.0
@@ -91,7 +91,7 @@ def record(player: Player, engine: Engine, case: Case) -> Recording:
         own = np.full((len(choices), 2), -1) if branches is None else branches[decisions.slot]
         recording.decisions.append(RecordedDecisions(step, decisions.slot, choices, ratings, own))
 
-    recording.result, outcome = play(player, engine, case, note)
+    recording.result, outcome = play(player, case, rewards, engine, note)
     recording.fates = outcome.fates
     return recording
 

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from reinforcement_learning.evaluation.recording import LOOKS, Recording, station_cells, track_pieces
-from reinforcement_learning.evaluation.summary import FATE_LABELS
-from reinforcement_learning.evaluation.templating import render
+from reinforcement_learning.evaluation.rendering import render
+from reinforcement_learning.evaluation.results import FATE_TEXTS
 from reinforcement_learning.railway.episode import NEVER, PENALTY_NAMES, UNREACHABLE, Episode, Record
 from reinforcement_learning.railway.fates import FATE_NAMES
 from reinforcement_learning.railway.waits import REASON_NAMES
@@ -28,7 +28,7 @@ def replay_page(recording: Recording, policy_name: str) -> str:
         cells_left = episode.distances[record.goal, [node for node in train["moves"][1] if node >= 0]]
         train["cellsLeft"] = [cells if cells < UNREACHABLE else None for cells in cells_left.tolist()]
         train["rest"] = _unfinished_route(episode, record)
-        train["fate"] = FATE_LABELS.get(FATE_NAMES[recording.fates[handle]])
+        train["fate"] = FATE_TEXTS.get(FATE_NAMES[recording.fates[handle]])
     for step, handle, kind, amount in recording.penalties:
         trains[handle]["penalties"].append([step, PENALTY_NAMES[kind].replace("_", " "), round(amount, 1)])
     for step, *columns in recording.decisions:

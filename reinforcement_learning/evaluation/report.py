@@ -7,10 +7,10 @@ from typing import Any
 import flatland
 import numpy as np
 
-from reinforcement_learning.evaluation.charts import chart, colours, data_url, short
-from reinforcement_learning.evaluation.results import PolicyResult
-from reinforcement_learning.evaluation.summary import (
-    FATE_LABELS,
+from reinforcement_learning.evaluation.rendering import chart, colours, data_url, render, short
+from reinforcement_learning.evaluation.results import (
+    FATE_TEXTS,
+    PolicyResult,
     by_test,
     competition_stop,
     engines_sentence,
@@ -19,7 +19,6 @@ from reinforcement_learning.evaluation.summary import (
     mean_fates,
     summarise,
 )
-from reinforcement_learning.evaluation.templating import render
 from reinforcement_learning.railway.episode import PENALTY_NAMES
 
 WORST_SHOWN = 3
@@ -46,7 +45,7 @@ def report_page(results: list[PolicyResult], episodes: str, replay_command: Repl
             paired_difference(one["result"], other["result"]) for one, other in combinations(ranked, 2)
         ],
         interval_text=interval_text,
-        fate_labels=FATE_LABELS,
+        fate_texts=FATE_TEXTS,
         kinds={
             kind: kind.replace("_", " ") for kind in PENALTY_NAMES if any(p["lost"][kind] for p in compared)
         },

@@ -9,25 +9,23 @@ from typing import NamedTuple
 
 import numpy as np
 
-from reinforcement_learning.batches import Decisions
+from reinforcement_learning.common.batches import Decisions
+from reinforcement_learning.common.interrupts import OutOfTime, time_limit
+from reinforcement_learning.common.processes import Helpers
+from reinforcement_learning.common.user_code import data_files, is_importable, module_files, module_of
 from reinforcement_learning.envs.engines import CompiledEngine, Engine, StockEngine
 from reinforcement_learning.envs.vector import BaseVectorEnv
-from reinforcement_learning.errors import KitError, first_line, notify, printable
+from reinforcement_learning.errors import KitError, first_line, logger, printable
 from reinforcement_learning.evaluation.engine_choice import EngineName, choose_engines
 from reinforcement_learning.evaluation.journal import Journal
 from reinforcement_learning.evaluation.results import EpisodeResult, PolicyResult
-from reinforcement_learning.interrupts import OutOfTime, time_limit
-from reinforcement_learning.parallel import Helpers
-from reinforcement_learning.policies.choice import GivenPolicy, PolicyChoice
-from reinforcement_learning.policies.names import checkpoint_path
+from reinforcement_learning.policies.loading import code_names, load
 from reinforcement_learning.policies.player import Player, Watcher
-from reinforcement_learning.policies.resolve import code_names, player_for
+from reinforcement_learning.policies.spec import PolicyFile, PolicyObject, PolicySpec
 from reinforcement_learning.railway.episode import PENALTY_NAMES
 from reinforcement_learning.railway.outcome import Outcome, fate_shares
 from reinforcement_learning.scenarios.sources import Case
 from reinforcement_learning.stock.versions import explain_old_code
-from reinforcement_learning.user_code import is_importable, module_of
-from reinforcement_learning.user_files import data_files, module_files
 
 
 class Failure(NamedTuple):
@@ -38,7 +36,7 @@ class Failure(NamedTuple):
 
 
 def evaluate(
-    choices: list[PolicyChoice],
+    specs: list[PolicySpec],
     cases: list[Case],
     rewards: str,
     processes: int | None = None,
@@ -46,8 +44,8 @@ def evaluate(
     episode_seconds: float | None = None,
 ) -> list[PolicyResult]:
     with (
-        Helpers(processes, len(choices) * len(cases)) as helpers,
-        Journal(choices, cases, rewards) as journal,
+        Helpers(processes, len(specs) * len(cases)) as helpers,
+        Journal(specs, cases, rewards) as journal,
     ):
         return evaluate_with(helpers, journal, engine, episode_seconds)
 
@@ -56,45 +54,45 @@ def evaluate_with(
     helpers: Helpers, journal: Journal, engine: EngineName = "auto", episode_seconds: float | None = None
 ) -> list[PolicyResult]:
     """If it raises, the journal holds what was finished."""
-    choices, cases, rewards = list(dict.fromkeys(journal.choices)), journal.cases, journal.rewards
-    helpers.prepare(_load, [choice for choice in choices if not isinstance(choice, GivenPolicy)])
-    players = _load(choices)  # Refuses a bad policy before any long work.
+    specs, cases, rewards = list(dict.fromkeys(journal.specs)), journal.cases, journal.rewards
+    helpers.prepare(_load, [spec for spec in specs if not isinstance(spec, PolicyObject)])
+    players = _load(specs)  # Refuses a bad policy before any long work.
     engines = choose_engines(players, cases, rewards, engine, helpers)
     local = []
-    for choice in choices:
-        journal.engines[choice] = [kind.name for kind in engines[choice.name]]
-        player, opened = _player(choice)
-        names = [rewards, *code_names(player.policy, player.builder)]
+    for spec in specs:
+        journal.engines[spec] = [kind.name for kind in engines[spec.name]]
+        player, opened = _player(spec)
+        names = [rewards, *code_names(player)]
         # Another process, or a later one, cannot import what a script or a notebook defines.
-        if isinstance(choice, GivenPolicy) or not all(map(is_importable, names)):
-            local.append(choice)
+        if isinstance(spec, PolicyObject) or not all(map(is_importable, names)):
+            local.append(spec)
         else:
-            path = checkpoint_path(choice.name)
-            journal.recall(choice, [*opened, *([path] if path else [])], any(map(_is_own_code, names)))
+            files = [*opened, spec.path] if isinstance(spec, PolicyFile) else opened
+            journal.recall(spec, files, any(map(_is_own_code, names)))
     if journal.results:
-        notify(f"Going on from {len(journal.results)} results of an evaluation that did not finish.")
+        logger.info(f"Going on from {len(journal.results)} results of an evaluation that did not finish.")
     # This process goes first, so that the helpers find the kernels compiled.
-    _warm_up(pairs := [(choice, kind) for choice in choices for kind in set(engines[choice.name])])
+    _warm_up(pairs := [(spec, kind) for spec in specs for kind in set(engines[spec.name])])
     helpers.prepare(_warm_up, [pair for pair in pairs if pair[0] not in local])
     # The largest first, so that no core is left alone with one at the end.
     order = sorted(range(len(cases)), key=lambda index: -cases[index][0].train_count)
     failures: list[str] = []
-    for processes, group in ((helpers, [c for c in choices if c not in local]), (Helpers(1), local)):
+    for processes, group in ((helpers, [c for c in specs if c not in local]), (Helpers(1), local)):
         keys = [(own, index) for index in order for own in group if (own, index) not in journal.results]
         jobs = [
             (own, engines[own.name][index], cases[index], rewards, episode_seconds) for own, index in keys
         ]
         for job, result in processes.share(_play_case, jobs, "Evaluating"):
-            choice, index = keys[job]
+            spec, index = keys[job]
             if isinstance(result, EpisodeResult):
-                journal.add(choice, index, result)
+                journal.add(spec, index, result)
                 continue
             if not failures:
                 print(*map(printable, result.traceback.splitlines()), sep="\n", file=sys.stderr)
             failures.append(
-                f"{choice.name} failed on {cases[index][0].label(cases[index][1])} ({result.cause})"
+                f"{spec.name} failed on {cases[index][0].episode_name(cases[index][1])} ({result.cause})"
             )
-            notify(f"{failures[-1]}.")
+            logger.warning(f"{failures[-1]}.")
     if failures:
         others = f", as did {len(failures) - 1} more" if len(failures) > 1 else ""
         raise KitError(f"{failures[0]}{others}. Mend that, and run the same command again.")
@@ -105,39 +103,39 @@ def _is_own_code(name: str) -> bool:
     return ":" in name and bool(module_files([module_of(name)]))
 
 
-def _load(choices: list[PolicyChoice]) -> dict[str, Player]:
+def _load(specs: list[PolicySpec]) -> dict[str, Player]:
     _player.cache_clear()  # A checkpoint file may have changed since the last evaluation.
     _warm_player.cache_clear()
-    return {choice.name: _player(choice)[0] for choice in choices}
+    return {spec.name: _player(spec)[0] for spec in specs}
 
 
 @cache
-def _player(choice: PolicyChoice) -> tuple[Player, list[Path]]:
+def _player(spec: PolicySpec) -> tuple[Player, list[Path]]:
     """With the files that it has read."""
     with data_files() as opened:
-        player = player_for(choice)
+        player = load(spec)
     return player, opened
 
 
 @cache
-def _warm_player(choice: PolicyChoice, engine: type[Engine]) -> Player:
-    player, _ = _player(choice)
-    player.warm_up((StockEngine if engine is StockEngine else CompiledEngine)("default"))
+def _warm_player(spec: PolicySpec, engine: type[Engine]) -> Player:
+    player, _ = _player(spec)
+    player.warm_up(StockEngine if engine is StockEngine else CompiledEngine)
     return player
 
 
-def _warm_up(pairs: list[tuple[PolicyChoice, type[Engine]]]) -> None:
+def _warm_up(pairs: list[tuple[PolicySpec, type[Engine]]]) -> None:
     for pair in pairs:
         _warm_player(*pair)
 
 
 def _play_case(
-    choice: PolicyChoice, engine: type[Engine], case: Case, rewards: str, seconds: float | None
+    spec: PolicySpec, engine: type[Engine], case: Case, rewards: str, seconds: float | None
 ) -> EpisodeResult | Failure:
-    player = _warm_player(choice, engine)
+    player = _warm_player(spec, engine)
     try:
         with time_limit(seconds) if seconds else nullcontext():
-            return play(player, engine(rewards), case)[0]
+            return play(player, case, rewards, engine)[0]
     except KitError:
         raise
     except OutOfTime:
@@ -149,7 +147,7 @@ def _play_case(
 
 
 def play(
-    player: Player, engine: Engine, case: Case, watch: Watcher = lambda *_: None
+    player: Player, case: Case, rewards: str, engine: type[Engine], watch: Watcher = lambda *_: None
 ) -> tuple[EpisodeResult, Outcome]:
     thinking = [0.0]  # The policy's and the builder's time so far, at each step.
 
@@ -158,11 +156,11 @@ def play(
             thinking.append(env.stopwatch.seconds["preproc"] + env.stopwatch.seconds["inference"])
         watch(env, decisions, choices)
 
-    (outcome,), (source, key) = player.play(engine, [case], time_step), case
+    (outcome,), (source, key) = player.play([case], rewards, engine, time_step), case
     seconds = np.diff(thinking).tolist()
     result = EpisodeResult(
         test=source.name,
-        episode=source.label(key),
+        episode=source.episode_name(key),
         trains=outcome.trains,
         steps=outcome.steps,
         score=outcome.score,

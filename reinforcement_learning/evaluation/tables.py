@@ -8,8 +8,9 @@ from rich.table import Table
 from rich.text import Text
 
 from reinforcement_learning.errors import printable
-from reinforcement_learning.evaluation.results import EpisodeResult, PolicyResult
-from reinforcement_learning.evaluation.summary import (
+from reinforcement_learning.evaluation.results import (
+    EpisodeResult,
+    PolicyResult,
     by_test,
     engines_sentence,
     interval_text,
@@ -50,9 +51,9 @@ def comparison_table(cells: list[list[str]], caption: str) -> Table:
         table.add_column(
             heading, justify="right" if index else "left", overflow="fold", no_wrap=0 < index < 6
         )
-    for label, *others in cells[1:]:
+    for title, *others in cells[1:]:
         table.add_row(
-            Text(printable(label)), *(Text(cell.replace(" [", "\n[").replace(", ", ",\n")) for cell in others)
+            Text(printable(title)), *(Text(cell.replace(" [", "\n[").replace(", ", ",\n")) for cell in others)
         )
     return table
 

@@ -1,4 +1,7 @@
-"""Versioned files of tensors and plain data, which `torch.load(..., weights_only=True)` can read."""
+"""Versioned files of tensors and plain data, which `torch.load(..., weights_only=True)` can read.
+
+torch is imported only when a file is used, so that the planner and ONNX files play without it.
+"""
 
 import ast
 import io
@@ -9,13 +12,14 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
 
+from reinforcement_learning.common.files import atomic_writer
 from reinforcement_learning.errors import Damaged, KitError, first_line
-from reinforcement_learning.storage import atomic_writer
 
 
 def write_archive(path: Path, kind: str, version: int, contents: dict[str, Any]) -> None:
+    import torch
+
     # Serialised first, because torch hides a full disk behind an error of its own.
     serialised = io.BytesIO()
     torch.save({"format": kind, "format_version": version, **_encode(contents)}, serialised)
@@ -24,6 +28,8 @@ def write_archive(path: Path, kind: str, version: int, contents: dict[str, Any])
 
 
 def read_archive(path: Path, kind: str, newest_version: int) -> dict[str, Any]:
+    import torch
+
     if not path.is_file():
         raise KitError(f"{path} does not exist, or is no file. Check the path.")
     try:
@@ -51,6 +57,8 @@ def _foreign(path: Path, kind: str) -> str:
 
 
 def _encode(value: Any) -> Any:
+    import torch
+
     if isinstance(value, np.ndarray):
         if value.dtype.names:  # With the names of its fields, so that a later version can add one.
             packed = torch.from_numpy(np.frombuffer(value.tobytes(), np.uint8).copy())
@@ -77,10 +85,6 @@ def _decode(value: Any) -> Any:
         return np.frombuffer(value["__packed__"].numpy(), _record_type(value["fields"])).reshape(
             value["shape"]
         )
-    if "__records__" in value:  # As version 1 of the checkpoint has them.
-        fields = {name: tensor.numpy() for name, tensor in value["__records__"].items()}
-        layout = [(name, field.dtype, field.shape[1:]) for name, field in fields.items()]
-        return np.rec.fromarrays(list(fields.values()), dtype=layout)
     return {key: _decode(inner) for key, inner in value.items()}
 
 

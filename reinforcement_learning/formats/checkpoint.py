@@ -7,19 +7,19 @@ from typing import Any, Self
 from flatland import __version__
 
 from reinforcement_learning.errors import KitError
-from reinforcement_learning.formats import starter_kit
 from reinforcement_learning.formats.archive import read_archive, write_archive
-from reinforcement_learning.formats.migrations import upgrade_checkpoint_from_version_1
-from reinforcement_learning.per_train import unwrapped
+from reinforcement_learning.formats.layout import Layout, Sizes, read_layout
+from reinforcement_learning.formats.migrations import old_pickles, upgrade_checkpoint
 from reinforcement_learning.policy import Policy
 
-_FORMAT, _VERSION = "flatland-kit checkpoint", 2
+_FORMAT, _VERSION = "flatland-kit checkpoint", 3
+_STARTER_KIT_SUFFIXES = (".pth", ".local", ".target")
 
 
 @dataclass
 class Checkpoint:
     algorithm: str  # A learner's name, or module:Class.
-    observation: dict[str, Any]  # The builder's layout. Only sizes, if saved from a user's own loop.
+    layout: Layout | Sizes
     config: dict[str, Any]  # The learner's settings, and the run's.
     weights: dict[str, Any]
     totals: dict[str, Any] | None = None  # How much training went into it.
@@ -27,29 +27,34 @@ class Checkpoint:
     flatland: str | None = __version__  # That it was trained with. Older files do not say.
 
     def write(self, path: Path) -> None:
-        write_archive(path, _FORMAT, _VERSION, vars(self))
+        contents = {name: value for name, value in vars(self).items() if name != "layout"}
+        write_archive(path, _FORMAT, _VERSION, {**contents, "observation": self.layout.stored()})
 
     @classmethod
     def read(cls, path: Path) -> Self:
         """One of ours, or one of the starter kit's."""
-        if path.suffix.lower() in starter_kit.SUFFIXES and not _is_ours(path):
-            return cls("dddqn", *starter_kit.read_starter_checkpoint(path), flatland=None)
+        if path.suffix.lower() in _STARTER_KIT_SUFFIXES and not _is_ours(path):
+            from reinforcement_learning.formats.starter_kit import (
+                read_starter_checkpoint,  # It imports torch.
+            )
+
+            return cls("dddqn", *read_starter_checkpoint(path), flatland=None)
         contents = read_archive(path, _FORMAT, _VERSION)
         try:
-            if contents["format_version"] == 1:
-                upgrade_checkpoint_from_version_1(contents)
-            contents.setdefault("flatland", None)
+            upgrade_checkpoint(contents)
+            contents["layout"] = read_layout(contents["observation"])
             return cls(**{field.name: contents[field.name] for field in fields(cls)})
         except KeyError as error:
             raise KitError(f"{path} lacks its {error} section. Use another checkpoint.") from error
 
     def load_into(self, policy: Policy, path: Path) -> None:
         try:
-            policy.load_weights(self.weights)
+            with old_pickles():
+                policy.load_weights(self.weights)
         except (RuntimeError, KeyError, ValueError) as error:
             detail = " ".join(str(error).split())[:600]  # torch names the layers on its later lines.
             raise KitError(
-                f"The {self.algorithm} weights in {path} do not fit this {type(unwrapped(policy)).__name__} "
+                f"The {self.algorithm} weights in {path} do not fit this {type(policy).__name__} "
                 f"({detail}). Use the algorithm and sizes that they were trained with."
             ) from error
 

@@ -7,11 +7,11 @@ from typing import Any
 
 import tomli_w
 
+from reinforcement_learning.common.files import plain_key, read_text
 from reinforcement_learning.errors import KitError
-from reinforcement_learning.formats.migrations import config_from_version_1
-from reinforcement_learning.text_files import plain_key, read_text
+from reinforcement_learning.formats.migrations import upgrade_config
 
-_VERSION = 2
+_VERSION = 3
 
 
 def config_text(values: dict[str, Any]) -> str:
@@ -37,6 +37,6 @@ def read_config(path: Path) -> dict[str, Any]:
             values[plain_key(key)] = value
     if not values:
         raise KitError(f"{path} holds no settings. Write lines like minutes = 5, or leave out --config.")
-    if (version := values.pop("format_version", _VERSION)) not in (1, _VERSION):
+    if (version := values.pop("format_version", _VERSION)) not in range(1, _VERSION + 1):
         raise KitError(f"{path} has format version {version}. Upgrade flatland-kit.")
-    return config_from_version_1(values) if version == 1 else values
+    return upgrade_config(values, version)

@@ -1,12 +1,17 @@
-"""The description that makes an ONNX file a POLICY. It is kept in the model's metadata."""
+"""An exported network, with the description in its metadata that makes it a POLICY."""
 
+import importlib.util
 import json
-from dataclasses import asdict, dataclass
+import logging
+import warnings
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
-from reinforcement_learning.errors import KitError
-from reinforcement_learning.formats.migrations import layout_from_version_1
+from reinforcement_learning.common.files import atomic_writer
+from reinforcement_learning.errors import KitError, first_line
+from reinforcement_learning.formats.layout import Layout, read_layout
+from reinforcement_learning.formats.migrations import upgrade_layout
 
 METADATA_KEY = "flatland-kit"
 _VERSION = 2
@@ -15,7 +20,7 @@ _VERSION = 2
 @dataclass
 class OnnxDescription:
     algorithm: str
-    observation: dict[str, Any]  # The builder's layout.
+    layout: Layout
     samples_actions: bool
     recurrent_size: int  # The width of `hidden`.
     remembers_actions: bool = False  # The player ends `next_hidden` with its action, one-hot.
@@ -25,7 +30,8 @@ class OnnxDescription:
     rewards: str | None = None
 
     def text(self) -> str:
-        return json.dumps({"format_version": _VERSION, **asdict(self)})
+        values = {name: value for name, value in vars(self).items() if name != "layout"}
+        return json.dumps({"format_version": _VERSION, "observation": self.layout.stored(), **values})
 
     @classmethod
     def parse(cls, text: str, path: Path) -> Self:
@@ -33,6 +39,41 @@ class OnnxDescription:
         version = values.pop("format_version")
         if version not in range(1, _VERSION + 1):
             raise KitError(f"{path} has format version {version}. Upgrade flatland-kit.")
-        if version == 1:
-            values["observation"] = layout_from_version_1(values["observation"])
+        values["layout"] = read_layout(upgrade_layout(values.pop("observation"), version))
         return cls(**values)
+
+
+def export_onnx(network: Any, description: OnnxDescription, path: Path) -> None:
+    import torch  # Playing an ONNX file needs none.
+
+    if not all(map(importlib.util.find_spec, ("onnx", "onnxscript"))):
+        raise KitError("Exporting needs onnx and onnxscript. Install flatland-kit with its extra: [onnx].")
+    inputs = {"observation": torch.zeros(2, description.layout.size)}
+    if description.recurrent_size:
+        inputs["hidden"] = torch.zeros(2, description.recurrent_size)
+    batch = torch.export.Dim("batch")
+    logging.getLogger("torch.onnx").setLevel(logging.ERROR)  # It lists the optional packages that it misses.
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        try:
+            program = torch.onnx.export(
+                network.eval(),
+                tuple(inputs.values()),
+                input_names=list(inputs),
+                output_names=["scores", "next_hidden"][: len(inputs)],
+                dynamic_shapes=tuple({0: batch} for _ in inputs),
+                dynamo=True,
+                verbose=False,
+            )
+        except torch.onnx.OnnxExporterError as error:
+            raise KitError(
+                f"torch cannot export this network ({first_line(error.__cause__ or error)}). "
+                "Let no branch of it depend on values, or bundle the checkpoint itself."
+            ) from error
+    assert program is not None
+    model = program.model_proto
+    for node in model.graph.node:
+        del node.metadata_props[:]  # Stack traces, with the paths of the exporting machine.
+    model.metadata_props.add(key=METADATA_KEY, value=description.text())
+    with atomic_writer(path) as file:
+        file.write(model.SerializeToString())

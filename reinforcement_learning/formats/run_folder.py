@@ -5,8 +5,6 @@ import os
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
-
 from reinforcement_learning.errors import KitError
 
 
@@ -17,7 +15,7 @@ class RunFolder:
         self.last, self.best = path / "last.pt", path / "best.pt"
         self.previous = path / "previous.pt"  # The save before last.pt.
         self.saved_mark = path / ".saved"  # Tells a deleted last.pt from one that was never written.
-        self._lock = FileLock(path / ".lock")
+        self._lock: Any = None
 
     def snapshot(self, decisions: int) -> Path:
         return self.path / "checkpoints" / f"{decisions:012d}.pt"
@@ -30,6 +28,9 @@ class RunFolder:
         return self.has_saved() or (self.config.exists() and not self.metrics.exists())
 
     def claim(self) -> None:
+        from filelock import FileLock, Timeout  # A bundle trains nothing, and does without it.
+
+        self._lock = self._lock or FileLock(self.path / ".lock")
         try:
             self.path.mkdir(parents=True, exist_ok=True)
             self._lock.acquire(blocking=False)
@@ -59,4 +60,5 @@ class RunFolder:
         return [line for line in whole_lines if line["kind"] == kind]
 
     def close(self) -> None:
-        self._lock.release(force=True)
+        if self._lock:
+            self._lock.release(force=True)

@@ -12,8 +12,8 @@ from typing import Any
 import torch
 
 from reinforcement_learning.errors import KitError, first_line
+from reinforcement_learning.formats.layout import Sizes
 
-SUFFIXES = (".pth", ".local", ".target")
 # All that it takes to rebuild tensors. torch resolves the names of storage types by itself.
 _REAL = {
     ("collections", "OrderedDict"): collections.OrderedDict,
@@ -46,7 +46,7 @@ _INERT_PICKLE = SimpleNamespace(
 )
 
 
-def read_starter_checkpoint(path: Path) -> tuple[dict[str, Any], dict[str, Any], dict[str, Any]]:
+def read_starter_checkpoint(path: Path) -> tuple[Sizes, dict[str, Any], dict[str, Any]]:
     """Its sizes, its settings, and its weights under the names of our `DuelingQNetwork`."""
     local = path.with_name(f"{path.name}.local")
     tensors = _tensors_of(_load(local if not path.exists() and local.exists() else path))
@@ -70,7 +70,7 @@ def read_starter_checkpoint(path: Path) -> tuple[dict[str, Any], dict[str, Any],
     config = {"hidden_size": widths[1]}
     if widths[1:-1] != [widths[1]] * 2:
         config["layer_sizes"] = ",".join(map(str, widths[1:-1]))
-    return {"size": widths[0], "actions": widths[-1]}, config, weights
+    return Sizes(widths[0], widths[-1]), config, weights
 
 
 def _load(path: Path) -> Any:

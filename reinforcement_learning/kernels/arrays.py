@@ -7,7 +7,7 @@ from llvmlite import ir
 from numba.core import cgutils, types
 from numba.extending import intrinsic
 
-from reinforcement_learning.kernels.compiler import IS_COMPILING, inline_kernel
+from reinforcement_learning.kernels.compiler import IS_COMPILING, inline_jit
 
 LINE_BYTES = 64
 
@@ -27,13 +27,13 @@ def _prefetch_instruction(_: Any, address_type: Any) -> Any:
 _prefetch_line: Any = _prefetch_instruction if IS_COMPILING else lambda _: None
 
 
-@inline_kernel
+@inline_jit
 def clear(records: np.ndarray) -> None:
     """Set every field to 0."""
     records.view(np.uint8)[:] = 0
 
 
-@inline_kernel
+@inline_jit
 def prefetch(array: np.ndarray) -> None:
     """Ask for it ahead of its use. All running episodes together outgrow the processor's cache."""
     for offset in range(0, array.nbytes, LINE_BYTES):

@@ -13,7 +13,7 @@ import numpy as np
 from numba.core import types
 from numba.extending import NativeValue, models, register_model, unbox
 
-from reinforcement_learning.kernels.compiler import IS_COMPILING, kernel
+from reinforcement_learning.kernels.compiler import IS_COMPILING, jit
 
 Item = TypeVar("Item", bound=tuple)
 
@@ -72,7 +72,7 @@ def _unbox_table(pointer_type: Any, table: Any, c: Any) -> NativeValue:
 
 @cache
 def _compiled_store(item_module: str) -> Callable[..., None]:
-    return kernel(_store, cached_with=item_module)
+    return jit(_store, cached_with=item_module)
 
 
 def _store(table: Any, index: int, item: Any) -> None:

@@ -8,10 +8,9 @@ from typing import Any, TypeVar, cast
 import numba
 from numba.core import event
 
-from reinforcement_learning.errors import KitError, notify, notify_once
-from reinforcement_learning.kernels.cache import kernel_folder
-from reinforcement_learning.kernels.checked_files import CheckedFiles
-from reinforcement_learning.storage import check_cache
+from reinforcement_learning.common.files import check_cache
+from reinforcement_learning.errors import KitError, logger, warn_once
+from reinforcement_learning.kernels.cache import CheckedFiles, kernel_folder
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 # numba's type stubs know neither its settings nor all of its options.
@@ -20,7 +19,7 @@ _NJIT: Any = numba.njit
 IS_COMPILING = not _CONFIG.DISABLE_JIT
 
 
-def kernel(function: Function, cached_with: str | None = None) -> Function:
+def jit(function: Function, cached_with: str | None = None) -> Function:
     """Compile a function that allocates nothing. Other threads run meanwhile.
 
     Without reference counts, passing a tuple of arrays from one kernel to the next is nearly free.
@@ -29,13 +28,13 @@ def kernel(function: Function, cached_with: str | None = None) -> Function:
     return _compile(function, cached_with, _nrt=False, no_cfunc_wrapper=True, nogil=True)
 
 
-def inline_kernel(function: Function) -> Function:
-    """A `kernel` for inner loops, which is always merged into its caller. A call from Python crashes."""
+def inline_jit(function: Function) -> Function:
+    """As `jit`, for a function in an inner loop. It is merged into its caller, and Python cannot call it."""
     return _compile(function, _nrt=False, no_cfunc_wrapper=True, no_cpython_wrapper=True, forceinline=True)
 
 
-def allocating_kernel(function: Function) -> Function:
-    """A `kernel` that makes arrays."""
+def allocating_jit(function: Function) -> Function:
+    """As `jit`, for a function that makes arrays."""
     return _compile(function, _nrt=True, no_cfunc_wrapper=True, nogil=True)
 
 
@@ -57,7 +56,7 @@ def _has_cache() -> bool:
     try:
         check_cache()
     except KitError as error:
-        notify_once(f"{error} Until then, kernels are compiled every time.")
+        warn_once(f"{error} Until then, kernels are compiled every time.")
         return False
     return True
 
@@ -69,7 +68,7 @@ class _CompileAnnouncer(event.Listener):
         ours = started.data["dispatcher"].py_func.__module__.startswith("reinforcement_learning.")
         if ours and not self.announced and multiprocessing.parent_process() is None:
             self.announced = True
-            notify("Compiling kernels. This takes up to a minute or so, and is cached for later runs.")
+            logger.info("Compiling kernels. This takes up to a minute or so, and is cached for later runs.")
 
     def on_end(self, ended: event.Event) -> None:
         pass

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from reinforcement_learning.kernels.compiler import inline_kernel
+from reinforcement_learning.kernels.compiler import inline_jit
 
 
-@inline_kernel
+@inline_jit
 def push(heap: np.ndarray, size: int, item: int) -> int:
     """Returns the new size."""
     index = size
@@ -16,7 +16,7 @@ def push(heap: np.ndarray, size: int, item: int) -> int:
     return size + 1
 
 
-@inline_kernel
+@inline_jit
 def pop(heap: np.ndarray, size: int) -> tuple[int, int]:
     """Returns the least item and the new size."""
     least, size = heap[0], size - 1

@@ -2,17 +2,17 @@
 
 from typing import Any
 
-from reinforcement_learning.kernels.compiler import inline_kernel
+from reinforcement_learning.kernels.compiler import inline_jit
 
 _LOW_32_BITS = 0xFFFFFFFF
 
 
-@inline_kernel
+@inline_jit
 def skip(owner: Any, count: int) -> None:
     owner.random = (owner.random + count * 0x9E3779B9) & _LOW_32_BITS
 
 
-@inline_kernel
+@inline_jit
 def uniform(owner: Any) -> float:
     """A number in [0, 1): a counter, scrambled by a multiply-xorshift hash that cannot overflow."""
     skip(owner, 1)
@@ -22,6 +22,6 @@ def uniform(owner: Any) -> float:
     return (bits ^ (bits >> 15)) / (_LOW_32_BITS + 1)
 
 
-@inline_kernel
+@inline_jit
 def below(owner: Any, bound: int) -> int:
     return int(uniform(owner) * bound)

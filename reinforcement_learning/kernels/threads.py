@@ -1,4 +1,4 @@
-"""Spreading lanes over threads. Each lane's work is its own, so results do not depend on their number."""
+"""Spreading episodes over threads. Each one's work is its own, so results do not depend on their number."""
 
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -8,16 +8,16 @@ from typing import TypeVar
 Result = TypeVar("Result")
 
 
-def split_lanes(lanes: int, threads: int) -> list[range]:
-    count = min(lanes, threads)
-    return [range(*ends) for ends in pairwise(lanes * index // count for index in range(count + 1))]
+def _shares(size: int, threads: int) -> list[range]:
+    count = min(size, threads)
+    return [range(*ends) for ends in pairwise(size * index // count for index in range(count + 1))]
 
 
 class Threads:
     """They sleep between steps and do not spin, so they take nothing from other programs."""
 
-    def __init__(self, lanes: int, threads: int) -> None:
-        self.shares = split_lanes(lanes, threads)
+    def __init__(self, size: int, threads: int) -> None:
+        self.shares = _shares(size, threads)
         self._pool = ThreadPoolExecutor(len(self.shares))  # It starts a thread only when given work.
 
     def __reduce__(self) -> tuple:

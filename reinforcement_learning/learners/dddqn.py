@@ -1,4 +1,4 @@
-"""Dueling double deep Q-learning."""
+"""Dueling double deep Q-learning. Its settings are `DDDQNConfig`, in hyperparameters.py."""
 
 import copy
 from pathlib import Path
@@ -8,16 +8,16 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from reinforcement_learning.batches import Transitions
+from reinforcement_learning.common.batches import Decisions, Transitions
 from reinforcement_learning.learners import distributed
-from reinforcement_learning.learners.buffers.priorities import Priorities
-from reinforcement_learning.learners.buffers.replay_buffer import ReplayBuffer
-from reinforcement_learning.learners.buffers.rollout import Rollout
-from reinforcement_learning.learners.dddqn_config import DDDQNConfig
-from reinforcement_learning.learners.encoders.encoder import Inputs
-from reinforcement_learning.learners.learner import Learner
+from reinforcement_learning.learners.buffers.replay_buffer import Priorities, ReplayBuffer
+from reinforcement_learning.learners.hyperparameters import DDDQNConfig
+from reinforcement_learning.learners.learner import Arrays, Learner
 from reinforcement_learning.learners.losses import chosen, q_target, weighted_square
+from reinforcement_learning.learners.networks.encoders import Inputs
 from reinforcement_learning.learners.networks.values import EncodedQNetwork
+from reinforcement_learning.learners.sampling import epsilon_greedy
+from reinforcement_learning.policy import Preferences
 
 
 class DDDQNPolicy(Learner):
@@ -39,8 +39,12 @@ class DDDQNPolicy(Learner):
         self.priorities = (
             Priorities(config.buffer_size, config.priority_exponent) if config.prioritised else None
         )
-        self.rollout = Rollout()
         self._since_update = 0
+
+    def _act(self, decisions: Decisions, eps: float) -> tuple[np.ndarray, Arrays]:
+        (values,) = self.outputs(decisions.observation)  # [row, action]
+        self.preferences = Preferences("value", values)
+        return epsilon_greedy(values, decisions.mask, eps, self.random), {}
 
     def _learn(self, transitions: Transitions) -> None:
         config = self.config
@@ -73,13 +77,13 @@ class DDDQNPolicy(Learner):
             places, weights = self.priorities.draw(config.batch_size, correction, self.memory.random)
         else:
             places, weights = self.memory.draw(), np.ones(config.batch_size, np.float32)
-        errors = self.td_errors(self.memory.rows(places))
+        errors = self.td_errors(self.memory.rows(places))  # [row]
         self._gradient_step(
             weighted_square(errors, self._tensor(weights)), self.optimiser, config.max_grad_norm
         )
         if self.priorities:
             self.priorities.update(places, errors.detach().cpu().numpy())
-        with torch.no_grad():
+        with torch.no_grad():  # The target network follows slowly.
             for target, online in zip(
                 self.target_network.parameters(), self.network.parameters(), strict=True
             ):
@@ -89,7 +93,7 @@ class DDDQNPolicy(Learner):
 
     def td_errors(self, batch: dict[str, Tensor]) -> Tensor:
         with torch.no_grad():
-            next_values = self.target_network(batch["next_observation"])
+            next_values = self.target_network(batch["next_observation"])  # [row, action]
             choosing_values = self.network(batch["next_observation"]) if self.config.double else next_values
             target = q_target(
                 batch["reward"], batch["discount"], next_values, choosing_values, batch["next_mask"]
@@ -110,7 +114,6 @@ class DDDQNPolicy(Learner):
             "target_network": dict(self.target_network.state_dict()),
             "memory": self.memory.state(),
             "since_update": self._since_update,
-            "rollout": self.rollout.state(),
             "priorities": self.priorities and (self.priorities.tree, self.priorities.highest),
         }
 
@@ -119,7 +122,6 @@ class DDDQNPolicy(Learner):
         self.target_network.load_state_dict(state["target_network"])
         self.memory.restore(state["memory"])
         self._since_update = state["since_update"]
-        self.rollout.restore(state["rollout"])
         if self.priorities:
             self.priorities.tree, self.priorities.highest = state["priorities"]
 

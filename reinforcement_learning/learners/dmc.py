@@ -1,25 +1,28 @@
-"""Deep Monte-Carlo, as in DouZero (Zha et al. 2021, arXiv 2106.06135): regress on whole journeys' returns."""
+"""Deep Monte-Carlo, as in DouZero (Zha et al. 2021, arXiv 2106.06135): regress on whole returns."""
 
 import math
 import time
-from dataclasses import dataclass
-from typing import Any, Self
+from functools import cached_property
+from typing import Any
 
+import numpy as np
+from pydantic import Field
 from torch import Tensor, nn
 
+from reinforcement_learning.common.batches import Decisions, Transitions
+from reinforcement_learning.common.settings import Amount, Count, PositiveAmount, Share
 from reinforcement_learning.learners import distributed
 from reinforcement_learning.learners.buffers.minibatches import Batch
 from reinforcement_learning.learners.buffers.replay_buffer import ReplayBuffer
-from reinforcement_learning.learners.encoders.encoder import Inputs
-from reinforcement_learning.learners.hyperparameters import Hyperparameters
-from reinforcement_learning.learners.learner import RolloutLearner, mean_of_reports
+from reinforcement_learning.learners.hyperparameters import BufferSize, Hyperparameters, RolloutSize
+from reinforcement_learning.learners.learner import Arrays, Extras, Learner, mean_of_reports
+from reinforcement_learning.learners.networks.encoders import Inputs
 from reinforcement_learning.learners.networks.values import ROLES, RoleScorers
-from reinforcement_learning.observations.builder import Builder
-from reinforcement_learning.parts import Parts
-from reinforcement_learning.settings import Amount, Count, PositiveAmount, PositiveCount, Share
+from reinforcement_learning.learners.sampling import epsilon_greedy
+from reinforcement_learning.observations.parts import Parts
+from reinforcement_learning.policy import Preferences
 
 
-@dataclass(kw_only=True)
 class DMCConfig(Hyperparameters):
     gamma: Share = 1.0
     """Discount for each environment step."""
@@ -27,20 +30,19 @@ class DMCConfig(Hyperparameters):
     """Epsilon, the probability of a random legal action, at first."""
     eps_end: Share = 0.02
     """Epsilon in the end."""
-    rollout_size: PositiveCount = 16_384
-    """Transitions between updates. An update uses the journeys that have ended since the last."""
-    buffer_size: PositiveCount = 200_000
+    rollout_size: RolloutSize = 16_384
+    """Transitions between updates. An update uses the trajectories that have ended since the last."""
+    buffer_size: BufferSize = 200_000
     """Transitions that each role keeps."""
     reuse: PositiveAmount = 2.0
     """How often a transition is learned from, on average."""
-    history: Count = 0
+    history: Count = Field(default=0, le=1024)
     """An LSTM also reads this many of the train's last decisions. Each transition then stores them too."""
-
     max_grad_norm: Amount = 10.0
     """0 switches gradient clipping off."""
 
 
-class DMCPolicy(RolloutLearner):
+class DMCPolicy(Learner):
     algorithm = "dmc"
     config_type = DMCConfig
     remembers_actions = True
@@ -60,16 +62,13 @@ class DMCPolicy(RolloutLearner):
         self._departure_feature = departure_feature
         super().__init__(state_size, action_size, in_parameters, evaluation_mode, parts)
 
-    @classmethod
-    def for_builder(cls, builder: Builder, config: Hyperparameters, evaluation_mode: bool) -> Self:
-        sizes = builder.size, builder.action_count
-        return cls(*sizes, config, evaluation_mode, builder.observation.departure_feature, builder.parts)
-
     @property
     def hidden_width(self) -> int:
-        return self.config.history and self.config.history * (
-            len(self.parts["own"].features) + self.action_size
-        )
+        return self.config.history * (len(self.parts["own"].features) + self.action_size)
+
+    @cached_property
+    def extras(self) -> Extras:  # type: ignore[override]
+        return Extras(history=(self.hidden_width,)) if self.config.history else Extras()
 
     def _new_network(self, inputs: Inputs) -> RoleScorers:
         config = self.config
@@ -83,20 +82,34 @@ class DMCPolicy(RolloutLearner):
         }
 
     def _prepare_buffers(self) -> None:
-        super()._prepare_buffers()
         sizes = self.action_size, self.config.buffer_size, self.config.batch_size
         self.memories = {
             role: ReplayBuffer(*sizes, self.device, int(self.random.integers(2**62))) for role in ROLES
         }
         self._last_update = time.perf_counter()
 
+    def _act(self, decisions: Decisions, eps: float) -> tuple[np.ndarray, Arrays]:
+        history = self.hidden.read(decisions.slot)  # [row, hidden_width]
+        values, *next_history = self.outputs(decisions.observation, history)  # [row, action]
+        self.preferences = Preferences("value", values)
+        actions = epsilon_greedy(values, decisions.mask, eps, self.random)
+        if next_history:
+            self.hidden.write(decisions.slot, next_history[0], ending=np.eye(self.action_size)[actions])
+        return actions, {"history": history}
+
+    def _learn(self, transitions: Transitions) -> None:
+        self.rollout.add(transitions)
+        if distributed.all_reduce_min(self.rollout.fresh) >= self.config.rollout_size:
+            with self._updating():
+                self._update()
+
     def _update(self) -> None:
-        transitions, returns = self.rollout.drain_journeys()
+        transitions, returns = self.rollout.drain_trajectories()  # returns: [row]
         departing = self.network.is_departure(self._tensor(transitions.observation)).cpu().numpy()
         seconds, self._last_update = time.perf_counter() - self._last_update, time.perf_counter()
         for role, rows in zip(ROLES, (departing, ~departing), strict=True):
             observation = transitions.observation[rows]
-            history = {"history": transitions.note[rows]} if self.config.history else {}
+            history = self.extras.of(transitions.note[rows])
             self.memories[role].extend(
                 observation=observation, action=transitions.action[rows], returns=returns[rows], **history
             )
@@ -105,7 +118,7 @@ class DMCPolicy(RolloutLearner):
             self._metrics[f"{role}_decisions_per_second"] = len(observation) / seconds
 
     def _fit(self, role: str, fresh: int) -> None:
-        """An episode's unfinished journeys all end at once, so fresh rows are mixed with older ones."""
+        """An episode's unfinished trajectories all end at once, so fresh rows are mixed with older ones."""
         config, optimiser, memory = self.config, self.optimisers[role], self.memories[role]
         optimiser.param_groups[0]["lr"] = self._decayed(config.learning_rate)
         reports = []
@@ -118,7 +131,7 @@ class DMCPolicy(RolloutLearner):
 
     def loss_of(self, role: str, batch: Batch) -> Tensor:
         scores = self.network.scorers[role].score(batch["observation"], batch["action"], batch.get("history"))
-        return nn.functional.mse_loss(scores, batch["returns"])
+        return nn.functional.mse_loss(scores, batch["returns"])  # Both [row]
 
     def training_state(self) -> dict[str, Any]:
         memories = {role: memory.state() for role, memory in self.memories.items()}

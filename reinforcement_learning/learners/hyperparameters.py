@@ -1,35 +1,41 @@
 """The settings that every trainable policy has. A policy of your own gets them as `in_parameters`."""
 
+import inspect
+import re
 from collections.abc import Mapping
-from dataclasses import dataclass, make_dataclass
 from functools import cache
 from types import SimpleNamespace
-from typing import Any, ClassVar, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self, get_origin
 
-from reinforcement_learning.errors import KitError, notify, suggestion
-from reinforcement_learning.learners.encoders.registry import flag_fields, network_class
-from reinforcement_learning.settings import Amount, PositiveCount, Settings, Share
-from reinforcement_learning.user_code import name_of
+from pydantic import ConfigDict, Field, create_model
+
+from reinforcement_learning.common.settings import Amount, Count, PositiveCount, Settings, Share, plain_value
+from reinforcement_learning.common.user_code import import_class, names_code
+from reinforcement_learning.errors import KitError, logger, suggestion
+
+NETWORKS = {"mlp": None, "attention": "reinforcement_learning.learners.networks.encoders:Attention"}
+BatchSize = Annotated[PositiveCount, Field(le=262_144)]
+RolloutSize = Annotated[PositiveCount, Field(le=4_194_304)]
+BufferSize = Annotated[PositiveCount, Field(le=20_000_000)]
 
 
-@dataclass(kw_only=True)
 class Hyperparameters(Settings):
+    model_config = ConfigDict(frozen=False, extra="allow")  # A user's policy may write to its own.
+
     # A user's own loop runs one stock environment, and so has far less data than the trainer.
     own_loop_defaults: ClassVar[dict[str, Any]] = {}
-
     run_defaults: ClassVar[dict[str, Any]] = {}  # Settings of the run that suit this learner better.
     shape_names: ClassVar[tuple[str, ...]] = ("network", "hidden_size")  # Weights fit only with these.
 
     network: str = "mlp"
     """What reads the observation: mlp, attention, or a torch module of your own as module:Class."""
-
     gamma: Share = 0.999
     """Discount for each environment step."""
     learning_rate: Amount = 1e-3
     """Adam's step size, at first."""
-    hidden_size: PositiveCount = 64
+    hidden_size: PositiveCount = Field(default=64, le=4096)
     """Width of the networks' hidden layers."""
-    batch_size: PositiveCount = 512
+    batch_size: BatchSize = 512
     """Transitions in one gradient step."""
     eps_start: Share = 1.0
     """Epsilon, the probability of a random legal action, at first."""
@@ -45,18 +51,16 @@ class Hyperparameters(Settings):
     """A torch device: cpu, cuda, cuda:1, mps."""
 
     @classmethod
-    def with_network(cls, name: str) -> type[Self]:
-        """These settings, and the network's own."""
-        return _extended(vars(cls).get("_base", cls), network_class(name))
-
-    @classmethod
-    def from_values(cls, values: Mapping[str, Any], origin: str | None = None) -> Self:
-        kind = cls.with_network(str(values.get("network", cls.network)))
-        return kind(**kind.checked(values, origin))
+    def parse(cls, values: Mapping[str, Any], origins: Mapping[str, str] | None = None) -> Self:
+        """With the network's own settings, as further attributes."""
+        settings = super().parse(values, origins)
+        return settings.replace(**vars(network_settings(settings.network, cls).parse(values, origins)))
 
     def network_options(self) -> dict[str, Any]:
-        fields = flag_fields(network_class(self.network))
-        return {name: getattr(self, name, field.default) for name, _, field in fields}
+        return network_settings(self.network, type(self)).own(self.model_extra or {})
+
+    def plain(self) -> dict[str, Any]:
+        return super().plain() | self.network_options()
 
     @classmethod
     def given_in(cls, parameters: Any) -> dict[str, Any]:
@@ -66,32 +70,106 @@ class Hyperparameters(Settings):
                 f"in_parameters cannot be {parameters!r}. Give a dict, or an object with attributes."
             )
         source = SimpleNamespace(**parameters) if isinstance(parameters, Mapping) else parameters
-        network = getattr(source, "network", cls.network)
-        network = name_of(network) if isinstance(network, type) else network
-        known = cls.with_network(network).names()
+        network = plain_value(getattr(source, "network", "mlp"))
+        known = [*cls.flags(), *network_settings(network, cls).flags()]
         for name in parameters if isinstance(parameters, Mapping) else ():
             if name not in (*known, "use_gpu"):
-                notify(f"This learner has no use for {name!r} in its in_parameters.{suggestion(name, known)}")
-        values = {name: getattr(source, name) for name in known if hasattr(source, name)} | {
-            "network": network
-        }
-        if getattr(source, "use_gpu", False):
-            values.setdefault("device", "cuda")
-        return values | {"device": str(values.get("device", cls.device))}  # It may be a torch.device.
+                hint = suggestion(name, known)
+                logger.warning(f"This learner has no use for {name!r} in its in_parameters.{hint}")
+        values = {name: getattr(source, name) for name in [*known, *cls.stored_only] if hasattr(source, name)}
+        device = values.get("device", "cuda" if getattr(source, "use_gpu", False) else "cpu")
+        return values | {"device": str(device)}  # It may be a torch.device.
+
+
+class DDDQNConfig(Hyperparameters):
+    """A user's class may ask for these too, so they are here, where no torch is imported."""
+
+    own_loop_defaults: ClassVar[dict[str, Any]] = {
+        "n_step": 1,
+        "batch_size": 128,
+        "update_every": 8,
+        "buffer_min_size": 0,
+    }
+
+    eps_start: Share = 0.2
+    """Epsilon, the probability of a random legal action, at first."""
+    buffer_size: BufferSize = 200_000
+    """Transitions in the replay buffer."""
+    buffer_min_size: Count = 5_000
+    """Transitions to collect before learning begins."""
+    update_every: PositiveCount = 256
+    """Transitions between gradient steps."""
+    tau: Share = 0.02
+    """How far the target network moves towards the online one after each gradient step."""
+    double: bool = True
+    """Pick the next action with the online network, and value it with the target network."""
+    max_grad_norm: Amount = 10.0
+    """0 switches gradient clipping off."""
+    n_step: PositiveCount = Field(default=4, le=1024)
+    """Decisions over which rewards are summed before the target network takes over."""
+    prioritised: bool = False
+    """Replay transitions in proportion to their last TD error."""
+    priority_exponent: Amount = 0.6
+    """A transition's priority is its TD error to this power."""
+    priority_correction: Share = 0.4
+    """Exponent of the importance weights at first. It rises to 1 over the budget."""
+    layer_sizes: str | None = None
+    """In place of two layers of hidden-size: each hidden layer's width, such as 128,128,64."""
+
+    def widths(self) -> list[int]:
+        if self.layer_sizes is None:
+            return [self.hidden_size] * 2
+        if not re.fullmatch(r"[1-9]\d*(, *[1-9]\d*)+", self.layer_sizes):
+            raise KitError(
+                f"--layer-sizes cannot be {self.layer_sizes!r}. Give two or more widths, like 128,64."
+            )
+        return [int(width) for width in self.layer_sizes.split(",")]
+
+
+def network_class(name: str) -> type | None:
+    """None for `mlp`, whose heads read the observation itself."""
+    if name not in NETWORKS and not names_code(name):
+        raise KitError(
+            f"Unknown network {name!r}.{suggestion(name, NETWORKS)} Choose {', '.join(NETWORKS)} or "
+            "module:Class."
+        )
+    if (path := NETWORKS.get(name, name)) is None:
+        return None
+    from torch import nn
+
+    return import_class(path, nn.Module)
+
+
+def network_settings(name: str, learner: type[Settings]) -> type[Settings]:
+    """A flag for each argument of the network's constructor."""
+    model = _settings_of(network_class(name))
+    for clash in model.model_fields.keys() & learner.model_fields.keys():
+        raise KitError(f"{name} has an argument {clash!r}, which is a flag already. Rename it.")
+    return model
 
 
 @cache
-def _extended(base: Any, network: type | None) -> Any:
+def _settings_of(network: type | None) -> type[Settings]:
     if network is None:
-        return base
-    fields = flag_fields(network)
-    for name, *_ in fields:
-        if name in base.names():
-            raise KitError(f"{network.__name__} has an argument {name!r}, as the learner does. Rename it.")
-    namespace = {
-        "_base": base,
-        "shape_names": (*base.shape_names, *(name for name, *_ in fields)),
-        # pickle could not find this class by its name.
-        "__reduce__": lambda self: (base.from_values, (vars(self),)),
-    }
-    return make_dataclass(base.__name__, fields, bases=(base,), namespace=namespace, kw_only=True)
+        return Settings
+    parameters = list(inspect.signature(network).parameters.values())
+    if not parameters:
+        raise KitError(
+            f"{network.__name__} must take the shapes of the observation's parts as its first argument."
+        )
+    fields: dict[str, Any] = {}
+    for parameter in parameters[1:]:
+        if parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
+            continue
+        kind: Any = float if parameter.annotation in (float, "float") else type(parameter.default)
+        if type(parameter.default) not in (bool, int, float, str):
+            raise KitError(
+                f"The argument {parameter.name!r} of {network.__name__} cannot become a flag. "
+                "Give it a number, a text or a truth value as its default."
+            )
+        if get_origin(parameter.annotation) is Annotated:  # It carries limits.
+            kind = parameter.annotation
+        described = re.search(rf"^\s*{parameter.name}: (.+)", network.__doc__ or "", re.MULTILINE)
+        text = described[1] if described else f"An argument of {network.__name__}."
+        fields[parameter.name] = kind, Field(default=parameter.default, description=text)
+    return create_model(network.__name__, __base__=Settings, **fields)

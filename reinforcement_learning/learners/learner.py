@@ -1,8 +1,13 @@
-"""What the built-in learners share: a network, optimisers, and files."""
+"""What the built-in learners share: a network, optimisers, hidden states, and files.
+
+A learner works in batches only. Its own file has the algorithm: `_act`, `_learn` and `_update`.
+"""
 
 import copy
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
@@ -10,28 +15,43 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from reinforcement_learning.batches import Decisions, Transitions
-from reinforcement_learning.errors import KitError, first_line
+from reinforcement_learning.common.batches import Decisions, Transitions
+from reinforcement_learning.common.per_train import LearnerAdapter
+from reinforcement_learning.common.user_code import importable_name_of
+from reinforcement_learning.errors import KitError, first_line, warn_once
 from reinforcement_learning.formats.checkpoint import Checkpoint
+from reinforcement_learning.formats.layout import Sizes
 from reinforcement_learning.learners import distributed
 from reinforcement_learning.learners.buffers.hidden_states import HiddenStates
 from reinforcement_learning.learners.buffers.rollout import Rollout
-from reinforcement_learning.learners.encoders.encoder import Inputs
-from reinforcement_learning.learners.encoders.registry import network_class
-from reinforcement_learning.learners.hyperparameters import Hyperparameters
+from reinforcement_learning.learners.hyperparameters import Hyperparameters, network_class
 from reinforcement_learning.learners.networks.compiled_actor import CompiledActor
-from reinforcement_learning.learners.own_loop import OwnLoopMethods
+from reinforcement_learning.learners.networks.encoders import Inputs
 from reinforcement_learning.learners.registry import learner_class
-from reinforcement_learning.learners.sampling import epsilon_greedy
-from reinforcement_learning.observations.builder import Builder
-from reinforcement_learning.parts import Parts, unnamed
-from reinforcement_learning.per_train import is_per_train
-from reinforcement_learning.policy import Preferences
-from reinforcement_learning.user_code import importable_name_of
+from reinforcement_learning.observations.parts import Parts, unnamed
+from reinforcement_learning.policy import Policy
+
+Arrays = dict[str, np.ndarray]
 
 
-class Learner(OwnLoopMethods):
-    """A subclass defines the methods that raise here, and `_learn`. `torch.manual_seed` seeds it."""
+class Extras:
+    """What a learner keeps from acting, for its update. The arrays travel side by side in a `note`."""
+
+    def __init__(self, **shapes: tuple[int, ...]) -> None:
+        """Each has one number for a row, with the shape (), or one vector."""
+        self._columns: dict[str, int | slice] = {}
+        self.size = 0
+        for name, shape in shapes.items():
+            start, self.size = self.size, self.size + math.prod(shape)
+            self._columns[name] = slice(start, self.size) if shape else start
+
+    def of(self, note: np.ndarray) -> Arrays:
+        """As views, which can be written to."""
+        return {name: note[:, columns] for name, columns in self._columns.items()}
+
+
+class Learner(LearnerAdapter, Policy):
+    """A subclass defines the methods that raise here. `torch.manual_seed` seeds it."""
 
     algorithm: ClassVar[str]
     config_type: ClassVar[type[Hyperparameters]]
@@ -53,14 +73,15 @@ class Learner(OwnLoopMethods):
         if not isinstance(in_parameters, self.config_type):
             given = self.config_type.given_in(in_parameters)
             self._unset = tuple(self.config_type.own_loop_defaults.keys() - given.keys())
-            self.config = self.config_type.from_values(self.config_type.own_loop_defaults | given)
+            self.config = self.config_type.parse(self.config_type.own_loop_defaults | given)
         self.device = _usable_device(self.config.device)
         inputs = Inputs(
             state_size, self.parts, network_class(self.config.network), self.config.network_options()
         )
         self.network = self._new_network(inputs).to(self.device).eval()
         self.random = np.random.default_rng(int(torch.randint(2**62, ())))
-        self.hidden, self.note_size = HiddenStates(self.hidden_width), self.hidden_width
+        self.hidden, self.note_size = HiddenStates(self.hidden_width), self.extras.size
+        self.rollout = Rollout()
         self.progress = self.loss = 0.0
         self._metrics: dict[str, float] = {}
         self._optimisers: list[torch.optim.Adam] = []
@@ -68,19 +89,14 @@ class Learner(OwnLoopMethods):
             self._prepare_optimisers()
             self._prepare_buffers()
 
-    @classmethod
-    def for_builder(cls, builder: Builder, config: Hyperparameters, evaluation_mode: bool) -> Self:
-        sizes = builder.size, builder.action_count
-        learner = cls(*sizes, in_parameters=config, evaluation_mode=evaluation_mode, parts=builder.parts)
-        # Only the trainer gets this learner, so nobody will replace a layer.
-        if not evaluation_mode and CompiledActor.fits(learner.network):
-            learner.compiled_actor = CompiledActor(learner.network)
-        return learner
-
     @property
     def hidden_width(self) -> int:
         """Of what the network carries from one of a train's decisions to its next."""
         return 0
+
+    @cached_property
+    def extras(self) -> Extras:  # type: ignore[override]
+        return Extras()
 
     def _new_network(self, inputs: Inputs) -> nn.Module:
         raise NotImplementedError
@@ -91,6 +107,39 @@ class Learner(OwnLoopMethods):
 
     def _prepare_buffers(self) -> None:
         raise NotImplementedError
+
+    def _act(self, decisions: Decisions, eps: float) -> tuple[np.ndarray, Arrays]:
+        """The actions, and the extras by name."""
+        raise NotImplementedError
+
+    def _learn(self, transitions: Transitions) -> None:
+        """Take these in, and update when that is due."""
+        raise NotImplementedError
+
+    def act_batch(self, decisions: Decisions, eps: float = 0.0) -> np.ndarray:
+        if decisions.observation.shape[1] != self.state_size:
+            raise KitError(
+                f"This policy takes {self.state_size} values, and was given "
+                f"{decisions.observation.shape[1]}. Use the observation that it was made for."
+            )
+        if not len(decisions.slot):
+            return np.zeros(0, np.int64)
+        actions, extras = self._act(decisions, eps)
+        if decisions.note is not None:
+            for name, kept in self.extras.of(decisions.note).items():
+                kept[:] = extras[name]
+        return actions
+
+    _act_batch = act_batch  # For the adapter, whatever a subclass puts in its place.
+
+    def step_batch(self, transitions: Transitions) -> None:
+        if not self.evaluation_mode:
+            self._learn(self._completed(transitions))
+
+    def compile_actor(self) -> None:
+        """For a learner that only the trainer holds, so that nobody will replace a layer."""
+        if CompiledActor.fits(self.network):
+            self.compiled_actor = CompiledActor(self.network)
 
     def _follow_network(self) -> None:
         """A user may have replaced the network, or a part of it, since the optimisers were made."""
@@ -112,49 +161,11 @@ class Learner(OwnLoopMethods):
         """Falls in a line to a twentieth, over the budget."""
         return value * (1 - 0.95 * self.progress)
 
-    def _choose(self, decisions: Decisions, eps: float) -> np.ndarray:
-        if not self.hidden_width:
-            return self._pick(self.outputs(decisions.observation)[0], decisions, eps)
-        hidden = self.hidden.read(decisions.slot)
-        scores, next_hidden = self.outputs(decisions.observation, hidden)
-        actions = self._pick(scores, decisions, eps)
-        self.hidden.write(
-            decisions.slot, next_hidden, np.eye(self.action_size)[actions] if self.remembers_actions else None
-        )
-        if decisions.note is not None:  # A note ends with the hidden state before the decision.
-            decisions.note[:, -self.hidden_width :] = hidden
-        return actions
-
-    def _pick(self, scores: np.ndarray, decisions: Decisions, eps: float) -> np.ndarray:
-        self.preferences = Preferences("value", scores)
-        return epsilon_greedy(scores, decisions.mask, eps, self.random)
-
-    def act_batch(self, decisions: Decisions, eps: float = 0.0) -> np.ndarray:
-        if decisions.observation.shape[1] != self.state_size:
-            raise KitError(
-                f"This policy takes {self.state_size} values, and was given "
-                f"{decisions.observation.shape[1]}. Use the observation that it was made for."
-            )
-        if is_per_train(self, "act") or not len(decisions.slot):
-            return self._act_through_subclass(decisions, eps)
-        return self._choose(decisions, eps)
-
-    def step_batch(self, transitions: Transitions) -> None:
-        if (
-            self.note_size
-            and not self.evaluation_mode
-            and np.shape(transitions.note)[1:] != (self.note_size,)
-        ):
-            raise KitError(f"This learner needs its notes back. Give VectorEnv note_size={self.note_size}.")
-        if is_per_train(self, "step"):
-            self._step_through_subclass(transitions)
-        elif not self.evaluation_mode:
-            self._learn(self._completed(transitions))
-
     def _tensor(self, array: np.ndarray) -> Tensor:
         return torch.as_tensor(array, device=self.device)
 
     def outputs(self, observation: np.ndarray, hidden: Any = None) -> list[np.ndarray]:
+        """The actions' scores, and the next hidden state if there is one."""
         if self.compiled_actor:
             return [self.compiled_actor(observation)]
         inputs = (observation, hidden) if self.hidden_width else (observation,)
@@ -184,12 +195,8 @@ class Learner(OwnLoopMethods):
         self.loss = loss.item()
 
     @property
-    def awaits_first_update(self) -> bool:  # type: ignore[override]
+    def awaits_first_update(self) -> bool:
         return not any(optimiser.state for optimiser in self._optimisers)
-
-    @property
-    def shares_gradients(self) -> bool:  # type: ignore[override]
-        return self.works_in_batches
 
     def reseed(self, seed: int) -> None:
         self.random = np.random.default_rng(seed)
@@ -201,11 +208,13 @@ class Learner(OwnLoopMethods):
         self.release_slots(slice(None))
 
     def release_slots(self, slots: slice) -> None:
-        if self.hidden_width:
-            self.hidden.clear(slots)
+        self.hidden.clear(slots)
 
-    def copy_slots(self, source: slice, target: slice) -> None:
-        self.hidden.copy(source, target)
+    def slot_state(self, slots: slice) -> dict[str, np.ndarray]:
+        return self.hidden.state(slots)
+
+    def restore_slots(self, slots: slice, state: dict[str, np.ndarray]) -> None:
+        self.hidden.restore(slots, state)
 
     def set_progress(self, fraction: float) -> None:
         self.progress = fraction
@@ -233,16 +242,18 @@ class Learner(OwnLoopMethods):
             "optimisers": [optimiser.state_dict() for optimiser in self._optimisers],
             "random": self.random.bit_generator.state,
             "hidden": self.hidden.rows,
+            "rollout": self.rollout.state(),
         }
 
     def load_training_state(self, state: dict[str, Any]) -> None:
         for optimiser, saved in zip(self._optimisers, state["optimisers"], strict=True):
             optimiser.load_state_dict(saved)
         self.random.bit_generator.state = state["random"]
-        self.hidden.rows = state.get("hidden", self.hidden.rows)
+        self.hidden.rows = state["hidden"]
+        self.rollout.restore(state["rollout"])
 
     def save(self, filename: str | Path) -> None:
-        sizes = {"size": self.state_size, "actions": self.action_size}
+        sizes = Sizes(self.state_size, self.action_size)
         # Without what the user never set, so that --load-policy gives those the trainer's defaults.
         settings = {name: value for name, value in self.config.plain().items() if name not in self._unset}
         Checkpoint(self._stored_name(), sizes, settings, self.weights()).write(Path(filename))
@@ -251,7 +262,7 @@ class Learner(OwnLoopMethods):
         if type(self) is learner_class(self.algorithm):
             return self.algorithm
         if (name := importable_name_of(type(self))) is None:
-            self._notify_once(
+            warn_once(
                 f"Other programs cannot import {type(self).__name__}, so they will load its file as "
                 f"{self.algorithm}. Move the class to a module, or put the script's work under `if __name__ "
                 "== '__main__':`."
@@ -260,35 +271,6 @@ class Learner(OwnLoopMethods):
 
     def load(self, filename: str | Path) -> None:
         Checkpoint.read(Path(filename)).load_into(self, Path(filename))
-
-
-class RolloutLearner(Learner):
-    """Updates whenever `config.rollout_size` transitions have come in. A subclass defines `_update`."""
-
-    def _prepare_buffers(self) -> None:
-        self.rollout = Rollout()
-
-    def _learn(self, transitions: Transitions) -> None:
-        if len(transitions.slot):
-            self.rollout.add(transitions)
-        if distributed.all_reduce_min(self.rollout.fresh) >= self.config.rollout_size:
-            self.update()
-
-    def update(self) -> None:
-        """Learn now from the transitions collected so far."""
-        if self.rollout.fresh:
-            with self._updating():
-                self._update()
-
-    def _update(self) -> None:
-        raise NotImplementedError
-
-    def training_state(self) -> dict[str, Any]:
-        return {**super().training_state(), "rollout": self.rollout.state()}
-
-    def load_training_state(self, state: dict[str, Any]) -> None:
-        super().load_training_state(state)
-        self.rollout.restore(state["rollout"])
 
 
 def mean_of_reports(reports: list[dict[str, Tensor]]) -> dict[str, float]:

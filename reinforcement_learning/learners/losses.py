@@ -1,4 +1,8 @@
-"""Losses and targets, as pure functions of tensors with a row for each transition."""
+"""Losses and targets, as pure functions of tensors with a row for each transition.
+
+Logits, masks, log-probabilities and action values are [row, action]. All else is [row].
+A loss is one number.
+"""
 
 import torch
 from torch import Tensor
@@ -14,6 +18,7 @@ def masked_log_softmax(logits: Tensor, mask: Tensor) -> Tensor:
 
 
 def chosen(values: Tensor, actions: Tensor) -> Tensor:
+    """From [row, action] and [row], each row's value of its own action."""
     return values.gather(1, actions[:, None])[:, 0]
 
 
@@ -27,7 +32,7 @@ def cross_entropy(log_probabilities: Tensor, labels: Tensor, labelled: Tensor) -
 
 
 def kl_divergence(old_log_probabilities: Tensor, log_probabilities: Tensor) -> Tensor:
-    terms = old_log_probabilities.exp() * (old_log_probabilities - log_probabilities)
+    terms = old_log_probabilities.exp() * (old_log_probabilities - log_probabilities)  # [row, action]
     return terms.sum() / len(terms)
 
 
@@ -43,8 +48,8 @@ def clipped_policy_loss(
     The ratio to the proximal policy is clipped, and the behaviour policy weights the sample
     (arXiv 2110.00641). In plain PPO those two are the same.
     """
-    ratio = (taken - proximal).clamp(max=_LARGEST_LOG_RATIO).exp()
-    weight = (proximal - behaviour).exp().clamp(max=_LARGEST_WEIGHT)
+    ratio = (taken - proximal).clamp(max=_LARGEST_LOG_RATIO).exp()  # [row]
+    weight = (proximal - behaviour).exp().clamp(max=_LARGEST_WEIGHT)  # [row]
     return -(weight * torch.minimum(ratio * advantage, ratio.clamp(1 - clip, 1 + clip) * advantage)).mean()
 
 
@@ -73,7 +78,7 @@ def q_target(
 
     From two networks, that is double Q-learning (van Hasselt et al. 2016, arXiv 1509.06461).
     """
-    best = choosing_values.masked_fill(~next_mask, _ILLEGAL).argmax(dim=1)
+    best = choosing_values.masked_fill(~next_mask, _ILLEGAL).argmax(dim=1)  # [row]
     return (reward + discount * chosen(next_values, best)).detach()
 
 

@@ -1,37 +1,36 @@
 """Phasic policy gradient (Cobbe et al. 2020, arXiv 2009.04416): PPO, with an auxiliary phase now and then."""
 
 import copy
-from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
+from pydantic import Field, model_validator
 from torch import Tensor
 
+from reinforcement_learning.common.settings import Amount, PositiveCount, Share
 from reinforcement_learning.errors import KitError
 from reinforcement_learning.learners import losses
 from reinforcement_learning.learners.buffers.minibatches import Batch, joined
-from reinforcement_learning.learners.encoders.encoder import Inputs
+from reinforcement_learning.learners.hyperparameters import BatchSize
 from reinforcement_learning.learners.learner import mean_of_reports
-from reinforcement_learning.learners.networks import PhasicActorCritic
+from reinforcement_learning.learners.networks.actor_critic import PhasicActorCritic
+from reinforcement_learning.learners.networks.encoders import Inputs
 from reinforcement_learning.learners.ppo import PPOAgent, PPOConfig
-from reinforcement_learning.settings import Amount, PositiveCount, Share
 
 
-@dataclass(kw_only=True)
 class PPGConfig(PPOConfig):
+    stored_only: ClassVar[tuple[str, ...]] = ("separate_encoders",)
+
     architecture: Literal["dual", "shared", "detach"] = "dual"
     """The value head has a tower of its own, shares the policy's, or reads it without training it."""
     separate_encoders: bool = True
     """With dual and --recurrent-size: the critic has a GRU of its own, and does not train the policy's."""
 
-    mix_rollouts: bool = True
-    """An auxiliary phase's minibatch draws on all stored rollouts, and not on one at a time."""
-
-    policy_iterations: PositiveCount = 16
+    policy_iterations: PositiveCount = Field(default=16, le=1024)
     """PPO updates before each auxiliary phase."""
     auxiliary_epochs: PositiveCount = 2
     """Passes of an auxiliary phase over the stored rollouts."""
-    auxiliary_batch_size: PositiveCount = 2048
+    auxiliary_batch_size: BatchSize = 2048
     """Transitions in one of its gradient steps."""
     auxiliary_learning_rate: Amount = 1e-3
     """The step size of its own Adam, at first."""
@@ -48,12 +47,13 @@ class PPGConfig(PPOConfig):
     clone_coefficient: Amount = 4.0
     """Weight of the KL divergence from the policy as it was before the phase."""
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
+    @model_validator(mode="after")
+    def _check_phases(self) -> Self:
         if not self.critic:
             raise KitError("ppg cannot do without a critic. Leave out --critic False, or use --policy ppo.")
         if max(self.auxiliary_beta1, self.auxiliary_beta2) == 1:
             raise KitError("--auxiliary-beta1 and --auxiliary-beta2 cannot be 1. Give a number below it.")
+        return self
 
 
 class PPGAgent(PPOAgent):
@@ -79,7 +79,7 @@ class PPGAgent(PPOAgent):
     def _policy_phase(self, batch: Batch, successor: np.ndarray | None) -> None:
         super()._policy_phase(batch, successor)
         self.stored.append(
-            ({name: batch[name] for name in ("observation", "mask", "note", "target")}, successor)
+            ({name: batch[name] for name in ("observation", "mask", "hidden", "target")}, successor)
         )
         if len(self.stored) >= self.config.policy_iterations:
             self._auxiliary_phase()
@@ -89,15 +89,13 @@ class PPGAgent(PPOAgent):
         learning_rate = self._scheduled(config.auxiliary_learning_rate, config.learning_rate_schedule)
         self.auxiliary_optimiser.param_groups[0]["lr"] = learning_rate
         before = copy.deepcopy(network).requires_grad_(False).eval()
-        rollouts = [joined(self.stored)] if config.mix_rollouts else self.stored
+        batch, successor = joined(self.stored)
         reports = []
         for _ in range(config.auxiliary_epochs):
-            for index in self.random.permutation(len(rollouts)):
-                batch, successor = rollouts[index]
-                for minibatch in self._minibatches(batch, successor, config.auxiliary_batch_size):
-                    loss, report = self.auxiliary_loss_of(minibatch, before)
-                    self._gradient_step(loss, self.auxiliary_optimiser, config.auxiliary_max_grad_norm)
-                    reports.append(report)
+            for minibatch in self._minibatches(batch, successor, config.auxiliary_batch_size):
+                loss, report = self.auxiliary_loss_of(minibatch, before)
+                self._gradient_step(loss, self.auxiliary_optimiser, config.auxiliary_max_grad_norm)
+                reports.append(report)
         self._metrics |= mean_of_reports(reports)
         self.stored = []
         if self.proximal:  # The phase has moved the weights far, and their average means nothing.
@@ -105,9 +103,9 @@ class PPGAgent(PPOAgent):
 
     def auxiliary_loss_of(self, batch: Batch, before: PhasicActorCritic) -> tuple[Tensor, dict[str, Tensor]]:
         config, network = self.config, self.network
-        inputs = network.observations(batch["observation"]), batch["note"][:, 1:], batch.get("step_sizes")
-        logits, value, auxiliary_value = network.all_heads(*network.features(*inputs))
-        old_logits = before.actor(before.actor_features(*inputs))
+        inputs = network.observations(batch["observation"]), batch["hidden"], batch.get("step_sizes")
+        logits, value, auxiliary_value = network.all_heads(*network.features(*inputs))  # The values: [row]
+        old_logits = before.actor(before.actor_features(*inputs))  # [row, action]
         target = network.returns(batch["target"])
         report = {
             "true_value_loss": losses.value_loss(value, target),

@@ -1,36 +1,43 @@
-"""Proximal policy optimisation, with one actor and one critic shared by all trains."""
+"""Proximal policy optimisation (Schulman et al. 2017, arXiv 1707.06347). All trains share actor and critic.
+
+`_act` samples actions. When a rollout is full, `_update` estimates its advantages, and `_policy_phase`
+takes gradient steps on `loss_of`.
+"""
 
 import copy
 import numbers
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Any, ClassVar, Literal
+from functools import cached_property
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 import torch
+from pydantic import Field, model_validator
 from torch import Tensor
 
-from reinforcement_learning.batches import Decisions, Transitions
+from reinforcement_learning.common.batches import Decisions, Transitions
+from reinforcement_learning.common.settings import Amount, Count, PositiveCount, Share
 from reinforcement_learning.errors import KitError
 from reinforcement_learning.learners import distributed, losses
 from reinforcement_learning.learners.buffers.minibatches import Batch, shuffled_rows, shuffled_sequences
 from reinforcement_learning.learners.buffers.replay_buffer import ReplayBuffer
-from reinforcement_learning.learners.buffers.rollout import NO_SUCCESSOR, successors, sum_along_journeys
-from reinforcement_learning.learners.encoders.encoder import Inputs
-from reinforcement_learning.learners.hyperparameters import Hyperparameters
-from reinforcement_learning.learners.learner import RolloutLearner, mean_of_reports
-from reinforcement_learning.learners.moving_average import MovingAverage
-from reinforcement_learning.learners.networks import ActorCritic
+from reinforcement_learning.learners.buffers.rollout import NO_SUCCESSOR, successors, sum_along_trajectories
+from reinforcement_learning.learners.hyperparameters import (
+    BatchSize,
+    BufferSize,
+    Hyperparameters,
+    RolloutSize,
+)
+from reinforcement_learning.learners.learner import Arrays, Extras, Learner, mean_of_reports
+from reinforcement_learning.learners.networks.actor_critic import ActorCritic, MovingAverage
+from reinforcement_learning.learners.networks.encoders import Inputs
 from reinforcement_learning.learners.sampling import epsilon_greedy, masked_softmax, sample, uniform_over
-from reinforcement_learning.parts import Parts
+from reinforcement_learning.observations.parts import Parts
 from reinforcement_learning.policy import Preferences
-from reinforcement_learning.settings import Amount, Count, PositiveCount, Share
 
 Schedule = Literal["constant", "linear"]
-_PLAYED = ("observation", "mask", "action", "note")
 
 
-@dataclass(kw_only=True)
 class PPOConfig(Hyperparameters):
     own_loop_defaults: ClassVar[dict[str, Any]] = {
         "rollout_size": 512,
@@ -46,13 +53,13 @@ class PPOConfig(Hyperparameters):
     """Discount for each environment step."""
     learning_rate: Amount = 2e-3
     """Adam's step size, at first."""
-    batch_size: PositiveCount = 1024
+    batch_size: BatchSize = 1024
     """Transitions in one gradient step."""
     eps_start: Share = 0.0
     """Epsilon, the probability of a random legal action, at first."""
     eps_end: Share = 0.0
     """Epsilon in the end."""
-    rollout_size: PositiveCount = 16_384
+    rollout_size: RolloutSize = 16_384
     """Transitions collected for each update."""
     epochs: PositiveCount = 1
     """Passes over them."""
@@ -78,27 +85,27 @@ class PPOConfig(Hyperparameters):
     """Let the critic predict returns that are scaled likewise."""
     popart: bool = True
     """When that scale moves, adjust the critic so that its predictions stay as they were."""
-
     greedy: bool = False
     """When it plays without learning, take the likeliest action in place of a sampled one."""
-    recurrent_size: Count = 0
+    recurrent_size: Count = Field(default=0, le=2048)
     """Width of a GRU that carries each train's state from one decision to the next. 0 for none."""
     ewma_decay: Share = 0.0
     """Above 0, clip against a moving average of the weights that decays by this at each gradient step."""
     critic: bool = True
-    """If False, learn from whole journeys' returns, kept in a replay memory."""
-    buffer_size: PositiveCount = 50_000
+    """If False, learn from whole trajectories' returns, kept in a replay memory."""
+    buffer_size: BufferSize = 50_000
     """Transitions in that memory."""
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
+    @model_validator(mode="after")
+    def _check_memory(self) -> Self:
         if self.recurrent_size and not self.critic:
             raise KitError(
                 "--recurrent-size needs whole sequences, which --critic False does not keep. Drop one."
             )
+        return self
 
 
-class PPOAgent(RolloutLearner):
+class PPOAgent(Learner):
     algorithm = "ppo"
     config_type = PPOConfig
     samples_actions = True
@@ -115,17 +122,18 @@ class PPOAgent(RolloutLearner):
         parts: Parts | None = None,
     ) -> None:
         """`num_agents` is accepted for the starter kit's sake. Any number of trains may play."""
-        if num_agents is not None and not isinstance(num_agents, numbers.Real):  # As DDDQNPolicy is called.
-            if not isinstance(in_parameters, bool | None):
-                raise KitError("PPOAgent was given settings twice. Pass them once, as in_parameters.")
-            in_parameters, evaluation_mode = num_agents, bool(in_parameters) or evaluation_mode
+        if not isinstance(num_agents, numbers.Real | None):
+            raise KitError("The third argument of PPOAgent is num_agents. Pass settings as in_parameters=...")
         super().__init__(state_size, action_size, in_parameters, evaluation_mode, parts)
-        self.note_size += 1  # A note begins with the action's log-probability.
         self.on_policy_batch = self.config.rollout_size
 
     @property
     def hidden_width(self) -> int:
         return self.network.recurrent_size * (1 if self.network.critic_recurrent is None else 2)
+
+    @cached_property
+    def extras(self) -> Extras:  # type: ignore[override]
+        return Extras(log_prob=(), hidden=(self.hidden_width,))
 
     def _new_network(self, inputs: Inputs) -> ActorCritic:
         return ActorCritic(inputs, self.action_size, self.config.hidden_size, self.config.recurrent_size)
@@ -136,69 +144,79 @@ class PPOAgent(RolloutLearner):
         self.proximal = MovingAverage(self.network, config.ewma_decay) if config.ewma_decay else None
 
     def _prepare_buffers(self) -> None:
-        super()._prepare_buffers()
         config = self.config
         self.memory = ReplayBuffer(
             self.action_size, config.buffer_size, config.batch_size, self.device, seed=0
         )
 
-    def _pick(self, scores: np.ndarray, decisions: Decisions, eps: float) -> np.ndarray:
-        probabilities = masked_softmax(scores, decisions.mask)
+    def _act(self, decisions: Decisions, eps: float) -> tuple[np.ndarray, Arrays]:
+        hidden = self.hidden.read(decisions.slot)  # [row, hidden_width]
+        logits, *next_hidden = self.outputs(decisions.observation, hidden)  # [row, action]
+        if next_hidden:
+            self.hidden.write(decisions.slot, next_hidden[0])
+        probabilities = masked_softmax(logits, decisions.mask)
         self.preferences = Preferences("probability", probabilities)
-        if self.config.greedy and self.evaluation_mode:
-            return epsilon_greedy(scores, decisions.mask, eps, self.random)
         if eps > 0:
             probabilities = (1 - eps) * probabilities + eps * uniform_over(decisions.mask)
-        actions = sample(probabilities, self.random)
-        if decisions.note is not None:
-            decisions.note[:, 0] = np.log(probabilities[np.arange(len(actions)), actions])
-        return actions
+        if self.config.greedy and self.evaluation_mode:
+            actions = epsilon_greedy(logits, decisions.mask, eps, self.random)
+        else:
+            actions = sample(probabilities, self.random)
+        log_prob = np.log(probabilities[np.arange(len(actions)), actions])  # [row]
+        return actions, {"log_prob": log_prob, "hidden": hidden}
 
-    def _note_foreign_action(self, decision: Decisions, action: int) -> None:
-        assert decision.note is not None
-        self._notify_once(
-            f"{type(self).__name__} is learning from an action that its own act() did not choose for that "
-            "state. It cannot know how likely that was, and takes the network's probability."
-        )
-        logits = self.outputs(decision.observation, decision.note[:, 1:])[0]
-        decision.note[:, 0] = np.log(masked_softmax(logits, decision.mask)[:, action].clip(min=1e-8))
+    def _learn(self, transitions: Transitions) -> None:
+        self.rollout.add(transitions)
+        if distributed.all_reduce_min(self.rollout.fresh) >= self.config.rollout_size:
+            with self._updating():
+                self._update()
 
     def _update(self) -> None:
         if self.config.critic:
             transitions = self.rollout.drain()
-            successor = successors(transitions)
+            successor = successors(transitions)  # [row]: the row of the same train's next decision
             self._policy_phase(self._with_advantages(transitions, successor), successor)
-        else:
-            transitions, returns = self.rollout.drain_journeys()
-            self.memory.extend(returns=returns, **{name: getattr(transitions, name) for name in _PLAYED})
+        else:  # Whole trajectories' returns take the advantages' place.
+            transitions, returns = self.rollout.drain_trajectories()
+            self.memory.extend(returns=returns, **self._as_played(transitions))
             if distributed.all_reduce_min(len(self.memory)) > 0:
-                self._policy_phase(self._from_memory(), successor=None)
+                batch = self.memory.rows(self.random.permutation(len(self.memory)))
+                self._policy_phase({**batch, "advantage": losses.standardised(batch["returns"])}, None)
         if self.config.normalise_observations:  # Afterwards, so that the update saw what the actor had seen.
             self.network.observations.update(self._tensor(transitions.observation))
 
+    def _as_played(self, transitions: Transitions) -> Arrays:
+        return {
+            "observation": transitions.observation,  # [row, value]
+            "mask": transitions.mask,  # [row, action]
+            "action": transitions.action,  # [row]
+            **self.extras.of(transitions.note),
+        }
+
     @torch.no_grad()
     def _with_advantages(self, transitions: Transitions, successor: np.ndarray) -> Batch:
+        """Generalised advantage estimation (GAE), along each train's own trajectory."""
         network = self.network
-        batch = {name: self._tensor(getattr(transitions, name)) for name in _PLAYED}
-        value, hidden = network.estimate(batch["observation"], batch["note"][:, 1:])
-        cut = successor == NO_SUCCESSOR
-        next_value = value[self._tensor(successor)]
-        next_observation = self._tensor(transitions.next_observation[cut])
-        next_value[self._tensor(cut)] = network.estimate(next_observation, hidden[self._tensor(cut)])[0]
-        errors = transitions.reward + transitions.discount * next_value.cpu().numpy() - value.cpu().numpy()
+        batch = {name: self._tensor(array) for name, array in self._as_played(transitions).items()}
+        value, next_hidden = network.estimate(batch["observation"], batch["hidden"])  # [row], [row, width]
+
+        # Most next states are rows of this rollout too, and have their values already.
+        next_value = value[self._tensor(successor)]  # [row]
+        is_last = successor == NO_SUCCESSOR
+        last_rows, beyond = self._tensor(is_last), self._tensor(transitions.next_observation[is_last])
+        next_value[last_rows] = network.estimate(beyond, next_hidden[last_rows])[0]
+
+        reward, discount = transitions.reward, transitions.discount  # [row]. The discount is 0 at an end.
+        td_errors = reward + discount * next_value.cpu().numpy() - value.cpu().numpy()
         advantage = self._tensor(
-            sum_along_journeys(errors, transitions.discount * self.config.gae_lambda, successor)
+            sum_along_trajectories(td_errors, discount * self.config.gae_lambda, successor)
         )
 
-        target = value + advantage
+        target = value + advantage  # [row]
         if self.config.normalise_returns:
             network.update_returns(target, self.config.popart)
         self._metrics["explained_variance"] = losses.explained_variance(value, target).item()
         return {**batch, "advantage": losses.standardised(advantage), "value": value, "target": target}
-
-    def _from_memory(self) -> Batch:
-        batch = self.memory.rows(self.random.permutation(len(self.memory)))
-        return {**batch, "advantage": losses.standardised(batch["returns"])}
 
     def _policy_phase(self, batch: Batch, successor: np.ndarray | None) -> None:
         config = self.config
@@ -227,12 +245,15 @@ class PPOAgent(RolloutLearner):
     def loss_of(
         self, batch: Batch, clip: float, centre: ActorCritic | None = None
     ) -> tuple[Tensor, dict[str, Tensor]]:
+        """The loss of a minibatch, and numbers to log. `centre` is the proximal policy, if not the actor."""
         config, network = self.config, self.network
-        inputs = network.observations(batch["observation"]), batch["note"][:, 1:], batch.get("step_sizes")
-        logits, value = network.heads(*network.features(*inputs))
+        inputs = network.observations(batch["observation"]), batch["hidden"], batch.get("step_sizes")
+        logits, value = network.heads(*network.features(*inputs))  # [row, action], [row]
         log_probabilities = losses.masked_log_softmax(logits, batch["mask"])
-        taken, behaviour = losses.chosen(log_probabilities, batch["action"]), batch["note"][:, 0]
-        proximal = behaviour
+
+        # [row]: the action's log-probability now, when it was taken, and where the clip is centred.
+        taken = losses.chosen(log_probabilities, batch["action"])
+        behaviour = proximal = batch["log_prob"]
         if centre is not None:
             centred = centre.actor(centre.actor_features(*inputs))
             proximal = losses.chosen(losses.masked_log_softmax(centred, batch["mask"]), batch["action"])

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from reinforcement_learning.kernels.compiler import kernel
+from reinforcement_learning.kernels.compiler import jit
 
 
 def uniform_over(mask: np.ndarray) -> np.ndarray:
@@ -32,7 +32,7 @@ def epsilon_greedy(
     return actions
 
 
-@kernel
+@jit
 def _softmax_in_place(rows: np.ndarray) -> None:
     for row in rows:
         highest, total = row[0], np.float32(0)
@@ -45,7 +45,7 @@ def _softmax_in_place(rows: np.ndarray) -> None:
             row[action] /= total
 
 
-@kernel
+@jit
 def _pick(weights: np.ndarray, draws: np.ndarray, actions: np.ndarray) -> None:
     for row in range(len(weights)):
         total = running = 0.0

@@ -6,7 +6,7 @@ import numpy as np
 from flatland.envs.rail_env import RailEnv
 
 from reinforcement_learning.control.base import Control
-from reinforcement_learning.parts import Parts, unnamed
+from reinforcement_learning.observations.parts import Parts, unnamed
 
 
 class Observation:
@@ -30,8 +30,8 @@ class Observation:
         """The control holds the episodes, and whatever it has worked out about them."""
         self.control = control
 
-    def start(self, lane: int, env: RailEnv | None) -> None:
-        """A new episode has been put into this lane. `env` is None on the compiled simulator."""
+    def start(self, env_index: int, env: RailEnv | None) -> None:
+        """A new episode has been put into this env. `env` is None on the compiled simulator."""
 
     def describe(self, slots: np.ndarray, values: np.ndarray) -> None:
         """Fill in a row of zeros for each slot. The slots are in rising order."""

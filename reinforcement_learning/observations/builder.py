@@ -8,20 +8,21 @@ import numpy as np
 from flatland.core.env_observation_builder import ObservationBuilder
 from flatland.envs.rail_env import RailEnv
 
-from reinforcement_learning.batches import Decisions
+from reinforcement_learning.common.batches import Decisions
+from reinforcement_learning.common.user_code import name_of
 from reinforcement_learning.control.base import Control
 from reinforcement_learning.control.five_actions import FiveActions
 from reinforcement_learning.control.signals.control import Signals
 from reinforcement_learning.errors import KitError
+from reinforcement_learning.formats.layout import Layout
 from reinforcement_learning.kernels.compiled_list import CompiledList
 from reinforcement_learning.observations.base import Observation
+from reinforcement_learning.observations.parts import Part, side_by_side
 from reinforcement_learning.observations.route import Route
 from reinforcement_learning.observations.tree import Tree
-from reinforcement_learning.parts import Part, side_by_side
 from reinforcement_learning.railway.episode import Episode
-from reinforcement_learning.railway.view import OwnFunction
+from reinforcement_learning.railway.view import UserKernel
 from reinforcement_learning.stock.mirror import Mirror, actions_of
-from reinforcement_learning.user_code import name_of
 
 
 class Builder(ObservationBuilder):
@@ -41,7 +42,7 @@ class Builder(ObservationBuilder):
 
     def use_features(self, names: list[str]) -> None:
         """These functions' values follow the observation's own."""
-        self.own_features = [OwnFunction(name) for name in names]
+        self.own_features = [UserKernel(name) for name in names]
         parts = self.observation.parts()
         own = parts["own"].features + tuple(name.rpartition(":")[2] for name in names)
         self.parts = side_by_side(parts | {"own": Part(own)})
@@ -55,32 +56,34 @@ class Builder(ObservationBuilder):
             )
         self.control, self.action_count = control, len(control.action_names)
 
-    def layout(self) -> dict[str, Any]:
-        """All that a checkpoint must know to rebuild this builder, and to refuse another."""
-        return {
-            "name": self.name,
-            "version": self.observation.version,
-            "size": self.size,
-            "actions": self.action_count,
-            **{name: getattr(self.observation, name) for name in self.observation.option_names},
-            **({"features": [feature.name for feature in self.own_features]} if self.own_features else {}),
-            "control": self.control.layout(),
-        }
+    def layout(self) -> Layout:
+        observation, control = self.observation, self.control
+        return Layout(
+            observation=self.name,
+            version=observation.version,
+            size=self.size,
+            actions=self.action_count,
+            options={name: getattr(observation, name) for name in observation.option_names},
+            features=tuple(feature.name for feature in self.own_features),
+            control=control.name,
+            control_version=control.version,
+            control_options=control.options(),
+        )
 
-    def open(self, episodes: CompiledList[Episode], shares: list[range], stride: int) -> None:
-        self.control.open(episodes, shares, stride)
+    def open(self, episodes: CompiledList[Episode], shares: list[range], max_trains: int) -> None:
+        self.control.open(episodes, shares, max_trains)
         self.observation.open(self.control)
-        self._slots, self._choices = np.zeros((2, shares[-1].stop * stride), np.int64)
+        self._slots, self._choices = np.zeros((2, shares[-1].stop * max_trains), np.int64)
         self._masks = np.zeros((len(self._slots), self.action_count), bool)
 
-    def start(self, lane: int, seed: int, env: RailEnv | None = None) -> None:
-        self.control.start(lane, seed)
-        self.observation.start(lane, env)
+    def start(self, env_index: int, seed: int, env: RailEnv | None = None) -> None:
+        self.control.start(env_index, seed)
+        self.observation.start(env_index, env)
 
-    def observe(self, lanes: range) -> Decisions:
-        """The trains of these lanes that must choose now."""
-        first = lanes.start * self.control.stride
-        rows = slice(first, first + self.control.ask(lanes, self._slots[first:], self._masks[first:]))
+    def observe(self, env_indices: range) -> Decisions:
+        """The trains of these envs that must choose now."""
+        first = env_indices.start * self.control.max_trains
+        rows = slice(first, first + self.control.ask(env_indices, self._slots[first:], self._masks[first:]))
         slots = self._slots[rows].copy()
         return Decisions(slots, self.describe(slots), self._masks[rows].copy())
 
@@ -90,7 +93,7 @@ class Builder(ObservationBuilder):
             self.observation.describe(slots, values)
             first = len(self.parts["own"].features) - len(self.own_features)
             for column, feature in enumerate(self.own_features, first):
-                values[:, column] = feature(self.control.episodes.typed, self.control.stride, slots)
+                values[:, column] = feature(self.control.episodes.typed, self.control.max_trains, slots)
         return values
 
     def choose(self, slots: np.ndarray, choices: np.ndarray) -> None:
@@ -106,9 +109,9 @@ class Builder(ObservationBuilder):
         self._choices.fill(-1)
         self._choices[slots] = choices
 
-    def command(self, lanes: range) -> None:
+    def command(self, env_indices: range) -> None:
         """Set every train's Flatland action: from its answer, or else by driving on."""
-        self.control.command(lanes, self._choices)
+        self.control.command(env_indices, self._choices)
 
     # The interface of flatland-rl's ObservationBuilder, for use in a loop of one's own.
 
@@ -153,7 +156,7 @@ class Builder(ObservationBuilder):
         self._mirror = Mirror(self.env)
         episodes: CompiledList[Episode] = CompiledList()
         episodes.put(0, self._mirror.episode)
-        self.open(episodes, [range(1)], stride=len(self.env.agents))
+        self.open(episodes, [range(1)], max_trains=len(self.env.agents))
         self.start(0, seed=0, env=self.env)
 
 

@@ -9,10 +9,10 @@ import numpy as np
 
 from reinforcement_learning.control.dispatch.control import Dispatch
 from reinforcement_learning.control.dispatch.memory import DELAYS, TO_BOOK, TO_CLAIM, UNASKED, DispatchMemory
-from reinforcement_learning.kernels.compiler import inline_kernel, kernel
+from reinforcement_learning.kernels.compiler import inline_jit, jit
 from reinforcement_learning.observations.base import Observation
+from reinforcement_learning.observations.parts import Part, Parts, names_of, numbered
 from reinforcement_learning.observations.route import squash
-from reinforcement_learning.parts import Part, Parts, names_of, numbered
 from reinforcement_learning.planning.plan import Plan
 from reinforcement_learning.railway.episode import NOWHERE, Episode, Record
 
@@ -39,29 +39,34 @@ class DispatchObservation(Observation):
     def describe(self, slots: np.ndarray, values: np.ndarray) -> None:
         control = self.control
         _describe_all(
-            control.episodes.typed, control.plans.typed, control.memories.typed, control.stride, slots, values
+            control.episodes.typed,
+            control.plans.typed,
+            control.memories.typed,
+            control.max_trains,
+            slots,
+            values,
         )
 
 
-@kernel
+@jit
 def _describe_all(
-    episodes: Any, plans: Any, memories: Any, stride: int, slots: np.ndarray, values: np.ndarray
+    episodes: Any, plans: Any, memories: Any, max_trains: int, slots: np.ndarray, values: np.ndarray
 ) -> None:
     """Leaves zeros for a train that is not asked."""
     for row in range(len(slots)):
-        lane, handle = divmod(slots[row], stride)
-        episode, memory = episodes[lane], memories[lane]
+        env_index, handle = divmod(slots[row], max_trains)
+        episode, memory = episodes[env_index], memories[env_index]
         question = memory.requests[handle].question
         if question == UNASKED:
             continue
-        _describe_train(episode, plans[lane], memory, handle, values[row])
+        _describe_train(episode, plans[env_index], memory, handle, values[row])
         if question == TO_CLAIM:
             _describe_offer(episode, memory.offers[memory.requests[handle].offer], values[row])
         else:
             _describe_path(episode, memory, handle, values[row])
 
 
-@inline_kernel
+@inline_jit
 def _describe_train(
     episode: Episode, plan: Plan, memory: DispatchMemory, handle: int, features: np.ndarray
 ) -> None:
@@ -75,12 +80,12 @@ def _describe_train(
     features[BOOKING.time] = clock.step / limit
     features[BOOKING.stops] = squash(train.end_stop - train.first_stop, 3)
     features[BOOKING.at_stake] = squash(journey.cost, 0.3 * limit)
-    features[BOOKING.excess] = squash(journey.cost - journey.floor, 30)
+    features[BOOKING.excess] = squash(journey.cost - journey.lower_bound, 30)
     features[BOOKING.trains] = squash(trains, 60)
     features[BOOKING.load] = squash(trains / len(episode.resources), 0.15)
 
 
-@inline_kernel
+@inline_jit
 def _describe_offer(episode: Episode, offer: Record, features: np.ndarray) -> None:
     limit, count = episode.clock[0].step_limit, max(offer.count, 1)
     features[BOOKING.has_offer], features[BOOKING.displaced] = 1, squash(offer.count, 2)
@@ -98,7 +103,7 @@ def _describe_offer(episode: Episode, offer: Record, features: np.ndarray) -> No
     features[BOOKING.their_notice] = squash(offer.notice / count, 0.2 * limit)
 
 
-@inline_kernel
+@inline_jit
 def _describe_path(episode: Episode, memory: DispatchMemory, handle: int, features: np.ndarray) -> None:
     train, request, this_round = episode.trains[handle], memory.requests[handle], memory.round[0]
     clock = episode.clock[0]

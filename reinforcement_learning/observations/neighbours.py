@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from reinforcement_learning.control.signals.memory import JAM_STEPS, NOT_SEEN, SIGHT, SignalsMemory
-from reinforcement_learning.control.signals.routes import trace_path
-from reinforcement_learning.kernels.compiler import allocating_kernel, inline_kernel, kernel
+from reinforcement_learning.control.signals.routing import trace_path
+from reinforcement_learning.kernels.compiler import allocating_jit, inline_jit, jit
+from reinforcement_learning.observations.parts import Part, Parts, names_of, numbered
 from reinforcement_learning.observations.route import Route, nearness, squash
-from reinforcement_learning.parts import Part, Parts, names_of, numbered
 from reinforcement_learning.railway.episode import (
     DONE,
     MOVING,
@@ -23,7 +23,6 @@ from reinforcement_learning.railway.episode import (
     record_type,
 )
 from reinforcement_learning.railway.motion import can_depart
-from reinforcement_learning.settings import refuse_oversized
 
 NEIGHBOUR = numbered(
     "present on_best on_other oncoming same_way in_our_way behind meeting_near their_meeting_near lead "
@@ -56,7 +55,6 @@ class Neighbours(Route):
     option_names = ("neighbours",)
 
     def __init__(self, neighbours: int = 6) -> None:
-        refuse_oversized({"neighbours": neighbours})
         self.neighbours = neighbours
         self.size = Route.size + neighbours * NEIGHBOUR_SIZE + SUMMARY_SIZE
 
@@ -69,22 +67,24 @@ class Neighbours(Route):
     def describe(self, slots: np.ndarray, values: np.ndarray) -> None:
         super().describe(slots, values)
         control, meetings = self.control, np.empty(self.neighbours + 1, MEETING)
-        _describe_all(control.episodes.typed, control.memories.typed, control.stride, slots, meetings, values)
+        _describe_all(
+            control.episodes.typed, control.memories.typed, control.max_trains, slots, meetings, values
+        )
 
 
-@allocating_kernel
+@allocating_jit
 def _describe_all(
-    episodes: Any, memories: Any, stride: int, slots: np.ndarray, meetings: np.ndarray, values: np.ndarray
+    episodes: Any, memories: Any, max_trains: int, slots: np.ndarray, meetings: np.ndarray, values: np.ndarray
 ) -> None:
     first_column, row = values.shape[1] - SUMMARY_SIZE - (len(meetings) - 1) * NEIGHBOUR_SIZE, 0
     summary = np.zeros(SUMMARY_SIZE, np.float32)
     while row < len(slots):
-        lane = slots[row] // stride
-        episode, memory = episodes[lane], memories[lane]
+        env_index = slots[row] // max_trains
+        episode, memory = episodes[env_index], memories[env_index]
         marks = np.zeros(len(episode.resources), MARK)
         _summarise(episode, memory, summary)
-        while row < len(slots) and slots[row] < (lane + 1) * stride:
-            handle = slots[row] - lane * stride
+        while row < len(slots) and slots[row] < (env_index + 1) * max_trains:
+            handle = slots[row] - env_index * max_trains
             _mark_routes(episode, memory, handle, marks, row + 1)
             for place in range(_find_meetings(episode, memory, handle, marks, row + 1, meetings)):
                 features = values[row, first_column + place * NEIGHBOUR_SIZE :]
@@ -94,7 +94,7 @@ def _describe_all(
             row += 1
 
 
-@kernel
+@jit
 def _mark_routes(episode: Episode, memory: SignalsMemory, handle: int, marks: np.ndarray, row: int) -> None:
     """A mark counts only if it has this row's number, so none has to be wiped."""
     train, driver = episode.trains[handle], memory.drivers[handle]
@@ -115,7 +115,7 @@ def _mark_routes(episode: Episode, memory: SignalsMemory, handle: int, marks: np
             switches += node.exit_count > 1
 
 
-@kernel
+@jit
 def _find_meetings(
     episode: Episode, memory: SignalsMemory, handle: int, marks: np.ndarray, row: int, meetings: np.ndarray
 ) -> int:
@@ -143,7 +143,7 @@ def _find_meetings(
     return count
 
 
-@inline_kernel
+@inline_jit
 def _follow_route(
     episode: Episode, memory: SignalsMemory, other: int, marks: np.ndarray, row: int, meeting: Record
 ) -> None:
@@ -172,13 +172,13 @@ def _follow_route(
     meeting.rank = (meeting.ours + meeting.theirs) * (1 if meeting.oncoming else 2)
 
 
-@inline_kernel
+@inline_jit
 def _journey_steps(episode: Episode, train: Record, driver: Record) -> float:
     onward = episode.stops[driver.next_stop].onward if driver.next_stop < train.end_stop else 0
     return (driver.remaining + onward) * episode.clock[0].cell_length / train.max_speed
 
 
-@kernel
+@jit
 def _describe_neighbour(
     episode: Episode, memory: SignalsMemory, handle: int, meeting: Record, features: np.ndarray
 ) -> None:
@@ -212,7 +212,7 @@ def _describe_neighbour(
     features[NEIGHBOUR.asked] = driver.asked
 
 
-@kernel
+@jit
 def _summarise(episode: Episode, memory: SignalsMemory, summary: np.ndarray) -> None:
     """Mostly shares of all trains."""
     clock, share = episode.clock[0], 1 / len(episode.trains)

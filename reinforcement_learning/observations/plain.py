@@ -1,4 +1,4 @@
-"""A user's ordinary flatland-rl `ObservationBuilder`, which runs on stock environments."""
+"""Observations that are not compiled: users' flatland-rl builders, and the planner's whole `Episode`."""
 
 import inspect
 from typing import Any, ClassVar
@@ -7,11 +7,11 @@ import numpy as np
 from flatland.core.env_observation_builder import ObservationBuilder
 from flatland.envs.rail_env import RailEnv
 
+from reinforcement_learning.common.user_code import construct_plainly
 from reinforcement_learning.errors import KitError, first_line
 from reinforcement_learning.observations.base import Observation
 from reinforcement_learning.scenarios.sources import EpisodeKey, Purpose
 from reinforcement_learning.scenarios.suites import generated_suite
-from reinforcement_learning.user_code import construct_plainly
 
 
 class Raw(Observation):
@@ -26,8 +26,8 @@ class Raw(Observation):
         self.name, self._builder_class = name, builder_class
         self._builders: dict[int, ObservationBuilder] = {}
 
-    def start(self, lane: int, env: RailEnv | None) -> None:
-        builder = self._builders[lane] = construct_plainly(self._builder_class, self.name)
+    def start(self, env_index: int, env: RailEnv | None) -> None:
+        builder = self._builders[env_index] = construct_plainly(self._builder_class, self.name)
         builder.env = env
         if hasattr(builder, "set_env"):
             builder.set_env(env)
@@ -37,13 +37,13 @@ class Raw(Observation):
     def describe(self, slots: np.ndarray, values: np.ndarray) -> None:
         seen: dict[int, dict[int, Any]] = {}
         for row, slot in enumerate(slots.tolist()):
-            lane, handle = divmod(slot, self.control.stride)
-            seen[lane] = seen.get(lane) or self._observe(lane)
-            self._store(seen[lane][handle], values[row])
+            env_index, handle = divmod(slot, self.control.max_trains)
+            seen[env_index] = seen.get(env_index) or self._observe(env_index)
+            self._store(seen[env_index][handle], values[row])
 
-    def _observe(self, lane: int) -> dict[int, Any]:
+    def _observe(self, env_index: int) -> dict[int, Any]:
         """All trains, because builders such as the stock tree rely on that."""
-        builder = self._builders[lane]
+        builder = self._builders[env_index]
         return builder.get_many(builder.env.get_agent_handles())
 
     def _store(self, observation: Any, row: np.ndarray) -> None:
@@ -76,3 +76,15 @@ class Plain(Raw):
         if not np.isfinite(vector).all():
             raise KitError(f"{self.name} returned None, NaN or infinity. Return finite numbers.")
         return vector
+
+
+class State(Observation):
+    """Every train gets its whole `Episode`."""
+
+    name = "state"
+    size, dtype = 1, object
+    default_control, needs_default_control = "every-step", True
+
+    def describe(self, slots: np.ndarray, values: np.ndarray) -> None:
+        episodes = self.control.episodes.items
+        values[:, 0] = np.fromiter(episodes, object, len(episodes))[slots // self.control.max_trains]

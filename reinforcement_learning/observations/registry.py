@@ -1,106 +1,137 @@
-"""Builders from flags, and from the layouts that checkpoints store."""
+"""Making a builder, from settings and from the layout that a checkpoint stores."""
 
 from collections.abc import Sequence
 from typing import Any, TypeVar
 
 from flatland.core.env_observation_builder import ObservationBuilder
+from pydantic import Field
 
+from reinforcement_learning.common.settings import Count, PositiveCount, Settings, flag
+from reinforcement_learning.common.user_code import import_class, listed_names, names_code
 from reinforcement_learning.control.base import Control
 from reinforcement_learning.control.dispatch.control import Dispatch
 from reinforcement_learning.control.five_actions import EveryStep, FiveActions
 from reinforcement_learning.control.signals.control import Signals
-from reinforcement_learning.errors import KitError, suggestion
+from reinforcement_learning.errors import KitError, logger, suggestion
+from reinforcement_learning.formats.layout import Layout, Sizes
 from reinforcement_learning.observations.base import Observation
 from reinforcement_learning.observations.builder import Builder
 from reinforcement_learning.observations.dispatch import DispatchObservation
-from reinforcement_learning.observations.flags import BuilderFlags
 from reinforcement_learning.observations.neighbours import Neighbours
-from reinforcement_learning.observations.plain import Plain
+from reinforcement_learning.observations.plain import Plain, Raw, State
 from reinforcement_learning.observations.route import Route
-from reinforcement_learning.observations.state import State
 from reinforcement_learning.observations.tree import Tree
-from reinforcement_learning.settings import flag
-from reinforcement_learning.user_code import import_class, listed_names
 
 # A new version goes in beside the old one, which existing checkpoints go on using.
 OBSERVATIONS: list[type[Observation]] = [Route, Neighbours, Tree, DispatchObservation, State]
 CONTROLS: list[type[Control]] = [Signals, FiveActions, Dispatch, EveryStep]
 PLANNERS_OWN = (State.name, EveryStep.name)
-
 Kind = TypeVar("Kind", type[Observation], type[Control])
 
 
-def new_builder(flags: BuilderFlags, default: str = "route") -> Builder:
-    """With the newest versions."""
-    default = (
-        DispatchObservation.name if flags.control == Dispatch.name and default == Route.name else default
-    )
-    implied = "tree" if flags.max_depth is not None else "neighbours" if flags.neighbours else default
-    return build(flags, {"name": flags.observation or implied})
+class BuilderSettings(Settings):
+    """None means: as the checkpoint has it, or else the default."""
+
+    observation: str | None = None
+    """What a train sees: route (the default), neighbours, tree, dispatch, or a builder as module:Class."""
+    features: str | None = None
+    """Kernels of your own whose values it sees too, as module:function, with commas between them."""
+    neighbours: PositiveCount | None = Field(default=None, le=64)
+    """How many other trains the observation neighbours describes. By default 6."""
+    max_depth: Count | None = None
+    """Depth of the tree observation: 1, 2 (the default) or 3."""
+    control: str | None = None
+    """Who is asked, and what for: signals, five-actions or dispatch. By default the observation's."""
+    trap_mask: bool | None = None
+    """Under signals: forbid a branch on which every way meets an oncoming train. By default on."""
+    standoff_mask: bool | None = None
+    """Under signals: forbid a move that leaves two trains no way round each other. By default on."""
+    ask_when_clear: bool | None = None
+    """Under signals: also ask a train that has nothing in its way. By default off."""
+    congestion_costs: bool | None = None
+    """Under signals: choose the best branch with regard to other trains. By default on."""
+    hold_steps: PositiveCount | None = None
+    """Under signals: how long a hold lasts on the map. By default 4."""
+    hold_steps_off_map: PositiveCount | None = None
+    """Under signals: how long a hold lasts before departure. By default 8."""
 
 
-def builder_for(layout: dict[str, Any], owner: str, flags: BuilderFlags | None = None) -> Builder:
-    """The builder that `owner` was trained with. Flags may change the control's options, and nothing else."""
-    builder = build(flags or BuilderFlags(), layout)
-    if not has_same_meaning(builder.layout(), layout):
+def make_builder(
+    settings: BuilderSettings | None = None, layout: Layout | None = None, default: str = Route.name
+) -> Builder:
+    """What the settings leave open is as in `layout`. Without one, it is the newest of `default`."""
+    settings = settings or BuilderSettings()
+    name = settings.observation or (layout.observation if layout else _implied_observation(settings, default))
+    builder = _with_observation(name, settings, layout if layout and layout.observation == name else None)
+
+    control_name = settings.control or (layout.control if layout else builder.observation.default_control)
+    stored = layout if layout and layout.control == control_name else None
+    kind = _find(CONTROLS, "control", control_name, stored.control_version if stored else None)
+    builder.use_control(kind(**_options(kind, settings, stored.control_options if stored else {})))
+
+    added = layout.features if layout and settings.features is None else listed_names(settings.features)
+    builder.use_features(list(dict.fromkeys([*builder.layout().features, *added])))
+
+    used = {"observation", "control", "features", *kind.option_names}
+    used.update(() if names_code(name) else builder.observation.option_names)
+    for unused in sorted(BuilderSettings.own(settings.plain()).keys() - used):
+        raise KitError(f"{flag(unused)} does nothing for {name} under {kind.name}. {_way_out(unused)}")
+    return builder
+
+
+def _implied_observation(settings: BuilderSettings, default: str) -> str:
+    if settings.max_depth is not None:
+        return Tree.name
+    if settings.neighbours:
+        return Neighbours.name
+    return DispatchObservation.name if (settings.control, default) == (Dispatch.name, Route.name) else default
+
+
+def _with_observation(name: str, settings: BuilderSettings, stored: Layout | None) -> Builder:
+    if not names_code(name):
+        kind = _find(OBSERVATIONS, "observation", name, stored.version if stored else None)
+        observation = kind(**_options(kind, settings, stored.options if stored else {}))
+    elif settings.control == EveryStep.name:  # For an entry on flatland-rl's interface.
+        observation = Raw(name, import_class(name, ObservationBuilder))
+    elif issubclass(builder_class := import_class(name, ObservationBuilder), Builder):
+        builder = builder_class()  # type: ignore[call-arg]
+        builder.name = name
+        _refuse_unused_hooks(builder)
+        return builder
+    else:
+        observation = Plain(name, builder_class)
+    return Builder(_find(CONTROLS, "control", observation.default_control, None)(), observation)
+
+
+def stored_builder(stored: Layout | Sizes, owner: object, settings: BuilderSettings) -> Builder:
+    """The builder that `owner` was trained with. Settings may change its control's options, and no more."""
+    if isinstance(stored, Sizes):
+        return _builder_by_size(stored, owner, settings)
+    builder = make_builder(settings, stored)
+    if builder.layout() != stored:
         raise KitError(
-            f"{owner} was trained on {describe_layout(layout)}, not {describe_layout(builder.layout())}. "
+            f"{owner} was trained on {stored}, not {builder.layout()}. "
             "Leave out --observation, its options, --features and --control, or train it anew."
         )
     return builder
 
 
-def describe_layout(layout: dict[str, Any]) -> str:
-    depth = f" of depth {layout['max_depth']}" if "max_depth" in layout else ""
-    control = f"{layout['control']['name']} (version {layout['control']['version']})"
-    details = f"{layout['size']} values, layout version {layout['version']}"
-    details += f", with {', '.join(layout['features'])}" if "features" in layout else ""
-    return f"{layout['name']}{depth} ({details}) under {control}"
-
-
-def has_same_meaning(*layouts: dict[str, Any]) -> bool:
-    """The options of a control change no value's meaning."""
-    one, other = ({**own, "control": (own["control"]["name"], own["control"]["version"])} for own in layouts)
-    return one == other
-
-
-def build(flags: BuilderFlags, stored: dict[str, Any]) -> Builder:
-    """What the flags leave open is taken from `stored`, a layout or a part of one."""
-    name = flags.observation or stored["name"]
-    own = stored if name == stored["name"] else {}
-    builder: Builder | None = None
-    if ":" not in name:
-        kind = _find(OBSERVATIONS, "observation", name, own.get("version"))
-        observation = kind(**_options(kind, flags, own))
-    elif issubclass(builder_class := import_class(name, ObservationBuilder), Builder):
-        builder = builder_class()  # type: ignore[call-arg]
-        builder.name, observation = name, builder.observation
-        _refuse_unused_hooks(builder)
-    else:
-        observation = Plain(name, builder_class)
-
-    own = stored.get("control", {})
-    control_name = flags.control or own.get("name") or observation.default_control
-    own = own if control_name == own.get("name") else {}
-    control_kind = _find(CONTROLS, "control", control_name, own.get("version"))
-    control = control_kind(**_options(control_kind, flags, own.get("options", {})))
-
-    used = {
-        "observation",
-        "control",
-        "features",
-        *control.option_names,
-        *(() if builder else observation.option_names),
-    }
-    for unused in BuilderFlags.names():
-        if unused not in used and getattr(flags, unused) is not None:
-            raise KitError(f"{flag(unused)} does nothing for {name} under {control.name}. {_way_out(unused)}")
-    builder = builder or Builder(control, observation)
-    builder.use_control(control)
-    own_features = [feature.name for feature in builder.own_features]
-    others = stored.get("features", []) if flags.features is None else listed_names(flags.features)
-    builder.use_features(list(dict.fromkeys([*own_features, *others])))
-    return builder
+def _builder_by_size(sizes: Sizes, owner: object, settings: BuilderSettings) -> Builder:
+    candidates = [settings]
+    if not (settings.observation or settings.max_depth or settings.neighbours):
+        control = settings.control or (Signals.name if sizes.actions == 3 else None)
+        candidates = [settings, settings.replace(observation=Neighbours.name)] * (control == Signals.name)
+        candidates += [settings.replace(max_depth=depth, control=control) for depth in (1, 2, 3)]
+    builders = [make_builder(candidate) for candidate in candidates]
+    for builder in builders:
+        if (builder.size, builder.action_count) == sizes:
+            if not settings.observation:
+                logger.warning(f"{owner} names no observation. By its size it is {builder.layout()}.")
+            return builder
+    raise KitError(
+        f"{owner} takes {sizes.size} values and has {sizes.actions} actions, which does not fit "
+        f"{' or '.join(str(builder.layout()) for builder in builders)}. Name its builder with --observation."
+    )
 
 
 def _refuse_unused_hooks(builder: Builder) -> None:
@@ -125,8 +156,8 @@ def _find(table: Sequence[Kind], what: str, name: str, version: int | None) -> K
     return versions[version or max(versions)]
 
 
-def _options(kind: Kind, flags: BuilderFlags, stored: dict[str, Any]) -> dict[str, Any]:
-    values = stored | flags.plain()
+def _options(kind: Kind, settings: BuilderSettings, stored: dict[str, Any]) -> dict[str, Any]:
+    values = stored | settings.plain()
     return {name: values[name] for name in kind.option_names if name in values}
 
 

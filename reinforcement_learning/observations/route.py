@@ -7,9 +7,9 @@ import numpy as np
 from reinforcement_learning.control.signals.control import Signals
 from reinforcement_learning.control.signals.memory import NOT_SEEN, SIGHT, SignalsMemory
 from reinforcement_learning.control.signals.traffic import trains_against
-from reinforcement_learning.kernels.compiler import inline_kernel, kernel
+from reinforcement_learning.kernels.compiler import inline_jit, jit
 from reinforcement_learning.observations.base import Observation
-from reinforcement_learning.parts import Part, Parts, names_of, numbered
+from reinforcement_learning.observations.parts import Part, Parts, names_of, numbered
 from reinforcement_learning.railway.episode import DONE, MOVING, NOWHERE, Episode, Record
 from reinforcement_learning.railway.rewards import has_halted_at
 
@@ -39,17 +39,19 @@ class Route(Observation):
 
     def describe(self, slots: np.ndarray, values: np.ndarray) -> None:
         control = self.control
-        _describe_all(control.episodes.typed, control.memories.typed, control.stride, slots, values)
+        _describe_all(control.episodes.typed, control.memories.typed, control.max_trains, slots, values)
 
 
-@kernel
-def _describe_all(episodes: Any, memories: Any, stride: int, slots: np.ndarray, values: np.ndarray) -> None:
+@jit
+def _describe_all(
+    episodes: Any, memories: Any, max_trains: int, slots: np.ndarray, values: np.ndarray
+) -> None:
     for row in range(len(slots)):
-        lane, handle = divmod(slots[row], stride)
-        _describe(episodes[lane], memories[lane], handle, values[row])
+        env_index, handle = divmod(slots[row], max_trains)
+        _describe(episodes[env_index], memories[env_index], handle, values[row])
 
 
-@inline_kernel
+@inline_jit
 def _describe(episode: Episode, memory: SignalsMemory, handle: int, features: np.ndarray) -> None:
     """Leaves zeros for branches that were not looked at, and everywhere for a train that has arrived."""
     if episode.trains[handle].state != DONE:
@@ -58,18 +60,18 @@ def _describe(episode: Episode, memory: SignalsMemory, handle: int, features: np
         _describe_branch(episode, memory, handle, branch, features[TRAIN_SIZE + branch * BRANCH_SIZE :])
 
 
-@inline_kernel
+@inline_jit
 def squash(value: float, scale: float) -> float:
     """Keeps the sign, is a half at `scale`, and never reaches 1."""
     return value / (abs(value) + scale)
 
 
-@inline_kernel
+@inline_jit
 def nearness(cells: int) -> float:
     return 0.0 if cells == NOT_SEEN else 8 / (8 + cells)
 
 
-@inline_kernel
+@inline_jit
 def _describe_train(episode: Episode, memory: SignalsMemory, handle: int, features: np.ndarray) -> None:
     train, driver = episode.trains[handle], memory.drivers[handle]
     clock, summary = episode.clock[0], memory.summary[0]
@@ -106,7 +108,7 @@ def _describe_train(episode: Episode, memory: SignalsMemory, handle: int, featur
         features[TRAIN.followed] = squash(max(behind.trains - own_path, 0), 1)
 
 
-@inline_kernel
+@inline_jit
 def _describe_branch(
     episode: Episode, memory: SignalsMemory, handle: int, branch: int, features: np.ndarray
 ) -> None:
@@ -133,7 +135,7 @@ def _describe_branch(
         _describe_clash(episode, memory, episode.trains[handle], outlook, features)
 
 
-@inline_kernel
+@inline_jit
 def _describe_trains_met(
     episode: Episode, memory: SignalsMemory, outlook: Record, features: np.ndarray
 ) -> None:
@@ -154,7 +156,7 @@ def _describe_trains_met(
         features[BRANCH.leader_speed] = leader.max_speed / clock.cell_length
 
 
-@inline_kernel
+@inline_jit
 def _describe_clash(
     episode: Episode, memory: SignalsMemory, train: Record, outlook: Record, features: np.ndarray
 ) -> None:

@@ -12,9 +12,9 @@ from flatland.envs.rail_env import RailEnv
 from reinforcement_learning.control.base import Control
 from reinforcement_learning.errors import KitError
 from reinforcement_learning.kernels.compiled_list import CompiledList
-from reinforcement_learning.kernels.compiler import inline_kernel, kernel
+from reinforcement_learning.kernels.compiler import inline_jit, jit
 from reinforcement_learning.observations.base import Observation
-from reinforcement_learning.parts import Part, Parts
+from reinforcement_learning.observations.parts import Part, Parts
 from reinforcement_learning.railway.episode import (
     DONE,
     NOBODY,
@@ -39,7 +39,7 @@ _DIAMOND_CROSSING = 0b1000_0100_0010_0001
 
 CELL = record_type(train="i4", is_target="?")
 # A node of the tree, in depth-first order, and where the stretch of track that it describes begins.
-BRANCH = record_type(start="i4", distance="i4", child_stride="i4")
+BRANCH = record_type(start="i4", distance="i4", subtree_size="i4")
 
 
 class TreeMemory(NamedTuple):
@@ -58,7 +58,7 @@ class Tree(Observation):
         if max_depth not in (1, 2, 3):
             raise KitError(f"The tree's depth cannot be {max_depth}. Choose 1, 2 or 3.")
         self.max_depth = max_depth
-        self._branches = np.array([(NOWHERE, 0, stride) for stride in _child_strides(max_depth)], BRANCH)
+        self._branches = np.array([(NOWHERE, 0, size) for size in _subtree_sizes(max_depth)], BRANCH)
         self.size = VALUES_PER_NODE * len(self._branches)
 
     def parts(self) -> Parts:
@@ -73,17 +73,19 @@ class Tree(Observation):
         super().open(control)
         self._memories: CompiledList[TreeMemory] = CompiledList()
 
-    def start(self, lane: int, env: RailEnv | None) -> None:
-        episode = self.control.episodes.items[lane]
+    def start(self, env_index: int, env: RailEnv | None) -> None:
+        episode = self.control.episodes.items[env_index]
         cells = np.zeros(episode.nodes["cell"].max() + 1, CELL)
         is_target = (episode.distances[np.unique(episode.trains["goal"])] == 0).any(axis=0)
         cells["is_target"][episode.nodes["cell"][is_target]] = True
         values = np.zeros((len(self._branches), VALUES_PER_NODE))
         walked = np.zeros(len(episode.nodes) + 1, np.int64)
-        self._memories.put(lane, TreeMemory(cells, self._branches.copy(), values, walked))
+        self._memories.put(env_index, TreeMemory(cells, self._branches.copy(), values, walked))
 
     def describe(self, slots: np.ndarray, values: np.ndarray) -> None:
-        _describe_all(self.control.episodes.typed, self._memories.typed, self.control.stride, slots, values)
+        _describe_all(
+            self.control.episodes.typed, self._memories.typed, self.control.max_trains, slots, values
+        )
 
 
 def _node_names(name: str, depth: int) -> list[str]:
@@ -92,28 +94,30 @@ def _node_names(name: str, depth: int) -> list[str]:
     return [name, *(node for child in children for node in _node_names(child, depth - 1))]
 
 
-def _child_strides(depth: int) -> list[int]:
+def _subtree_sizes(depth: int) -> list[int]:
     """For each tree node, the size of each of its four subtrees."""
     if depth == 0:
         return [0]
-    subtree = _child_strides(depth - 1)
+    subtree = _subtree_sizes(depth - 1)
     return [len(subtree), *subtree * 4]
 
 
-@kernel
-def _describe_all(episodes: Any, memories: Any, stride: int, slots: np.ndarray, values: np.ndarray) -> None:
+@jit
+def _describe_all(
+    episodes: Any, memories: Any, max_trains: int, slots: np.ndarray, values: np.ndarray
+) -> None:
     row = 0
     while row < len(slots):
-        lane = slots[row] // stride
-        episode, memory = episodes[lane], memories[lane]
+        env_index = slots[row] // max_trains
+        episode, memory = episodes[env_index], memories[env_index]
         _survey(episode, memory)
-        while row < len(slots) and slots[row] < (lane + 1) * stride:
-            _grow_tree(episode, memory, slots[row] - lane * stride)
+        while row < len(slots) and slots[row] < (env_index + 1) * max_trains:
+            _grow_tree(episode, memory, slots[row] - env_index * max_trains)
             _normalise(memory.values, values[row])
             row += 1
 
 
-@kernel
+@jit
 def _survey(episode: Episode, memory: TreeMemory) -> None:
     for cell in memory.cells:
         cell.train = NOBODY
@@ -122,7 +126,7 @@ def _survey(episode: Episode, memory: TreeMemory) -> None:
             memory.cells[episode.nodes[episode.trains[handle].node].cell].train = handle
 
 
-@kernel
+@jit
 def _grow_tree(episode: Episode, memory: TreeMemory, handle: int) -> None:
     train, values = episode.trains[handle], memory.values
     for index in range(len(values)):
@@ -140,7 +144,7 @@ def _grow_tree(episode: Episode, memory: TreeMemory, handle: int) -> None:
             _walk_branch(episode, memory, handle, index)
 
 
-@inline_kernel
+@inline_jit
 def _ways_out(node: Record) -> tuple[int, int]:
     """How many neighbours a train can go on to, and the heading of the last of them."""
     count = last = 0
@@ -150,22 +154,22 @@ def _ways_out(node: Record) -> tuple[int, int]:
     return count, last
 
 
-@inline_kernel
+@inline_jit
 def _distance_to_target(episode: Episode, train: Record, node: int) -> float:
     distance = episode.distances[train.goal, node]
     return np.inf if distance == UNREACHABLE else distance
 
 
-@inline_kernel
+@inline_jit
 def _plant_children(memory: TreeMemory, parent: int, node: Record, facing: int, distance: int) -> None:
     """Left, forward, right and back, as seen when facing that way."""
-    stride = memory.branches[parent].child_stride
-    for turn in range(4 if stride else 0):
-        child = memory.branches[parent + 1 + turn * stride]
+    size = memory.branches[parent].subtree_size
+    for turn in range(4 if size else 0):
+        child = memory.branches[parent + 1 + turn * size]
         child.start, child.distance = node.neighbours[(facing + turn + 3) % 4], distance + 1
 
 
-@inline_kernel
+@inline_jit
 def _walk_branch(episode: Episode, memory: TreeMemory, handle: int, index: int) -> None:
     """Follow the track to the next switch, dead end or own target."""
     train, values = episode.trains[handle], memory.values[index]
@@ -199,7 +203,7 @@ def _walk_branch(episode: Episode, memory: TreeMemory, handle: int, index: int) 
         here, distance = node.neighbours[way], distance + 1
 
 
-@inline_kernel
+@inline_jit
 def _note_cell(
     episode: Episode, memory: TreeMemory, handle: int, node: Record, distance: int, values: np.ndarray
 ) -> None:
@@ -217,7 +221,7 @@ def _note_cell(
         values[OTHER_TARGET] = min(values[OTHER_TARGET], distance)
 
 
-@kernel
+@jit
 def _normalise(values: np.ndarray, vector: np.ndarray) -> None:
     count = len(values)
     low, high = np.inf, 1.0
@@ -236,6 +240,6 @@ def _normalise(values: np.ndarray, vector: np.ndarray) -> None:
             vector[7 * count + 4 * index + value] = _clip(values[index, SAME_WAY + value])
 
 
-@inline_kernel
+@inline_jit
 def _clip(value: float) -> float:
     return min(max(value, -1.0), 1.0)

@@ -1,1 +1,1 @@
-"""The planner: reservations, search, improvement, repair and dispatch."""
+"""The planner: SIPP, prioritised planning, LNS and MCP. `planner.py` puts them together."""

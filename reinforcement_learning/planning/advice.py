@@ -7,11 +7,11 @@ and is planned anew from where it is.
 
 import numpy as np
 
-from reinforcement_learning.kernels.compiler import kernel
-from reinforcement_learning.planning.construction import appraise, park, plan_train, send_off_parked
-from reinforcement_learning.planning.improvement.groups import new_group
-from reinforcement_learning.planning.improvement.rounds import improve
+from reinforcement_learning.kernels.compiler import jit
+from reinforcement_learning.planning.lns import run_lns
+from reinforcement_learning.planning.neighbourhoods import new_neighbourhood
 from reinforcement_learning.planning.plan import Plan, empty_plan
+from reinforcement_learning.planning.prioritised_planning import appraise, park, plan_train, send_off_parked
 from reinforcement_learning.planning.reservations import (
     booking_at,
     drop_journey,
@@ -23,7 +23,7 @@ from reinforcement_learning.planning.timing import refuse_gradual_speeds, steps_
 from reinforcement_learning.railway.episode import NEVER, NOWHERE, Episode
 
 NO_PLAN = -2  # The planner knows no way for this train.
-ROUNDS = 3  # Of improvement, whenever a train has strayed.
+ITERATIONS = 3  # Of LNS, whenever a train has strayed.
 
 
 class Adviser:
@@ -33,8 +33,8 @@ class Adviser:
         """Advisers that work in turn can share the search's working space, which is large."""
         refuse_gradual_speeds(episode)
         self._episode, self.plan = episode, empty_plan(episode, sharing_with.plan if sharing_with else None)
-        self.plan.control["early_waits"] = 1  # So that a train departs only when that gains something.
-        self._group, self._strayed = new_group(self.plan), np.zeros(len(episode.trains), bool)
+        self.plan.search["early_waits"] = 1  # So that a train departs only when that gains something.
+        self._neighbourhood, self._strayed = new_neighbourhood(self.plan), np.zeros(len(episode.trains), bool)
 
     def follow(self) -> np.ndarray:
         """Call it after every step. By train: whether it has just strayed."""
@@ -48,13 +48,15 @@ class Adviser:
         if _take_over_strays(episode, plan):
             send_off_parked(episode, plan)
             appraise(episode, plan)
-            plan.journeys["floor"][plan.journeys["length"] == 0] = np.inf  # Leave those off the map out.
-            improve(episode, plan, self._group, ROUNDS, NEVER, 0.0)
+            plan.journeys["lower_bound"][plan.journeys["length"] == 0] = (
+                np.inf
+            )  # Leave those off the map out.
+            run_lns(episode, plan, self._neighbourhood, ITERATIONS, NEVER, 0.0)
             retime(episode, plan)
         return [_next_node(episode, plan, handle) for handle in handles]
 
 
-@kernel
+@jit
 def _follow_trains(episode: Episode, plan: Plan, strayed: np.ndarray) -> None:
     trains = episode.trains
     for handle in range(len(trains)):
@@ -73,7 +75,7 @@ def _follow_trains(episode: Episode, plan: Plan, strayed: np.ndarray) -> None:
             drop_journey(plan, handle)
 
 
-@kernel
+@jit
 def _take_over_strays(episode: Episode, plan: Plan) -> bool:
     """True if there were any. One with no way on is parked, and all who were to pass there are strays."""
     any_strays, handle = False, 0
@@ -94,7 +96,7 @@ def _take_over_strays(episode: Episode, plan: Plan) -> bool:
     return any_strays
 
 
-@kernel
+@jit
 def _next_node(episode: Episode, plan: Plan, handle: int) -> int:
     train, journey, clock = episode.trains[handle], plan.journeys[handle], episode.clock[0]
     if train.node == NOWHERE:

@@ -2,18 +2,19 @@
 
 import numpy as np
 
-from reinforcement_learning.kernels.compiler import inline_kernel, kernel
-from reinforcement_learning.planning.plan import Plan
+from reinforcement_learning.kernels.compiler import inline_jit, jit
+from reinforcement_learning.planning.plan import DEMAND_UNIT, TIME_BINS, Plan
 from reinforcement_learning.planning.stops import stops_cost, survey_stops
 from reinforcement_learning.planning.timing import steps_to_cover
 from reinforcement_learning.railway.episode import DONE, MOVING, NEVER, NOWHERE, UNREACHABLE, Episode, Record
 from reinforcement_learning.railway.motion import is_symmetric_switch
 from reinforcement_learning.railway.rewards import cancellation_cost, not_arrived_cost
 
+USUAL_PACE = 2.0  # Steps for a cell, of an oncoming train.
 PARKING_COST = 1000.0  # A train that stays on the map is in everybody's way.
 
 
-@inline_kernel
+@inline_jit
 def halt_cost(episode: Episode, train: Record, node: int) -> float:
     parameters = episode.reward_parameters[0]
     if parameters.braking_charged or is_symmetric_switch(episode.nodes[node]):
@@ -21,7 +22,7 @@ def halt_cost(episode: Episode, train: Record, node: int) -> float:
     return 0.0
 
 
-@inline_kernel
+@inline_jit
 def lateness_cost(episode: Episode, train: Record, arrival: int) -> float:
     late = max(arrival - train.latest_arrival, 0)
     if arrival <= episode.clock[0].step_limit:
@@ -29,10 +30,10 @@ def lateness_cost(episode: Episode, train: Record, arrival: int) -> float:
     return max(late, episode.reward_parameters[0].least_not_arrived)
 
 
-@inline_kernel
+@inline_jit
 def risk_cost(episode: Episode, plan: Plan, train: Record, arrival: int) -> float:
     """What the objective adds. A train that is planned to arrive just in time is late after one breakdown."""
-    step_limit, weights = episode.clock[0].step_limit, plan.control[0]
+    step_limit, weights = episode.clock[0].step_limit, plan.objective[0]
     near_deadline = min(max(arrival + weights.margin - train.latest_arrival, 0), weights.margin)
     near_end = min(max(arrival + weights.margin - step_limit, 0), weights.margin)
     haste = weights.haste * (min(arrival, step_limit) - train.earliest_departure)
@@ -41,23 +42,23 @@ def risk_cost(episode: Episode, plan: Plan, train: Record, arrival: int) -> floa
     )
 
 
-@inline_kernel
+@inline_jit
 def arrival_cost(episode: Episode, plan: Plan, train: Record, arrival: int) -> float:
     return lateness_cost(episode, train, arrival) + risk_cost(episode, plan, train, arrival)
 
 
-@inline_kernel
+@inline_jit
 def stop_late_cost(episode: Episode, stop: Record, arrival: int) -> float:
     return episode.reward_parameters[0].stop_late * max(arrival - stop.latest_arrival, 0)
 
 
-@kernel
+@jit
 def cancelled_cost(episode: Episode, plan: Plan, train: Record) -> float:
     missed = (train.end_stop - train.first_stop) * episode.reward_parameters[0].stop_missed
     return cancellation_cost(episode, train) + missed + risk_cost(episode, plan, train, NEVER)
 
 
-@kernel
+@jit
 def journey_cost(episode: Episode, plan: Plan, handle: int) -> float:
     """All that the train can still be charged if it keeps to the plan, and the risks."""
     train, journey = episode.trains[handle], plan.journeys[handle]
@@ -85,7 +86,7 @@ def journey_cost(episode: Episode, plan: Plan, handle: int) -> float:
     return cost + risk_cost(episode, plan, train, NEVER) + (PARKING_COST if journey.parked else 0.0)
 
 
-@inline_kernel
+@inline_jit
 def cost_ahead(
     episode: Episode, plan: Plan, train: Record, node: int, leg: int, step: int, progress: int
 ) -> float:
@@ -129,3 +130,29 @@ def cost_ahead(
     arrival = step + halts + steps_to_cover(cells, progress, train, clock)
     serving += lateness_cost(episode, train, arrival) + risk_cost(episode, plan, train, arrival + waits)
     return next_stop + min(serving, skipping + cheapest_skip)
+
+
+@inline_jit
+def bin_steps(clock: Record) -> int:
+    return clock.step_limit // TIME_BINS + 1
+
+
+@inline_jit
+def time_bin(clock: Record, step: int) -> int:
+    return min(step // bin_steps(clock), TIME_BINS - 1)
+
+
+@inline_jit
+def demand_cost(episode: Episode, plan: Plan, train: Record, node: int, step: int) -> float:
+    """Under dispatch: the price of track that trains without a path are likely to want.
+
+    It grows with the time for which we block oncoming trains, or slow down faster ones.
+    """
+    if plan.objective[0].demand_weight == 0:
+        return 0.0
+    clock = episode.clock[0]
+    demand, pace = plan.demand[node, time_bin(clock, step)], clock.cell_length / train.max_speed
+    hindered = demand.opposing * (pace + USUAL_PACE) + max(
+        demand.following * pace - demand.following_steps, 0
+    )
+    return plan.objective[0].demand_weight * hindered / (DEMAND_UNIT * bin_steps(clock))

@@ -1,6 +1,6 @@
 """How much the planner thinks. Budgets count work and not time, so that results repeat.
 
-A unit of work is one label that a search expands. A core does two to five million a second.
+A unit of work is one state that a search expands. A core does two to five million a second.
 """
 
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ class Effort(NamedTuple):
     price: float  # The work that a whole point of score is worth, with 80 trains.
     work_per_train: float  # An episode's budget, for at least FEWEST_TRAINS,
     most_work: float  # and up to this.
-    patience: int  # The first plan gets at most so many rounds for each train that could do better.
+    patience: int  # The first plan gets at most so many iterations for each train that could do better.
     copies: int  # Of the plan, each of which can have a core.
 
 
@@ -32,7 +32,7 @@ LEAST_LOSS = 0.5
 
 @dataclass(frozen=True)
 class Budget:
-    """What the flags ask for. A number of rounds takes the place of the effort's work."""
+    """What the flags ask for. A number of iterations takes the place of the effort's work."""
 
     plan_rounds: int | None = None
     repair_rounds: int | None = None
@@ -45,7 +45,7 @@ class Allowance:
 
     def __init__(self, effort: Effort, trains: int, step_limit: int, breakdown_rate: float) -> None:
         self._work = min(effort.work_per_train * max(trains, FEWEST_TRAINS), effort.most_work)
-        # A round mends the same cost among many trains as among few, and that is less of the score.
+        # An iteration mends the same cost among many trains as among few, and that is less of the score.
         self._price = effort.price / (trains * step_limit) * (trains / 80) ** 0.5
         self._first_share = FIRST_PLAN_SHARE / (1 + 4 * breakdown_rate * step_limit)
         self._lost = 0.0

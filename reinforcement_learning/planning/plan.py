@@ -8,14 +8,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from reinforcement_learning.kernels.compiler import inline_kernel, kernel
+from reinforcement_learning.kernels.compiler import inline_jit, jit
 from reinforcement_learning.railway.episode import UNREACHABLE, Episode, record_type, restore_array
 
 NO_STOP = -1
-LABEL_BITS = 18
-MOST_LABELS = 1 << LABEL_BITS
+STATE_BITS = 18
+MOST_STATES = 1 << STATE_BITS
 TIME_BINS, DEMAND_UNIT = 64, 1024
 SPARE_BOOKINGS = 4  # A resource has room for so many more than it needs, and half as many again.
+_SAVED_WHOLE = ("objective", "search", "counters", "journeys", "booking_counts")
 
 VISIT = record_type(
     node="i4",
@@ -33,9 +34,9 @@ JOURNEY = record_type(
     cursor="i4",  # The visit that the train is at, or will depart to.
     parked="?",
     cost="f8",
-    floor="f8",  # What it would cost with the railway to itself.
-    weight="f8",  # Of its cost, in the improvement.
-    tries="i4",  # How often improvement has begun with this train since its cost last changed.
+    lower_bound="f8",  # What it would cost with the railway to itself.
+    weight="f8",  # Of its cost, in LNS.
+    tries="i4",  # How often LNS has begun with this train since its cost last changed.
 )
 
 # A resource is taken from `begin` up to, but not including, `end`.
@@ -50,7 +51,7 @@ CALL = record_type(
 )
 
 # A way of reaching a node, in one of its safe intervals, at any step from `first` to `last`.
-LABEL = record_type(
+SEARCH_STATE = record_type(
     node="i4",
     interval="i4",
     leg="i4",  # The stop that the train is heading for, or its `end_stop`.
@@ -64,7 +65,7 @@ LABEL = record_type(
     served="i4",  # The stop that was served at the parent.
     may_wait="?",  # Whether the train may halt at the parent.
     beaten="?",
-    rival="i4",  # The previous label in the same hash bucket.
+    rival="i4",  # The previous state in the same hash bucket.
 )
 # How many trains without a path want to pass a node in a time bin. A whole train counts DEMAND_UNIT.
 DEMAND = record_type(
@@ -72,33 +73,37 @@ DEMAND = record_type(
     following="i4",  # In the node's own direction.
     following_steps="i4",  # The same, times the steps that each takes for a cell.
 )
-BUCKET = record_type(search="i8", label="i4")
+BUCKET = record_type(search="i8", state="i4")
 
-CONTROL = record_type(
-    gap="i4",  # Steps for which a cell stays empty between two trains.
-    early_waits="f8",  # The share of journeys whose waits are moved towards their start.
-    random="i8",
-    toll="f8",  # The weight of other trains' demand in the search's costs.
-    # What the objective adds to Flatland's penalties.
+# What a plan must keep to, and what it minimises besides Flatland's penalties.
+OBJECTIVE = record_type(
+    headway="i4",  # Steps for which a cell stays empty between two trains.
+    demand_weight="f8",  # Of other trains' demand, under dispatch.
     delivery="f8",  # For a train that does not arrive.
     haste="f8",  # For each step until it does.
     margin="i4",  # Steps before its deadline, or the step limit, within which an arrival is at risk.
     margin_cost="f8",  # For each of those that it uses.
     # The higher, the less a departure matters that is still far off. Its inverse is a number of steps.
     focus="f8",
-    greed="f8",  # How much the search prefers labels that are near the target, for each step nearer.
-    most_labels="i4",
-    rounds="i8",
-    expansions="i8",
-    labels="i4",
+)
+# How SIPP searches, and how far its present search has come.
+SEARCH = record_type(
+    early_waits="f8",  # The share of journeys whose waits are moved towards their start.
+    greed="f8",  # How much it prefers states that are near the target, for each step nearer.
+    most_states="i4",
+    states="i4",
     queued="i4",
-    best_offer="i8",  # The best queued label, if it is not in the heap.
+    best_offer="i8",  # The best queued state, if it is not in the heap.
     bound="f8",
 )
+# What has been used up: iterations of LNS, expansions of SIPP, and the stream of random numbers.
+COUNTERS = record_type(iterations="i8", expansions="i8", random="i8")
 
 
 class Plan(NamedTuple):
-    control: np.ndarray  # one record
+    objective: np.ndarray  # one record
+    search: np.ndarray  # one record
+    counters: np.ndarray  # one record
     journeys: np.ndarray
     visits: np.ndarray  # [train, index]
     # Each resource has a stretch of `bookings`, in order of time. One that outgrows it gets a new one.
@@ -111,7 +116,7 @@ class Plan(NamedTuple):
     is_platform: np.ndarray  # By node.
     # Working space of the search, which plans that work in turn can share.
     searches: np.ndarray  # Their count.
-    labels: np.ndarray
+    states: np.ndarray
     buckets: np.ndarray
     queue: np.ndarray
     demand: np.ndarray  # [node, time bin]. It is all zeros between uses.
@@ -121,18 +126,25 @@ def empty_plan(episode: Episode, sharing_with: Plan | None = None) -> Plan:
     trains, resources = len(episode.trains), len(episode.resources)
     calls = np.zeros(len(episode.stops), CALL)
     most_visits = 2 * _measure_routes(episode, calls) + 200
-    control = np.zeros(1, CONTROL)
-    control["gap"] = episode.reward_parameters[0].collision > 0
+    objective, search = np.zeros(1, OBJECTIVE), np.zeros(1, SEARCH)
+    objective["headway"] = episode.reward_parameters[0].collision > 0
     # Waiting at the start keeps the track clear, and waiting late keeps time in hand. A mix does best.
-    control["early_waits"] = 0.4
-    control["delivery"], control["haste"], control["margin"], control["margin_cost"] = 20, 0.01, 40, 0.2
-    control["most_labels"] = MOST_LABELS
+    search["early_waits"] = 0.4
+    objective["delivery"], objective["haste"], objective["margin"], objective["margin_cost"] = (
+        20,
+        0.01,
+        40,
+        0.2,
+    )
+    search["most_states"] = MOST_STATES
     is_platform = np.zeros(len(episode.nodes), bool)
     is_platform[episode.platforms["node"]] = True
     # Each half can hold all journeys and their pasts. Memory that is never written costs nothing.
     half = 3 * trains * most_visits + SPARE_BOOKINGS * resources
     plan = Plan(
-        control=control,
+        objective=objective,
+        search=search,
+        counters=np.zeros(1, COUNTERS),
         journeys=np.zeros(trains, JOURNEY),
         visits=np.zeros((trains, most_visits), VISIT),
         bookings=np.empty(2 * half, BOOKING),
@@ -148,7 +160,7 @@ def empty_plan(episode: Episode, sharing_with: Plan | None = None) -> Plan:
     return plan
 
 
-@kernel
+@jit
 def repack_bookings(plan: Plan, with_contents: bool) -> None:
     """Into the other half of the array, with fresh room for every resource."""
     half = len(plan.bookings) // 2
@@ -163,7 +175,7 @@ def repack_bookings(plan: Plan, with_contents: bool) -> None:
     plan.booking_starts[-1] = start
 
 
-@inline_kernel
+@inline_jit
 def copy_journey(
     journeys: np.ndarray,
     visits: np.ndarray,
@@ -181,16 +193,14 @@ def copy_journey(
 def plan_state(plan: Plan) -> dict[str, np.ndarray]:
     """Without the room that is not in use."""
     return {
-        "control": plan.control,
-        "journeys": plan.journeys,
-        "booking_counts": plan.booking_counts,
+        **{name: getattr(plan, name) for name in _SAVED_WHOLE},
         "visits": plan.visits[_visits_in_use(plan)],
         "bookings": plan.bookings[_bookings_in_use(plan)],
     }
 
 
 def restore_plan(plan: Plan, state: dict[str, np.ndarray]) -> None:
-    for name in ("control", "journeys", "booking_counts"):
+    for name in _SAVED_WHOLE:
         restore_array(getattr(plan, name), state[name])
     repack_bookings(plan, False)
     for name, in_use in (("visits", _visits_in_use(plan)), ("bookings", _bookings_in_use(plan))):
@@ -211,17 +221,17 @@ def _bookings_in_use(plan: Plan) -> np.ndarray:
 
 def _working_space(nodes: int, plan: Plan | None) -> dict[str, np.ndarray]:
     if plan is not None and len(plan.demand) >= nodes:
-        return {name: getattr(plan, name) for name in ("searches", "labels", "buckets", "queue", "demand")}
+        return {name: getattr(plan, name) for name in ("searches", "states", "buckets", "queue", "demand")}
     return {
         "searches": np.zeros(1, np.int64),
-        "labels": np.zeros(MOST_LABELS, LABEL),
+        "states": np.zeros(MOST_STATES, SEARCH_STATE),
         "buckets": np.zeros(1 << 15, BUCKET),
-        "queue": np.zeros(MOST_LABELS, np.int64),
+        "queue": np.zeros(MOST_STATES, np.int64),
         "demand": np.zeros((2 * nodes, TIME_BINS), DEMAND),  # With room for a larger map.
     }
 
 
-@kernel
+@jit
 def _measure_routes(episode: Episode, calls: np.ndarray) -> int:
     """Fill in what is fixed about the calls. Returns the cells of the longest route."""
     longest = 0

@@ -2,38 +2,38 @@
 
 import numpy as np
 
-from reinforcement_learning.kernels.compiler import inline_kernel, kernel
+from reinforcement_learning.kernels.compiler import inline_jit, jit
 from reinforcement_learning.planning.plan import Plan, repack_bookings
 from reinforcement_learning.railway.episode import NEVER, NOBODY, NOWHERE, Episode, Record
 
 
-@inline_kernel
+@inline_jit
 def booking_at(plan: Plan, resource: int, position: int) -> Record:
     # An unsigned index needs no check for a count from the end.
     return plan.bookings[np.uint64(plan.booking_starts[resource] + position)]
 
 
-@inline_kernel
+@inline_jit
 def row_of(plan: Plan, resource: int) -> slice:
     """Its part of `plan.bookings`."""
     start = plan.booking_starts[resource]
     return slice(start, start + plan.booking_counts[resource])
 
 
-@inline_kernel
+@inline_jit
 def interval_opens(plan: Plan, resource: int, interval: int) -> int:
-    return booking_at(plan, resource, interval - 1).end + plan.control[0].gap if interval > 0 else 0
+    return booking_at(plan, resource, interval - 1).end + plan.objective[0].headway if interval > 0 else 0
 
 
-@inline_kernel
+@inline_jit
 def interval_closes(plan: Plan, resource: int, interval: int) -> int:
     """The last step in which a train may leave."""
     if interval == plan.booking_counts[resource]:
         return NEVER
-    return booking_at(plan, resource, interval).begin - plan.control[0].gap
+    return booking_at(plan, resource, interval).begin - plan.objective[0].headway
 
 
-@inline_kernel
+@inline_jit
 def first_booking_after(plan: Plan, resource: int, step: int) -> int:
     low, high = 0, plan.booking_counts[resource]
     while low < high:
@@ -45,23 +45,23 @@ def first_booking_after(plan: Plan, resource: int, step: int) -> int:
     return low
 
 
-@inline_kernel
+@inline_jit
 def reserved_from(plan: Plan, handle: int, index: int) -> int:
     while plan.visits[handle, index].tied and index > plan.journeys[handle].cursor:
         index -= 1
     return plan.visits[handle, index].enter
 
 
-@inline_kernel
+@inline_jit
 def reserved_until(plan: Plan, handle: int, index: int) -> int:
     journey = plan.journeys[handle]
     if index + 1 < journey.length:
         return plan.visits[handle, index + 1].enter
     # A train vanishes in the step in which it arrives, so the next can always come one step later.
-    return NEVER if journey.parked else plan.visits[handle, index].enter + 1 - plan.control[0].gap
+    return NEVER if journey.parked else plan.visits[handle, index].enter + 1 - plan.objective[0].headway
 
 
-@inline_kernel
+@inline_jit
 def book(plan: Plan, resource: int, begin: int, end: int, handle: int, index: int) -> None:
     position = plan.booking_counts[resource]
     if plan.booking_starts[resource] + position == plan.booking_ends[resource]:
@@ -75,7 +75,7 @@ def book(plan: Plan, resource: int, begin: int, end: int, handle: int, index: in
     plan.booking_counts[resource] += 1
 
 
-@kernel
+@jit
 def _make_room(plan: Plan, resource: int) -> None:
     start, count = plan.booking_starts[-1], plan.booking_counts[resource]
     if start + 2 * count > plan.booking_ends[-1]:
@@ -87,7 +87,7 @@ def _make_room(plan: Plan, resource: int) -> None:
     plan.booking_starts[-1] = plan.booking_ends[resource] = start + 2 * count
 
 
-@inline_kernel
+@inline_jit
 def unbook(plan: Plan, resource: int, handle: int) -> None:
     row, kept = plan.bookings[row_of(plan, resource)], 0
     for position in range(plan.booking_counts[resource]):
@@ -98,7 +98,7 @@ def unbook(plan: Plan, resource: int, handle: int) -> None:
     plan.booking_counts[resource] = kept
 
 
-@kernel
+@jit
 def reserve_journey(episode: Episode, plan: Plan, handle: int) -> None:
     for index in range(plan.journeys[handle].cursor, plan.journeys[handle].length):
         resource = episode.nodes[plan.visits[handle, index].node].resource
@@ -112,27 +112,27 @@ def reserve_journey(episode: Episode, plan: Plan, handle: int) -> None:
         )
 
 
-@kernel
+@jit
 def release_journey(episode: Episode, plan: Plan, handle: int) -> None:
     for index in range(plan.journeys[handle].cursor, plan.journeys[handle].length):
         unbook(plan, episode.nodes[plan.visits[handle, index].node].resource, handle)
 
 
-@kernel
+@jit
 def release_whole_journey(episode: Episode, plan: Plan, handle: int) -> None:
     """Also the bookings of its past, which are there until the plan is re-timed."""
     for index in range(plan.journeys[handle].length):
         unbook(plan, episode.nodes[plan.visits[handle, index].node].resource, handle)
 
 
-@inline_kernel
+@inline_jit
 def drop_journey(plan: Plan, handle: int) -> None:
     """Any bookings that it still has now count as past, and re-timing clears them away."""
     journey = plan.journeys[handle]
     journey.length, journey.cursor, journey.parked = 0, 0, False
 
 
-@inline_kernel
+@inline_jit
 def next_to_use(plan: Plan, resource: int) -> int:
     for booking in plan.bookings[row_of(plan, resource)]:
         if plan.journeys[booking.train].cursor <= booking.index < plan.journeys[booking.train].length:
@@ -140,7 +140,7 @@ def next_to_use(plan: Plan, resource: int) -> int:
     return NOBODY
 
 
-@kernel
+@jit
 def journey_fits(episode: Episode, plan: Plan, handle: int) -> bool:
     """Whether a journey that is not reserved could be."""
     journey, left = plan.journeys[handle], NOWHERE

@@ -6,13 +6,9 @@ can turn it into a deadlock.
 
 import numpy as np
 
-from reinforcement_learning.kernels.compiler import allocating_kernel, inline_kernel, kernel
+from reinforcement_learning.kernels.compiler import allocating_jit, inline_jit, jit
 from reinforcement_learning.planning.plan import NO_STOP, Plan
-from reinforcement_learning.planning.reservations import (
-    reserved_from,
-    reserved_until,
-    row_of,
-)
+from reinforcement_learning.planning.reservations import reserved_from, reserved_until, row_of
 from reinforcement_learning.planning.timing import earliest_entry, steps_to_leave
 from reinforcement_learning.railway.episode import NOBODY, NOWHERE, Episode
 from reinforcement_learning.railway.rewards import has_halted_at
@@ -20,7 +16,7 @@ from reinforcement_learning.railway.rewards import has_halted_at
 _INDEX_BITS = 20
 
 
-@allocating_kernel
+@allocating_jit
 def retime(episode: Episode, plan: Plan) -> None:
     _forget_the_past(episode, plan)
     moves, starts = _moves_by_step(episode, plan)
@@ -29,7 +25,7 @@ def retime(episode: Episode, plan: Plan) -> None:
     _update_bookings(plan)
 
 
-@kernel
+@jit
 def _forget_the_past(episode: Episode, plan: Plan) -> None:
     """Drop finished visits from the table, and link each remaining one to the visit before it."""
     clock = episode.clock[0]
@@ -51,7 +47,7 @@ def _forget_the_past(episode: Episode, plan: Plan) -> None:
         plan.booking_counts[resource] = kept
 
 
-@allocating_kernel
+@allocating_jit
 def _moves_by_step(episode: Episode, plan: Plan) -> tuple[np.ndarray, np.ndarray]:
     """Every move still to come, as (train, index) in one number, sorted by its old step by counting."""
     now, horizon = episode.clock[0].step, 0
@@ -73,13 +69,13 @@ def _moves_by_step(episode: Episode, plan: Plan) -> tuple[np.ndarray, np.ndarray
     return moves, starts
 
 
-@inline_kernel
+@inline_jit
 def next_move(episode: Episode, plan: Plan, handle: int) -> int:
     """The index of the visit that the train enters next."""
     return plan.journeys[handle].cursor + (episode.trains[handle].node != NOWHERE)
 
 
-@kernel
+@jit
 def _retime_moves(episode: Episode, plan: Plan, moves: np.ndarray) -> None:
     """Moves of one old step. Nose to tail they depend on each other, so repeat until all fit."""
     # Running ahead of the plan only to wait later would cost a halt, where those are charged.
@@ -99,7 +95,7 @@ def _retime_moves(episode: Episode, plan: Plan, moves: np.ndarray) -> None:
                 plan.visits[handle, index].enter, changed = earliest, True
 
 
-@inline_kernel
+@inline_jit
 def ready_for(episode: Episode, plan: Plan, handle: int, index: int) -> int:
     """The first step in which the train itself could enter this visit."""
     train, clock = episode.trains[handle], episode.clock[0]
@@ -113,7 +109,7 @@ def ready_for(episode: Episode, plan: Plan, handle: int, index: int) -> int:
     return max(ready + (not has_halted_at(episode, episode.stops[visit.stop])), visit.leave_after)
 
 
-@inline_kernel
+@inline_jit
 def _cleared_for(plan: Plan, handle: int, index: int) -> int:
     """The first step in which earlier trains have left this visit's resource, and those tied to it."""
     cleared = 0
@@ -121,14 +117,15 @@ def _cleared_for(plan: Plan, handle: int, index: int) -> int:
         visit = plan.visits[handle, index]
         if visit.before_train != NOBODY and visit.before_train != handle:
             cleared = max(
-                cleared, reserved_until(plan, visit.before_train, visit.before_index) + plan.control[0].gap
+                cleared,
+                reserved_until(plan, visit.before_train, visit.before_index) + plan.objective[0].headway,
             )
         index += 1
         if index == plan.journeys[handle].length or not plan.visits[handle, index].tied:
             return cleared
 
 
-@kernel
+@jit
 def _update_bookings(plan: Plan) -> None:
     for resource in range(len(plan.booking_counts)):
         for booking in plan.bookings[row_of(plan, resource)]:

@@ -4,13 +4,13 @@ Flatland settles each stop by the cheapest visit to a platform at which the trai
 halt for one call also counts for a later call at the same platform, as leaving that one far too early.
 """
 
-from reinforcement_learning.kernels.compiler import inline_kernel, kernel
+from reinforcement_learning.kernels.compiler import inline_jit, jit
 from reinforcement_learning.planning.plan import NO_STOP, Plan
 from reinforcement_learning.railway.episode import NOWHERE, Episode, Record
 from reinforcement_learning.railway.rewards import best_visit, close_visit
 
 
-@kernel
+@jit
 def survey_stops(episode: Episode, plan: Plan, train: Record) -> float:
     """Note which stops are open, and what skipping each would cost. Returns what the others have cost."""
     parameters, settled = episode.reward_parameters[0], 0.0
@@ -30,7 +30,7 @@ def survey_stops(episode: Episode, plan: Plan, train: Record) -> float:
     return settled
 
 
-@kernel
+@jit
 def stops_cost(episode: Episode, plan: Plan, handle: int) -> float:
     """Of all its stops, past ones included, if the train keeps to its journey."""
     train, journey, visits = episode.trains[handle], plan.journeys[handle], plan.visits[handle]
@@ -49,7 +49,7 @@ def stops_cost(episode: Episode, plan: Plan, handle: int) -> float:
     return cost
 
 
-@inline_kernel
+@inline_jit
 def _pay_visit(
     episode: Episode, plan: Plan, train: Record, visit: Record, is_there: bool, leave: int
 ) -> None:
@@ -63,7 +63,7 @@ def _pay_visit(
                     close_visit(episode.reward_parameters[0], stop, platform, leave)
 
 
-@inline_kernel
+@inline_jit
 def _copy_platforms(episode: Episode, plan: Plan, train: Record) -> None:
     for stop in episode.stops[train.first_stop : train.end_stop]:
         for index in range(stop.first_platform, stop.end_platform):

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from reinforcement_learning.batches import Decisions
+from reinforcement_learning.common.batches import Decisions
 from reinforcement_learning.learners.sampling import sample
 from reinforcement_learning.observations.route import BRANCH, BRANCH_SIZE, TRAIN, TRAIN_SIZE
 from reinforcement_learning.policy import Policy

@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from reinforcement_learning.batches import Decisions
+from reinforcement_learning.common.batches import Decisions
 from reinforcement_learning.envs.engines import CompiledEngine
 from reinforcement_learning.envs.vector import BaseVectorEnv
 from reinforcement_learning.observations.builder import Builder
-from reinforcement_learning.observations.registry import builder_for
+from reinforcement_learning.observations.registry import make_builder
 from reinforcement_learning.policy import Policy
 from reinforcement_learning.railway.episode import DONE, NOWHERE, UNREACHABLE, Episode, copy_episode
 from reinforcement_learning.scenarios.sources import EpisodeKey, Purpose, Source
@@ -34,18 +34,18 @@ class Noise(NamedTuple):
 
 
 class Lookahead:
-    """For the one episode in lane 0 of `env`."""
+    """For the one episode that `env` runs."""
 
     def __init__(self, policy: Policy, builder: Builder, env: BaseVectorEnv, futures: int) -> None:
         self._policy, self._env, self._count = policy, env, futures
-        self._builder = builder_for(builder.layout(), "This policy")
+        self._builder = make_builder(layout=builder.layout())
         step_limit = int(env.episode(0).clock[0].step_limit)
-        self._horizon = max(MOST_TRAIN_STEPS // (futures * env.stride), 2)
-        mean_search = futures * env.stride * min(self._horizon, step_limit // 2 + 1)
+        self._horizon = max(MOST_TRAIN_STEPS // (futures * env.max_trains), 2)
+        mean_search = futures * env.max_trains * min(self._horizon, step_limit // 2 + 1)
         searches = min(max(EPISODE_TRAIN_STEPS // mean_search, FEWEST_SEARCHES), MOST_SEARCHES)
         self._interval, self._next_search = min(step_limit // searches + 1, self._horizon // 2), 0
-        self._noise = Noise(np.zeros((1, env.stride), np.int64), np.ones((1, env.stride)))
-        self._is_lost = np.zeros(env.stride, bool)  # In the best future so far.
+        self._noise = Noise(np.zeros((1, env.max_trains), np.int64), np.ones((1, env.max_trains)))
+        self._is_lost = np.zeros(env.max_trains, bool)  # In the best future so far.
         self._random = np.random.default_rng(0)
 
     def act(self, decisions: Decisions) -> np.ndarray:
@@ -57,7 +57,7 @@ class Lookahead:
     def _draw_noise(self) -> Noise:
         """The first future keeps the present seeds, and wins a tie."""
         count, random = self._count, self._random
-        is_reseeded = self._is_lost | (random.random((count, self._env.stride)) < RESEEDED_SHARE)
+        is_reseeded = self._is_lost | (random.random((count, self._env.max_trains)) < RESEEDED_SHARE)
         is_reseeded[0] = False
         return Noise(
             np.where(is_reseeded, random.integers(1 << 30, size=(count, 1)), self._noise.seeds),
@@ -65,22 +65,23 @@ class Lookahead:
         )
 
     def _search(self, decisions: Decisions) -> None:
-        stride, count, noise = self._env.stride, self._count, self._draw_noise()
-        futures = BaseVectorEnv(CompiledEngine("default"), self._builder, count, stride)
-        present, state = _Present(self._env.episode(0)), self._env.builder.control.lane_state(0)
-        for lane in range(count):
-            futures.start(lane, present, EpisodeKey(Purpose.EVALUATION, 0))
-            self._builder.control.restore_lane(lane, state)
-            self._policy.copy_slots(slice(0, stride), slice((lane + 1) * stride, (lane + 2) * stride))
+        max_trains, count, noise = self._env.max_trains, self._count, self._draw_noise()
+        present, state = _Present(self._env.episode(0)), self._env.builder.control.env_state(0)
+        futures = BaseVectorEnv(self._builder, [present], "default", count, CompiledEngine)
+        remembered = self._policy.slot_state(futures.slots_of(0))
+        for env_index in range(count):
+            futures.start(env_index, present, EpisodeKey(Purpose.EVALUATION, 0))
+            self._builder.control.restore_env(env_index, state)
+            self._policy.restore_slots(futures.slots_of(env_index + 1), remembered)
         asked = futures.set_decisions(
-            [(decisions.slot + lane * stride, *decisions[1:3]) for lane in range(count)]
+            [(decisions.slot + env_index * max_trains, *decisions[1:3]) for env_index in range(count)]
         )
         for _ in range(self._horizon):
             # To the policy, the futures' slots follow those of the real episode.
-            asked = futures.step(self._sample(asked._replace(slot=asked.slot + stride), noise)).decisions
+            asked, _ = futures.advance(self._sample(asked._replace(slot=asked.slot + max_trains), noise))
             if len(futures.idle) == count:
                 break
-        best = int(np.argmax([_prospect(futures.episode(lane)) for lane in range(count)]))
+        best = int(np.argmax([_prospect(futures.episode(env_index)) for env_index in range(count)]))
         self._noise = Noise(noise.seeds[[best]], noise.temperatures[[best]])
         episode = futures.episode(best)
         self._is_lost = (episode.trains["state"] != DONE) & episode.clock[0].over
@@ -105,6 +106,7 @@ class _Present(Source):
 
     def __init__(self, episode: Episode) -> None:
         self._episode = episode._replace(disruptions=episode.disruptions[:0])
+        self.train_count = len(episode.trains)
 
     def open_env(self, key: EpisodeKey, rewards: str) -> None:
         raise NotImplementedError("A future runs only on the twin.")

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from reinforcement_learning.batches import Decisions
+from reinforcement_learning.common.batches import Decisions
 from reinforcement_learning.errors import KitError, first_line
 from reinforcement_learning.formats.onnx_file import METADATA_KEY, OnnxDescription
 from reinforcement_learning.learners.buffers.hidden_states import HiddenStates
@@ -44,8 +44,11 @@ class OnnxPolicy(Policy):
     def release_slots(self, slots: slice) -> None:
         self.hidden.clear(slots)
 
-    def copy_slots(self, source: slice, target: slice) -> None:
-        self.hidden.copy(source, target)
+    def slot_state(self, slots: slice) -> dict[str, np.ndarray]:
+        return self.hidden.state(slots)
+
+    def restore_slots(self, slots: slice, state: dict[str, np.ndarray]) -> None:
+        self.hidden.restore(slots, state)
 
     def outputs(self, observation: np.ndarray, hidden: np.ndarray) -> list[np.ndarray]:
         inputs = {"observation": observation, **({"hidden": hidden} if hidden.shape[1] else {})}

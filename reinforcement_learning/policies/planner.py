@@ -5,15 +5,25 @@ from functools import cached_property
 import numpy as np
 from flatland.envs.rail_env import RailEnv
 
-from reinforcement_learning.batches import Decisions
-from reinforcement_learning.observations.flags import BuilderFlags
-from reinforcement_learning.observations.registry import new_builder
-from reinforcement_learning.planning.dispatcher import Dispatcher
+from reinforcement_learning.common.batches import Decisions
+from reinforcement_learning.common.settings import Amount, Count, Settings
+from reinforcement_learning.observations.registry import make_builder
 from reinforcement_learning.planning.effort import Budget, EffortName
-from reinforcement_learning.policies.choice import PolicyFlags
+from reinforcement_learning.planning.planner import EpisodePlanner
 from reinforcement_learning.policies.player import Player
 from reinforcement_learning.policy import Policy
 from reinforcement_learning.railway.episode import Episode
+
+
+class PlannerSettings(Settings):
+    effort: EffortName | None = None
+    """The planner's budget. By default normal, and contest in a bundle."""
+    plan_rounds: Count | None = None
+    """Iterations of LNS that improve the planner's first plan. By default as --effort allows."""
+    repair_rounds: Count | None = None
+    """Iterations after each delay. By default as --effort allows."""
+    plan_seconds: Amount | None = None
+    """A cap on the time for the first plan. By default 540."""
 
 
 class Planner(Policy):
@@ -28,13 +38,9 @@ class Planner(Policy):
         plan_seconds: float | None = None,
         effort: EffortName | None = None,
     ) -> None:
-        flags = PolicyFlags(
-            plan_rounds=plan_rounds, repair_rounds=repair_rounds, plan_seconds=plan_seconds, effort=effort
-        )
-        self._budget = Budget(
-            flags.plan_rounds, flags.repair_rounds, flags.plan_seconds, flags.effort or "normal"
-        )
-        self._dispatchers: dict[int, Dispatcher] = {}  # By the identity of the episode.
+        given = {"plan_rounds": plan_rounds, "repair_rounds": repair_rounds, "plan_seconds": plan_seconds}
+        self._budget = Budget(**PlannerSettings.parse(given | {"effort": effort}).plain())
+        self._planners: dict[int, EpisodePlanner] = {}  # By the identity of the episode.
 
     def actions(self, env: RailEnv) -> dict[int, int]:
         """For the coming step of a stock environment. It notices by itself when a new episode has begun."""
@@ -42,7 +48,7 @@ class Planner(Policy):
 
     @cached_property
     def _player(self) -> Player:
-        return Player(self, new_builder(BuilderFlags(), self.observation), reseeds=False)
+        return Player(self, make_builder(default=self.observation), reseeds=False)
 
     def act_batch(self, decisions: Decisions, eps: float = 0.0) -> np.ndarray:
         episodes, first_row = [], 0
@@ -50,8 +56,8 @@ class Planner(Policy):
             episodes.append(decisions.observation[first_row, 0])
             first_row += len(episodes[-1].trains)
         self._follow(episodes)
-        return np.concatenate([dispatcher.actions() for dispatcher in self._dispatchers.values()])
+        return np.concatenate([planner.actions() for planner in self._planners.values()])
 
     def _follow(self, episodes: list[Episode]) -> None:
-        known = self._dispatchers
-        self._dispatchers = {id(e): known.get(id(e)) or Dispatcher(e, self._budget) for e in episodes}
+        known = self._planners
+        self._planners = {id(e): known.get(id(e)) or EpisodePlanner(e, self._budget) for e in episodes}

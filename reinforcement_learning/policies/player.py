@@ -7,12 +7,12 @@ from collections.abc import Callable
 import numpy as np
 from flatland.envs.rail_env import RailEnv
 
-from reinforcement_learning.batches import Decisions
+from reinforcement_learning.common.batches import Decisions
 from reinforcement_learning.envs.engines import Engine, StockEngine
 from reinforcement_learning.envs.vector import BaseVectorEnv
 from reinforcement_learning.observations.builder import Builder
+from reinforcement_learning.policies.flatland_entry import EntryPolicy
 from reinforcement_learning.policies.lookahead import Lookahead
-from reinforcement_learning.policies.stock_entry import StockEntry
 from reinforcement_learning.policy import Policy
 from reinforcement_learning.railway.outcome import Outcome
 from reinforcement_learning.scenarios.map_pool import MapRecipe
@@ -35,9 +35,15 @@ class Player:
         self._env: BaseVectorEnv | None = None
         self._lookahead: Lookahead | None = None
 
-    def play(self, engine: Engine, cases: list[Case], watch: Watcher = lambda *_: None) -> list[Outcome]:
-        """Play these episodes side by side, to their end."""
-        env = self._begin(engine, cases)
+    def play(
+        self,
+        cases: list[Case],
+        rewards: str,
+        engine: type[Engine] | None = None,
+        watch: Watcher = lambda *_: None,
+    ) -> list[Outcome]:
+        """Play these episodes side by side, to their end. By default on the fastest engine."""
+        env = self._begin(cases, rewards, engine)
         outcomes: dict[int, Outcome] = {}
         decisions = env.observe()
         while len(outcomes) < len(cases):
@@ -45,11 +51,11 @@ class Player:
             env.stopwatch.lap("inference")
             watch(env, decisions, choices)
             env.stopwatch.restart()
-            decisions, _, ended = env.step(choices)
+            decisions, ended = env.advance(choices)
             outcomes |= {outcome.episode: outcome for outcome in ended}
         watch(env, None, None)
         self.finish()
-        return [outcomes[lane] for lane in range(len(cases))]
+        return [outcomes[env_index] for env_index in range(len(cases))]
 
     def actions(self, rail_env: RailEnv) -> dict[int, int]:
         """An action for every train, for a runner that steps the environment itself.
@@ -58,15 +64,15 @@ class Player:
         """
         env = self._env
         if env is None or not env.engine.catch_up(0, rail_env):
-            env = self._begin(StockEngine("default"), [OpenEnv(rail_env).case()])
+            env = self._begin([OpenEnv(rail_env).case()], "default", StockEngine)
         env.command(self._decide(env.observe()))
         return actions_of(env.episode(0))
 
-    def warm_up(self, engine: Engine | None = None) -> None:
+    def warm_up(self, engine: type[Engine] = StockEngine) -> None:
         """Play a small episode, so that kernels are compiled or loaded before any clock runs."""
-        if isinstance(self.policy, StockEntry):  # It may know only its competition's map.
+        if isinstance(self.policy, EntryPolicy):  # It may know only its competition's map.
             return
-        self.play(engine or StockEngine("default"), [(WARM_UP, EpisodeKey(Purpose.TRAINING, 0))])
+        self.play([(WARM_UP, EpisodeKey(Purpose.TRAINING, 0))], "default", engine)
         forget_other_maps()
 
     def finish(self) -> None:
@@ -74,16 +80,16 @@ class Player:
             self._env = None
             self.policy.end_episode(train=False)
 
-    def _begin(self, engine: Engine, cases: list[Case]) -> BaseVectorEnv:
+    def _begin(self, cases: list[Case], rewards: str, engine: type[Engine] | None) -> BaseVectorEnv:
         self.finish()
-        env = BaseVectorEnv(engine, self.builder, len(cases), max(source.train_count for source, _ in cases))
-        for lane, case in enumerate(cases):
-            env.start(lane, *case)
+        env = BaseVectorEnv(self.builder, [source for source, _ in cases], rewards, len(cases), engine)
+        for env_index, case in enumerate(cases):
+            env.start(env_index, *case)
         if self._reseeds:
             seed_global_generators(0)
             self.policy.reseed(0)
         env.stopwatch.restart()
-        self.policy.reset(engine.env(0))
+        self.policy.reset(env.engine.env(0))
         self.policy.start_episode(train=False)
         self._env = env
         self._lookahead = Lookahead(self.policy, self.builder, env, self._futures) if self._futures else None

@@ -5,18 +5,16 @@ from typing import Any
 
 import numpy as np
 
-from reinforcement_learning.batches import NO_LABEL, Decisions
+from reinforcement_learning.common.batches import NO_LABEL, Decisions
 from reinforcement_learning.control.base import Control
 from reinforcement_learning.envs.teacher import Teacher
 from reinforcement_learning.errors import KitError
-from reinforcement_learning.learners.buffers.hidden_states import HiddenStates
 from reinforcement_learning.observations.builder import Builder
-from reinforcement_learning.per_train import unwrapped
 from reinforcement_learning.planning.advice import NO_PLAN, Adviser
 from reinforcement_learning.planning.plan import plan_state, restore_plan
-from reinforcement_learning.policies.choice import PolicyChoice
+from reinforcement_learning.policies.loading import load
 from reinforcement_learning.policies.player import decide
-from reinforcement_learning.policies.resolve import resolve
+from reinforcement_learning.policies.spec import parse_policy
 
 
 def new_teacher(name: str, learners_builder: Builder) -> Teacher:
@@ -31,31 +29,31 @@ class PlannerTeacher(Teacher):
                 f"The planner's moves are no answers under {control.name}. Choose another teacher."
             )
         self._advisers: dict[int, Adviser] = {}
-        self._asked: dict[int, list[int]] = {}  # By lane, in the step before.
+        self._asked: dict[int, list[int]] = {}  # By env, in the step before.
 
-    def start(self, lane: int) -> None:
-        self._advisers[lane] = Adviser(self.control.episodes.items[lane], self._advisers.get(0))
+    def start(self, env_index: int) -> None:
+        self._advisers[env_index] = Adviser(self.control.episodes.items[env_index], self._advisers.get(0))
 
     def _answers(self, decisions: Decisions) -> np.ndarray:
         asked: dict[int, list[int]] = {}
-        for lane, handle in zip(decisions.episode.tolist(), decisions.handle.tolist(), strict=True):
-            asked.setdefault(lane, []).append(handle)
-        for lane, adviser in self._advisers.items():
+        for env_index, handle in zip(decisions.episode.tolist(), decisions.handle.tolist(), strict=True):
+            asked.setdefault(env_index, []).append(handle)
+        for env_index, adviser in self._advisers.items():
             strays = np.flatnonzero(adviser.follow()).tolist()
-            self.counts["unasked"] += len(set(strays).difference(self._asked.get(lane, ())))
+            self.counts["unasked"] += len(set(strays).difference(self._asked.get(env_index, ())))
         self._asked = asked
         answers = [
-            NO_LABEL if node == NO_PLAN else self.control.express(lane, handle, node)
-            for lane, handles in asked.items()
-            for handle, node in zip(handles, self._advisers[lane].advise(handles), strict=True)
+            NO_LABEL if node == NO_PLAN else self.control.express(env_index, handle, node)
+            for env_index, handles in asked.items()
+            for handle, node in zip(handles, self._advisers[env_index].advise(handles), strict=True)
         ]
         return np.array(answers, np.int64)
 
-    def lane_state(self, lane: int) -> dict[str, Any]:
-        return plan_state(self._advisers[lane].plan)
+    def env_state(self, env_index: int) -> dict[str, Any]:
+        return plan_state(self._advisers[env_index].plan)
 
-    def restore_lane(self, lane: int, state: dict[str, Any]) -> None:
-        restore_plan(self._advisers[lane].plan, state)
+    def restore_env(self, env_index: int, state: dict[str, Any]) -> None:
+        restore_plan(self._advisers[env_index].plan, state)
 
 
 class PolicyTeacher(Teacher):
@@ -63,7 +61,8 @@ class PolicyTeacher(Teacher):
 
     def __init__(self, name: str, learners_control: Control) -> None:
         super().__init__()
-        self._policy, self._builder = resolve(PolicyChoice(name))
+        player = load(parse_policy(name))
+        self._policy, self._builder = player.policy, player.builder
         if self._builder.control.name != learners_control.name:
             raise KitError(
                 f"The teacher {name} answers under {self._builder.control.name}, and the learner under "
@@ -79,26 +78,21 @@ class PolicyTeacher(Teacher):
         self._builder.use_control(control)
         self._builder.observation.open(control)
 
-    def start(self, lane: int) -> None:
-        self._builder.observation.start(lane, None)
-        self._policy.release_slots(slice(lane * self.control.stride, (lane + 1) * self.control.stride))
+    def start(self, env_index: int) -> None:
+        self._builder.observation.start(env_index, None)
+        self._policy.release_slots(self._slots(env_index))
 
-    def lane_state(self, lane: int) -> dict[str, Any]:
-        hidden = getattr(self._policy, "hidden", None)
-        return {"hidden": hidden.read(self._slots(lane))} if isinstance(hidden, HiddenStates) else {}
+    def env_state(self, env_index: int) -> dict[str, Any]:
+        return self._policy.slot_state(self._slots(env_index))
 
-    def restore_lane(self, lane: int, state: dict[str, Any]) -> None:
-        if "hidden" in state:
-            hidden, slots = vars(unwrapped(self._policy))["hidden"], self._slots(lane)
-            hidden.read(slots)  # Makes room.
-            hidden.write(slots, state["hidden"])
+    def restore_env(self, env_index: int, state: dict[str, Any]) -> None:
+        self._policy.restore_slots(self._slots(env_index), state)
 
-    def _slots(self, lane: int) -> np.ndarray:
-        return np.arange(self.control.stride) + lane * self.control.stride
+    def _slots(self, env_index: int) -> slice:
+        return slice(env_index * self.control.max_trains, (env_index + 1) * self.control.max_trains)
 
     def _answers(self, decisions: Decisions) -> np.ndarray:
         seen = decisions._replace(observation=self._builder.describe(decisions.slot))
-        self._policy.reseed(
-            zlib.crc32(seen.observation.tobytes())
-        )  # So that labels repeat after a reset or resume.
+        # So that labels repeat after a reset or resume.
+        self._policy.reseed(zlib.crc32(seen.observation.tobytes()))
         return decide(self._policy, seen, train=False)

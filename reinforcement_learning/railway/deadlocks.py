@@ -1,10 +1,10 @@
 """Finding the trains that will never leave their cell, whatever anyone does."""
 
-from reinforcement_learning.kernels.compiler import inline_kernel, kernel
+from reinforcement_learning.kernels.compiler import inline_jit, jit
 from reinforcement_learning.railway.episode import NOBODY, NOWHERE, Episode, Record
 
 
-@kernel
+@jit
 def mark_deadlocks(episode: Episode) -> None:
     """Suspect every train on the map, and clear those with a way out, until none is left to clear."""
     suspects = 0
@@ -21,13 +21,13 @@ def mark_deadlocks(episode: Episode) -> None:
             train.deadlocked = train.deadlocked or train.suspect
 
 
-@inline_kernel
+@inline_jit
 def _blocker(episode: Episode, train: Record, exit_index: int) -> int:
     after = episode.nodes[train.node].exits[exit_index]
     return episode.resources[episode.nodes[after].resource].occupant
 
 
-@inline_kernel
+@inline_jit
 def _is_hemmed_in(episode: Episode, train: Record) -> bool:
     blocked = 0
     for index in range(episode.nodes[train.node].exit_count):
@@ -35,7 +35,7 @@ def _is_hemmed_in(episode: Episode, train: Record) -> bool:
     return blocked == episode.nodes[train.node].exit_count
 
 
-@inline_kernel
+@inline_jit
 def _clear_those_behind_a_free_train(episode: Episode) -> int:
     cleared = 0
     for train in episode.trains:
@@ -49,7 +49,7 @@ def _clear_those_behind_a_free_train(episode: Episode) -> int:
     return cleared
 
 
-@kernel
+@jit
 def _clear_a_ring(episode: Episode) -> int:
     """Three or more trains that wait for each other in a ring can all move in one step. Two cannot."""
     for handle in range(len(episode.trains)):
@@ -63,7 +63,7 @@ def _clear_a_ring(episode: Episode) -> int:
     return 0
 
 
-@inline_kernel
+@inline_jit
 def _waits_indirectly(episode: Episode, first: int, last: int) -> bool:
     """Whether a chain of suspects leads from `first` to `last` through at least one other."""
     trains = episode.trains

@@ -134,17 +134,6 @@ class Episode(NamedTuple):
     penalties: np.ndarray  # [train, kind], summed so far, negative
 
 
-RECORD_TYPES = {
-    "nodes": NODE,
-    "sections": SECTION,
-    "stops": STOP_RECORD,
-    "disruptions": DISRUPTION,
-    "reward_parameters": REWARD_PARAMETERS,
-    "clock": CLOCK,
-    "trains": TRAIN,
-    "platforms": PLATFORM,
-    "resources": RESOURCE,
-}
 CHANGING_FIELDS = ("clock", "trains", "platforms", "resources", "penalties")
 
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from reinforcement_learning.kernels.compiler import inline_kernel
+from reinforcement_learning.kernels.compiler import inline_jit
 from reinforcement_learning.railway.episode import DONE, NOBODY, NOWHERE, Episode, Record
 
 FATE_NAMES = (
@@ -14,7 +14,7 @@ ARRIVED, IMPOSSIBLE, STAYED, JAMMED, DEADLOCKED, UNDER_WAY = 0, 1, 2, 5, 6, 7
 JAM_STEPS = 10  # Trains that have waited for each other for fewer steps may be about to sort it out.
 
 
-@inline_kernel
+@inline_jit
 def find_fates(episode: Episode, waits: np.ndarray, fates: np.ndarray) -> None:
     """At the end of the episode, with the blockers filled in."""
     trains = episode.trains
@@ -29,7 +29,7 @@ def find_fates(episode: Episode, waits: np.ndarray, fates: np.ndarray) -> None:
             fates[handle] = IMPOSSIBLE
 
 
-@inline_kernel
+@inline_jit
 def _fate_of(train: Record, wait: Record) -> int:
     """For now, every train that has long stood counts as jammed."""
     if train.state == DONE:
@@ -39,7 +39,7 @@ def _fate_of(train: Record, wait: Record) -> int:
     return STAYED + _main_reason(wait)[0]
 
 
-@inline_kernel
+@inline_jit
 def _main_reason(wait: Record) -> tuple[int, int]:
     """For not departing, and the steps for which it held."""
     steps, main = wait.steps_before_departure, 0
@@ -48,7 +48,7 @@ def _main_reason(wait: Record) -> tuple[int, int]:
     return main, steps[main]
 
 
-@inline_kernel
+@inline_jit
 def _is_shut_in(wait: Record, fates: np.ndarray) -> bool:
     shut_in = True
     for blocker in wait.blockers:
@@ -56,7 +56,7 @@ def _is_shut_in(wait: Record, fates: np.ndarray) -> bool:
     return shut_in
 
 
-@inline_kernel
+@inline_jit
 def _keep_only_circles(waits: np.ndarray, fates: np.ndarray) -> None:
     """Free whoever waits for a free train, until only circles and their queues are left."""
     changed = True
@@ -67,7 +67,7 @@ def _keep_only_circles(waits: np.ndarray, fates: np.ndarray) -> None:
                 fates[handle], changed = UNDER_WAY, True
 
 
-@inline_kernel
+@inline_jit
 def _add_queues(waits: np.ndarray, fates: np.ndarray) -> None:
     """A train that has only just joined a jam is in it too."""
     changed = True
@@ -78,7 +78,7 @@ def _add_queues(waits: np.ndarray, fates: np.ndarray) -> None:
                 fates[handle], changed = JAMMED, True
 
 
-@inline_kernel
+@inline_jit
 def punctuality(episode: Episode) -> float:
     """The share of all stops and targets that were met on time."""
     met = 0

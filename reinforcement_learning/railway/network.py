@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from reinforcement_learning.kernels.compiler import allocating_kernel
+from reinforcement_learning.kernels.compiler import allocating_jit
 from reinforcement_learning.railway.episode import NODE, NOWHERE, SECTION, UNREACHABLE
 
 Cell = tuple[int, int]
@@ -135,7 +135,7 @@ class Network:
         return np.array(records, SECTION)
 
 
-@allocating_kernel
+@allocating_jit
 def _spread_distances(
     nodes: np.ndarray, sections: np.ndarray, goal: np.ndarray, distances: np.ndarray
 ) -> None:

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from reinforcement_learning.kernels.compiled_list import CompiledList
-from reinforcement_learning.kernels.compiler import kernel
+from reinforcement_learning.kernels.compiler import jit
 from reinforcement_learning.railway.episode import DONE, PENALTY_NAMES, Episode
 from reinforcement_learning.railway.fates import FATE_NAMES, find_fates, punctuality
 
@@ -19,13 +19,13 @@ class Outcome(NamedTuple):
     trains: int
     penalties: np.ndarray  # By kind, as shares of the score, before that cap.
     fates: np.ndarray  # By train, as places in FATE_NAMES.
-    episode: int  # Its lane.
+    episode: int  # Its env index.
     test: str
 
 
-def outcome_of(episodes: CompiledList[Episode], lane: int, waits: np.ndarray, test: str) -> Outcome:
+def outcome_of(episodes: CompiledList[Episode], env_index: int, waits: np.ndarray, test: str) -> Outcome:
     lost, fates = np.zeros(len(PENALTY_NAMES)), np.zeros(len(waits), np.int8)
-    return Outcome(*_sum_up(episodes.typed, lane, waits, lost, fates), lost, fates, lane, test)
+    return Outcome(*_sum_up(episodes.typed, env_index, waits, lost, fates), lost, fates, env_index, test)
 
 
 def fate_shares(outcome: Outcome) -> dict[str, float]:
@@ -34,12 +34,12 @@ def fate_shares(outcome: Outcome) -> dict[str, float]:
     return dict(zip(FATE_NAMES[1:], shares[1:].tolist(), strict=True))
 
 
-@kernel
+@jit
 def _sum_up(
-    episodes: Any, lane: int, waits: np.ndarray, lost: np.ndarray, fates: np.ndarray
+    episodes: Any, env_index: int, waits: np.ndarray, lost: np.ndarray, fates: np.ndarray
 ) -> tuple[float, float, float, float, int, int]:
     """Compiled, because a small episode takes less time to play than numpy would take here."""
-    episode = episodes[lane]
+    episode = episodes[env_index]
     trains, penalties, clock = episode.trains, episode.penalties, episode.clock[0]
     count, paid, arrived, deadlocked = len(trains), 0.0, 0, 0
     for handle in range(count):

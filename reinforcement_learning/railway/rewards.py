@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from reinforcement_learning.kernels.compiler import inline_kernel, kernel
+from reinforcement_learning.kernels.compiler import inline_jit, jit
 from reinforcement_learning.railway.episode import (
     CANCELLED,
     DONE,
@@ -20,20 +20,20 @@ from reinforcement_learning.railway.episode import (
 from reinforcement_learning.railway.motion import steps_for
 
 
-@inline_kernel
+@inline_jit
 def charge(episode: Episode, handle: int, kind: int, cost: float) -> None:
     episode.penalties[handle, kind] -= cost
     episode.trains[handle].reward -= cost
 
 
-@inline_kernel
+@inline_jit
 def travel_time(episode: Episode, train: Record, node: int) -> int:
     """As Flatland counts it: both ends included, stops ignored, and 0 where there is no path."""
     distance = episode.distances[train.goal, node]
     return 0 if distance == UNREACHABLE else steps_for(distance + 1, train, episode.clock[0])
 
 
-@inline_kernel
+@inline_jit
 def cancellation_cost(episode: Episode, train: Record) -> float:
     parameters = episode.reward_parameters[0]
     return parameters.cancellation * (
@@ -41,14 +41,14 @@ def cancellation_cost(episode: Episode, train: Record) -> float:
     )
 
 
-@inline_kernel
+@inline_jit
 def not_arrived_cost(episode: Episode, train: Record, node: int) -> float:
     """For a train that is still at `node` when time is up."""
     delay = episode.clock[0].step_limit + travel_time(episode, train, node) - train.latest_arrival
     return max(episode.reward_parameters[0].least_not_arrived, delay)
 
 
-@inline_kernel
+@inline_jit
 def has_halted_at(episode: Episode, stop: Record) -> bool:
     halted = False
     for platform in episode.platforms[stop.first_platform : stop.end_platform]:
@@ -56,7 +56,7 @@ def has_halted_at(episode: Episode, stop: Record) -> bool:
     return halted
 
 
-@kernel
+@jit
 def note_platform_visits(episode: Episode, train: Record, previous_node: int) -> None:
     step = episode.clock[0].step
     for index in range(train.first_stop, train.end_stop):
@@ -70,7 +70,7 @@ def note_platform_visits(episode: Episode, train: Record, previous_node: int) ->
                 close_visit(episode.reward_parameters[0], stop, platform, step)
 
 
-@kernel
+@jit
 def close_visit(parameters: Record, stop: Record, platform: Record, departure: int) -> None:
     """Keep the cheapest visit. Flatland does not ask that the halt was made on that one."""
     late = parameters.stop_late * max(platform.entered - stop.latest_arrival, 0)
@@ -80,7 +80,7 @@ def close_visit(parameters: Record, stop: Record, platform: Record, departure: i
     platform.entered = 0
 
 
-@kernel
+@jit
 def settle_journey(episode: Episode, handle: int) -> None:
     """Charge what is due once: on arrival, or else at the step limit."""
     train = episode.trains[handle]
@@ -94,7 +94,7 @@ def settle_journey(episode: Episode, handle: int) -> None:
         _settle_stop(episode, handle, episode.stops[index])
 
 
-@inline_kernel
+@inline_jit
 def best_visit(
     parameters: Record, stop: Record, platforms: np.ndarray, departure: int
 ) -> tuple[bool, float, float]:
@@ -115,7 +115,7 @@ def best_visit(
     return served, late, early
 
 
-@inline_kernel
+@inline_jit
 def _settle_stop(episode: Episode, handle: int, stop: Record) -> None:
     # A train that is still there has not left early.
     served, late, early = best_visit(

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from reinforcement_learning.kernels.arrays import prefetch
-from reinforcement_learning.kernels.compiler import inline_kernel, kernel
+from reinforcement_learning.kernels.compiler import inline_jit, jit
 from reinforcement_learning.kernels.rng import below, skip, uniform
 from reinforcement_learning.railway.deadlocks import mark_deadlocks
 from reinforcement_learning.railway.episode import (
@@ -29,9 +29,9 @@ from reinforcement_learning.railway.episode import (
 from reinforcement_learning.railway.rewards import charge, note_platform_visits, settle_journey
 
 
-@kernel
+@jit
 def step_all(episodes: Any, first: int, end: int, ended: np.ndarray, draws_malfunctions: bool) -> int:
-    """Step the running episodes of these lanes. Lists those that have just ended, and counts them."""
+    """Step the running episodes of these envs. Lists those that have just ended, and counts them."""
     count = 0
     for index in range(first, end):
         episode, following = episodes[index], episodes[min(index + 1, end - 1)]
@@ -48,14 +48,14 @@ def step_all(episodes: Any, first: int, end: int, ended: np.ndarray, draws_malfu
     return count
 
 
-@kernel
+@jit
 def step(episode: Episode) -> None:
     draw_malfunctions(episode)
     apply_actions(episode)
     mark_deadlocks(episode)
 
 
-@kernel
+@jit
 def draw_malfunctions(episode: Episode) -> None:
     clock = episode.clock[0]
     # Who stands at a stop depends on the policy. If every train then always uses up two numbers, all
@@ -77,7 +77,7 @@ def draw_malfunctions(episode: Episode) -> None:
                 skip(clock, 1 + is_safe)
 
 
-@inline_kernel
+@inline_jit
 def _stands_at_waypoint(episode: Episode, train: Record) -> bool:
     if train.state != STOPPED:
         return False
@@ -87,7 +87,7 @@ def _stands_at_waypoint(episode: Episode, train: Record) -> bool:
     return train.node == train.start
 
 
-@kernel
+@jit
 def apply_actions(episode: Episode) -> None:
     """One step, with its malfunctions already drawn."""
     clock, trains = episode.clock[0], episode.trains
@@ -115,7 +115,7 @@ def apply_actions(episode: Episode) -> None:
                 settle_journey(episode, handle)
 
 
-@inline_kernel
+@inline_jit
 def _choose_move(episode: Episode, train: Record) -> None:
     """Set `next_node`, `next_speed` and `may_move` as if the train were alone."""
     train.next_node = train.node
@@ -152,7 +152,7 @@ def _choose_move(episode: Episode, train: Record) -> None:
         train.next_node = after
 
 
-@inline_kernel
+@inline_jit
 def _resolve_conflicts(episode: Episode) -> None:
     """The lowest handle wins a contested resource; nobody swaps; whoever stays blocks those behind."""
     nodes, trains, resources = episode.nodes, episode.trains, episode.resources
@@ -180,7 +180,7 @@ def _resolve_conflicts(episode: Episode) -> None:
             resources[nodes[train.next_node].resource].claimant = NOBODY
 
 
-@inline_kernel
+@inline_jit
 def _block_queue(episode: Episode, handle: int) -> None:
     """Cancel a train's move, and the moves of all that would have followed it."""
     while handle != NOBODY:
@@ -192,7 +192,7 @@ def _block_queue(episode: Episode, handle: int) -> None:
         handle = episode.resources[episode.nodes[train.node].resource].claimant
 
 
-@inline_kernel
+@inline_jit
 def _next_state(train: Record, step: int) -> int:
     goes = LEFT <= train.action <= RIGHT and train.may_move
     if train.node != NOWHERE:
@@ -210,7 +210,7 @@ def _next_state(train: Record, step: int) -> int:
     return MOVING if goes else STOPPED
 
 
-@inline_kernel
+@inline_jit
 def _carry_out_move(episode: Episode, handle: int) -> None:
     train, clock = episode.trains[handle], episode.clock[0]
     previous_state, previous_node = train.state, train.node
@@ -243,7 +243,7 @@ def _carry_out_move(episode: Episode, handle: int) -> None:
         settle_journey(episode, handle)
 
 
-@inline_kernel
+@inline_jit
 def relocate(episode: Episode, handle: int, destination: int) -> None:
     train = episode.trains[handle]
     if train.node != NOWHERE:

@@ -10,8 +10,8 @@ from numba.core.imputils import impl_ret_borrowed
 from numba.extending import intrinsic
 
 from reinforcement_learning.errors import KitError
-from reinforcement_learning.kernels import own
-from reinforcement_learning.kernels.compiler import IS_COMPILING, allocating_kernel, inline_kernel, kernel
+from reinforcement_learning.kernels import user_kernels
+from reinforcement_learning.kernels.compiler import IS_COMPILING, allocating_jit, inline_jit, jit
 from reinforcement_learning.railway.episode import DONE, NOWHERE, UNREACHABLE, Episode, record_type
 from reinforcement_learning.railway.rewards import has_halted_at
 
@@ -60,7 +60,7 @@ def _typed_read_only(_: Any, array_type: Any) -> Any:
 _read_only: Any = _typed_read_only if IS_COMPILING else lambda array: np.broadcast_to(array, array.shape)
 
 
-@inline_kernel
+@inline_jit
 def _copy_trains(episode: Episode, rows: np.ndarray) -> None:
     cell_length = episode.clock[0].cell_length
     for handle in range(len(episode.trains)):
@@ -78,15 +78,15 @@ def _copy_trains(episode: Episode, rows: np.ndarray) -> None:
             row.stops_left += not has_halted_at(episode, episode.stops[stop])
 
 
-@kernel
+@jit
 def copy_all_trains(episodes: Any, rows: np.ndarray) -> None:
-    for lane in range(len(rows)):
-        _copy_trains(episodes[lane], rows[lane])
+    for env_index in range(len(rows)):
+        _copy_trains(episodes[env_index], rows[env_index])
 
 
-@allocating_kernel
-def _view_of(episodes: Any, lane: int, rows: np.ndarray) -> View:
-    episode = episodes[lane]
+@allocating_jit
+def _view_of(episodes: Any, env_index: int, rows: np.ndarray) -> View:
+    episode = episodes[env_index]
     _copy_trains(episode, rows)
     return View(
         episode.clock[0].step,
@@ -101,31 +101,31 @@ def _view_of(episodes: Any, lane: int, rows: np.ndarray) -> View:
 
 @cache
 def _loop_over_slots(function: Callable[[View, int], float], version: str) -> Callable[..., None]:
-    @own.kernel
-    def loop(episodes: Any, stride: int, slots: np.ndarray, rows: np.ndarray, values: np.ndarray) -> None:
+    @user_kernels.kernel
+    def loop(episodes: Any, max_trains: int, slots: np.ndarray, rows: np.ndarray, values: np.ndarray) -> None:
         index = 0
         while index < len(slots):
-            lane = slots[index] // stride
-            view = _view_of(episodes, lane, rows)
-            while index < len(slots) and slots[index] < (lane + 1) * stride:
-                values[index] = function(view, slots[index] - lane * stride)
+            env_index = slots[index] // max_trains
+            view = _view_of(episodes, env_index, rows)
+            while index < len(slots) and slots[index] < (env_index + 1) * max_trains:
+                values[index] = function(view, slots[index] - env_index * max_trains)
                 index += 1
 
     return loop
 
 
-class OwnFunction:
+class UserKernel:
     """A user's feature or reward term: a kernel from a view and a handle to a number."""
 
     def __init__(self, name: str) -> None:
-        function = own.import_kernel(name)
-        self.name, self._loop = name, _loop_over_slots(function, own.refresh(function))
+        function = user_kernels.import_kernel(name)
+        self.name, self._loop = name, _loop_over_slots(function, user_kernels.refresh(function))
 
-    def __call__(self, episodes: Any, stride: int, slots: np.ndarray) -> np.ndarray:
+    def __call__(self, episodes: Any, max_trains: int, slots: np.ndarray) -> np.ndarray:
         """For each of these slots, which are in rising order."""
         values = np.empty(len(slots), np.float32)
         try:
-            self._loop(episodes, stride, slots, np.empty(stride, TRAIN_VIEW), values)
+            self._loop(episodes, max_trains, slots, np.empty(max_trains, TRAIN_VIEW), values)
         except (NumbaError, ArithmeticError, IndexError, TypeError) as error:
             raise KitError(
                 f"{self.name} failed: {_cause_of(error)} It must take a view and a handle, only read, and "

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from reinforcement_learning.kernels.compiler import inline_kernel
+from reinforcement_learning.kernels.compiler import inline_jit
 from reinforcement_learning.railway.episode import (
     BROKEN,
     NOBODY,
@@ -28,7 +28,7 @@ WAIT = record_type(
 )
 
 
-@inline_kernel
+@inline_jit
 def note_wait(episode: Episode, train: Record, wait: Record, reason: int) -> None:
     """For every train, before every step."""
     wait.reason = reason
@@ -40,21 +40,21 @@ def note_wait(episode: Episode, train: Record, wait: Record, reason: int) -> Non
         wait.steps_before_departure[reason] += 1
 
 
-@inline_kernel
+@inline_jit
 def _can_still_arrive(episode: Episode, train: Record) -> bool:
     """With the railway to itself, if it appears on the map in the coming step."""
     cells, clock = episode.distances[train.goal, train.start], episode.clock[0]
     return cells < UNREACHABLE and clock.step + 1 + steps_for(cells, train, clock) <= clock.step_limit
 
 
-@inline_kernel
+@inline_jit
 def is_waiting(episode: Episode, train: Record, wait: Record) -> bool:
     if train.node == NOWHERE:
         return can_depart(train, episode.clock[0])
     return train.state == STOPPED or (train.state == BROKEN and wait.steps > 0)
 
 
-@inline_kernel
+@inline_jit
 def train_in_the_way(episode: Episode, handle: int, path: np.ndarray, reason: int) -> int:
     """The first other train on this path. Masks react to oncoming trains, so there those come first."""
     first = NOBODY
@@ -75,7 +75,7 @@ def train_in_the_way(episode: Episode, handle: int, path: np.ndarray, reason: in
     return first
 
 
-@inline_kernel
+@inline_jit
 def second_way(episode: Episode, train: Record, first: int, reason: int) -> int:
     """The other way to its target, or `first` again. A train that chose to hold waits for its best way."""
     if train.node != NOWHERE and reason != CHOSE:

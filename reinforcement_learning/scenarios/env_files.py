@@ -18,10 +18,11 @@ import msgpack_numpy
 from flatland.envs.persistence import RailEnvPersister
 from flatland.envs.rail_env import RailEnv
 
-from reinforcement_learning.errors import KitError, first_line, notify
+from reinforcement_learning.errors import KitError, first_line, logger
 from reinforcement_learning.stock import internals
 from reinforcement_learning.stock.reader import check_times
 
+MOST_CITIES = 2_500
 MOST_TRAINS = 10_000
 LONGEST_SIDE = 1_000
 MOST_BYTES = 10**9
@@ -226,7 +227,7 @@ def find_env_files(path: Path, trusted: bool = False) -> list[EnvFile]:
             candidate.read_environment()
             found.append(candidate)
         except NotAnEnvironment:
-            notify(f"Skipping {candidate}: it holds no environment.")
+            logger.warning(f"Skipping {candidate}: it holds no environment.")
     if not found:
         raise KitError(f"{path} holds no environment files (.pkl or .mpk). Check the path.")
     return found

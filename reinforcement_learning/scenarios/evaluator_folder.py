@@ -6,10 +6,10 @@ from typing import Any
 
 from flatland.envs.persistence import RailEnvPersister
 
-from reinforcement_learning.parallel import run_jobs
+from reinforcement_learning.common.files import atomic_folder
+from reinforcement_learning.common.processes import Helpers
 from reinforcement_learning.scenarios.metadata import generator_columns
 from reinforcement_learning.scenarios.sources import EpisodeKey, GeneratedSource, Source
-from reinforcement_learning.storage import atomic_folder
 
 
 def write_test_folder(cases: list[tuple[Source, EpisodeKey]], out: Path) -> None:
@@ -17,13 +17,14 @@ def write_test_folder(cases: list[tuple[Source, EpisodeKey]], out: Path) -> None
     names = list(dict.fromkeys(source.name for source, _ in cases))
     standard = all(name.startswith("Test_") and name[5:].isdecimal() for name in names)
     tests = [source.name if standard else f"Test_{names.index(source.name)}" for source, _ in cases]
-    labels = [(test, f"Level_{tests[:index].count(test)}") for index, test in enumerate(tests)]
+    places = [(test, f"Level_{tests[:index].count(test)}") for index, test in enumerate(tests)]
     with atomic_folder(out) as folder:
         jobs = [
-            (*case, folder / test / f"{level}.pkl") for case, (test, level) in zip(cases, labels, strict=True)
+            (*case, folder / test / f"{level}.pkl") for case, (test, level) in zip(cases, places, strict=True)
         ]
-        described = dict(run_jobs(_write_episode, jobs, None if len(jobs) > 10 else 1))
-        rows = [{"test_id": test, "env_id": level, **described[i]} for i, (test, level) in enumerate(labels)]
+        with Helpers(None if len(jobs) > 10 else 1) as helpers:
+            described = dict(helpers.share(_write_episode, jobs))
+        rows = [{"test_id": test, "env_id": level, **described[i]} for i, (test, level) in enumerate(places)]
         with (folder / "metadata.csv").open("w", newline="") as file:
             table = csv.DictWriter(file, list(rows[0]))
             table.writeheader()

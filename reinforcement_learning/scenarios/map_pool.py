@@ -3,25 +3,20 @@
 Generating a map takes far longer than simulating an episode, so training reuses maps.
 """
 
-import hashlib
 import warnings
-import zipfile
-import zlib
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-import flatland
 import numpy as np
 from flatland.envs.rail_generators import sparse_rail_generator
 from flatland.utils import seeding
 
-from reinforcement_learning.errors import KitError, first_line, notify
-from reinforcement_learning.parallel import Helpers
+from reinforcement_learning.common.processes import Helpers
+from reinforcement_learning.errors import KitError, first_line, logger
 from reinforcement_learning.railway.episode import NODE, NOWHERE, SECTION, record_type
 from reinforcement_learning.railway.network import Network
-from reinforcement_learning.storage import atomic_writer, cache_folder
+from reinforcement_learning.scenarios.cache import cached, is_cached
 
 # A station track: its two start nodes (along the city's axis, or against it), and where a train
 # starts that can reach its target from neither.
@@ -47,35 +42,22 @@ class PooledMap(NamedTuple):
     cities: np.ndarray
 
 
-_RECORD_TYPES = {"nodes": NODE, "sections": SECTION, "stations": STATION, "cities": CITY}
+_RECORD_TYPES = repr((NODE, SECTION, STATION, CITY))
 
 
-def cache_path(recipe: MapRecipe, seed: int) -> Path:
-    key = hashlib.sha256(repr((flatland.__version__, recipe, _RECORD_TYPES)).encode()).hexdigest()[:12]
-    return cache_folder() / "maps" / f"{recipe.width}x{recipe.height}-{key}" / f"{seed}.npz"
+def _key(recipe: MapRecipe, seed: int) -> tuple:
+    return "map", repr(recipe), seed, _RECORD_TYPES
 
 
 def load_or_generate(recipe: MapRecipe, seed: int) -> PooledMap:
-    path = cache_path(recipe, seed)
-    if path.exists():
-        try:
-            with path.open("rb") as cached, np.load(cached) as stored:
-                records = {name: stored[name].view(kind) for name, kind in _RECORD_TYPES.items()}
-                return PooledMap(distances=stored["distances"], **records)
-        except (OSError, ValueError, EOFError, KeyError, zipfile.BadZipFile, zlib.error):
-            notify(f"The cached map {path} is damaged. Generating it again.")
-    pooled = _index_stations(*_generate(recipe, seed))
-    arrays: dict[str, Any] = {name: getattr(pooled, name).view(np.uint8) for name in _RECORD_TYPES}
-    with atomic_writer(path) as file:
-        np.savez_compressed(file, distances=pooled.distances, **arrays)
-    return pooled
+    return cached(_key(recipe, seed), lambda: _index_stations(*_generate(recipe, seed)))
 
 
-def fill_cache(maps: Iterable[tuple[MapRecipe, int]], meanwhile: Callable[[], None]) -> None:
+def prepare_maps(maps: Iterable[tuple[MapRecipe, int]], meanwhile: Callable[[], None]) -> None:
     """If any are missing, this process runs `meanwhile` before it joins those that generate them."""
-    missing = [entry for entry in dict.fromkeys(maps) if not cache_path(*entry).exists()]
+    missing = [entry for entry in dict.fromkeys(maps) if not is_cached(_key(*entry))]
     if missing:
-        notify(f"Generating {len(missing)} maps. They are cached for later runs.")
+        logger.info(f"Generating {len(missing)} maps. They are cached for later runs.")
         missing.sort(key=lambda entry: -entry[0].cities)
         worth_more_processes = sum(recipe.cities for recipe, _ in missing) > 200
         with Helpers(None if worth_more_processes else 1) as helpers:

@@ -8,13 +8,12 @@ from dataclasses import replace
 from decimal import Decimal
 from pathlib import Path
 
+from reinforcement_learning.common.files import TRUTH, plain_key, read_text
 from reinforcement_learning.errors import KitError, suggestion
-from reinforcement_learning.scenarios.env_files import LONGEST_SIDE, MOST_TRAINS, EnvFile
+from reinforcement_learning.scenarios.env_files import LONGEST_SIDE, MOST_CITIES, MOST_TRAINS, EnvFile
 from reinforcement_learning.scenarios.map_pool import MapRecipe
 from reinforcement_learning.scenarios.sources import FileSource, GeneratedSource, Source
-from reinforcement_learning.settings import LIMITS
 from reinforcement_learning.stock.reader import MOST_STEPS
-from reinforcement_learning.text_files import TRUTH, plain_key, read_text
 
 _REQUIRED = ("n_agents", "x_dim", "y_dim", "n_cities", "seed")
 # What flatland-rl's `env_generator` uses where a column is missing.
@@ -70,12 +69,12 @@ class _Row:
 def read_metadata(path: Path, trusted: bool = False) -> list[Source]:
     """The files beside it if they are there, and otherwise the episodes that its rows describe."""
     rows = _read_rows(path)
-    labels = [f"{row.cells['test_id']}/{row.cells['env_id']}" for row in rows]
-    files = [path.parent / f"{label}.pkl" for label in labels]
+    names = [f"{row.cells['test_id']}/{row.cells['env_id']}" for row in rows]
+    files = [path.parent / f"{name}.pkl" for name in names]
     if any(file.exists() for file in files):
         return [
-            FileSource(EnvFile(file, trusted=trusted), row.cells["test_id"], label)
-            for row, label, file in zip(rows, labels, files, strict=True)
+            FileSource(EnvFile(file, trusted=trusted), row.cells["test_id"], name)
+            for row, name, file in zip(rows, names, files, strict=True)
         ]
     columns = (*_REQUIRED, *_DEFAULTS)
     missing = [column for column in columns if column not in rows[0].header]
@@ -97,7 +96,7 @@ def _source_of(row: _Row, number: int) -> GeneratedSource:
     recipe = MapRecipe(
         width=row.whole("x_dim", 1, LONGEST_SIDE),
         height=row.whole("y_dim", 1, LONGEST_SIDE),
-        cities=row.whole("n_cities", 2, LIMITS["cities"]),
+        cities=row.whole("n_cities", 2, MOST_CITIES),
         rail_pairs_in_city=row.whole("max_rail_pairs_in_city", 1, LONGEST_SIDE),
         rails_between_cities=row.whole("max_rails_between_cities", 1, LONGEST_SIDE),
         grid_mode=row.truth("grid_mode"),

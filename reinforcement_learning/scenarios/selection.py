@@ -2,14 +2,16 @@
 
 import re
 from collections import Counter
-from dataclasses import dataclass
 from pathlib import Path
 
-from reinforcement_learning.errors import KitError, notify_once, suggestion
+from pydantic import Field
+
+from reinforcement_learning.common.settings import Count, PositiveCount, Settings
+from reinforcement_learning.errors import KitError, suggestion, warn_once
 from reinforcement_learning.scenarios.ecml.competition_map import CompetitionMap
 from reinforcement_learning.scenarios.ecml.dense import dense_suite
 from reinforcement_learning.scenarios.ecml.easy import easy_suite
-from reinforcement_learning.scenarios.env_files import find_env_files
+from reinforcement_learning.scenarios.env_files import MOST_CITIES, find_env_files
 from reinforcement_learning.scenarios.metadata import read_metadata
 from reinforcement_learning.scenarios.sources import (
     MOST_LEVELS,
@@ -20,7 +22,6 @@ from reinforcement_learning.scenarios.sources import (
     Source,
 )
 from reinforcement_learning.scenarios.suites import GENERATED_SUITES, generated_suite, own_test
-from reinforcement_learning.settings import Count, PositiveCount, Settings
 from reinforcement_learning.stock.reward_classes import new_rewards
 
 LEVELS_PER_SEED = 1000
@@ -28,8 +29,7 @@ ECML_SUITES = EASY, DENSE = ("ecml2026", "ecml2026-dense")
 OWN_TEST = ("trains", "size", "cities")
 
 
-@dataclass(kw_only=True)
-class EpisodeChoice(Settings):
+class EpisodeSettings(Settings):
     suite: str | None = None
     """flatland3 (the default), flatland3-disrupted, quick, starter, ecml2026-dense or ecml2026."""
     ecml_folder: Path | None = None
@@ -40,13 +40,10 @@ class EpisodeChoice(Settings):
     """In place of a suite: an environment file, a folder, a zip or tar file, or a metadata.csv."""
     trains: PositiveCount | None = None
     """In place of a suite: one generated test with this many trains (20). Or those of ecml2026-dense."""
-
     size: str | None = None
     """Its width and height in cells, such as 40x60. By default 30x30."""
-
-    cities: PositiveCount | None = None
+    cities: PositiveCount | None = Field(default=None, le=MOST_CITIES)
     """The most cities on its maps. By default 3."""
-
     scene: PositiveCount | None = None
     """For ecml2026-dense: the region of the map, 1 to 5. By default scenario k has scene k."""
     rewards: str | None = None
@@ -69,9 +66,9 @@ class EpisodeChoice(Settings):
         if self.scene and self.suite != DENSE:
             raise KitError(f"--scene does nothing here. Leave it out, or use --suite {DENSE}.")
         if self.ecml_folder and self.suite not in ECML_SUITES:
-            notify_once(f"--ecml-folder does nothing here. It is for the suites {EASY} and {DENSE}.")
+            warn_once(f"--ecml-folder does nothing here. It is for the suites {EASY} and {DENSE}.")
         if self.trust_files and not (self.envs or self.suite in ECML_SUITES):
-            notify_once("--trust-files does nothing here, as no environment file is read.")
+            warn_once("--trust-files does nothing here, as no environment file is read.")
         if self.is_own_test:
             if self.suite or self.envs or self.tests:
                 raise KitError(
@@ -116,9 +113,8 @@ class EpisodeChoice(Settings):
         return sources
 
 
-@dataclass(kw_only=True)
-class EvaluationChoice(EpisodeChoice):
-    levels: PositiveCount | None = None
+class EvaluationEpisodes(EpisodeSettings):
+    levels: PositiveCount | None = Field(default=None, le=10_000)
     """Episodes of each test. By default the suite's own number."""
     seed: Count = 0
     """Another number gives other episodes of a suite."""
@@ -145,9 +141,9 @@ class EvaluationChoice(EpisodeChoice):
         origin = str(self.envs) if self.envs else f"{suite}, seed {self.seed}"
         return f"{origin}{f', tests {self.tests}' if self.tests else ''}, {self.reward_name} rewards"
 
-    def case_named(self, label: str) -> Case:
-        number = re.search(r"\d{1,9}$", label)
-        known = {source.label(key): (source, key) for source, key in self.cases()}
+    def case_named(self, name: str) -> Case:
+        number = re.search(r"\d{1,9}$", name)
+        known = {source.episode_name(key): (source, key) for source, key in self.cases()}
         for source in () if self.levels or self.seed else self.sources():
             for level in (
                 range(source.fixed_levels)
@@ -155,11 +151,11 @@ class EvaluationChoice(EpisodeChoice):
                 else [int(number[0]) % MOST_LEVELS if number else 0]
             ):
                 key = EpisodeKey(Purpose.EVALUATION, level)
-                known[source.label(key)] = source, key
-        if label not in known:
-            hint = suggestion(label, known) or f" Write one like {next(iter(known))}."
-            raise KitError(f"There is no episode {label!r} among those chosen.{hint}")
-        return known[label]
+                known[source.episode_name(key)] = source, key
+        if name not in known:
+            hint = suggestion(name, known) or f" Write one like {next(iter(known))}."
+            raise KitError(f"There is no episode {name!r} among those chosen.{hint}")
+        return known[name]
 
 
 def evaluation_cases(sources: list[Source], levels: int | None, seed: int = 0) -> list[Case]:

@@ -15,7 +15,7 @@ from flatland.env_generation.env_generator import env_generator
 from flatland.envs.rail_env import RailEnv
 from flatland.envs.step_utils.speed_counter import SpeedCounter
 
-from reinforcement_learning.errors import KitError, first_line, notify_once
+from reinforcement_learning.errors import KitError, first_line, warn_once
 from reinforcement_learning.railway.episode import (
     PENALTY_NAMES,
     PLATFORM,
@@ -74,7 +74,7 @@ class Source(ABC):
         """All that decides the stock episode, as plain data. It is cached under that."""
         raise NotImplementedError
 
-    def label(self, key: EpisodeKey) -> str:
+    def episode_name(self, key: EpisodeKey) -> str:
         return f"{self.name}/Level_{key.level}"
 
     def unmodelled_features(self) -> list[str]:
@@ -153,8 +153,8 @@ class GeneratedSource(Source):
             raise KitError(f"No map fits {self.name} ({first_line(error)}). Make it larger.") from error
         return env
 
-    def label(self, key: EpisodeKey) -> str:
-        return f"{self.name}/{self.listed[key.level][0]}" if self.listed else super().label(key)
+    def episode_name(self, key: EpisodeKey) -> str:
+        return f"{self.name}/{self.listed[key.level][0]}" if self.listed else super().episode_name(key)
 
     def identity(self, key: EpisodeKey) -> tuple:
         malfunctions = self.malfunction_interval, self.malfunction_steps
@@ -220,12 +220,12 @@ class FileSource(Source):
 
     fixed_levels = 1
 
-    def __init__(self, file: EnvFile, name: str, label: str) -> None:
-        self.file, self.name, self._label = file, name, label
+    def __init__(self, file: EnvFile, name: str, episode_name: str) -> None:
+        self.file, self.name, self._episode_name = file, name, episode_name
         contents = file.read_environment()
         self.train_count = len(contents.get("agents") or contents["agents_static"])
         if all(getattr(agent, "latest_arrival", None) is None for agent in contents.get("agents") or ()):
-            notify_once(
+            warn_once(
                 f"{file} has no deadlines, so its score says little. Go by the share of trains that arrive."
             )
 
@@ -247,8 +247,8 @@ class FileSource(Source):
     def __getstate__(self) -> dict:
         return {name: value for name, value in vars(self).items() if name != "_as_loaded"}
 
-    def label(self, key: EpisodeKey) -> str:
-        return self._label
+    def episode_name(self, key: EpisodeKey) -> str:
+        return self._episode_name
 
     def identity(self, key: EpisodeKey) -> tuple:
         return self.file.digest(), tuple(map(int, key))

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from reinforcement_learning.kernels.arrays import clear
-from reinforcement_learning.kernels.compiler import inline_kernel, kernel
+from reinforcement_learning.kernels.compiler import inline_jit, jit
 from reinforcement_learning.kernels.rng import below, uniform
 from reinforcement_learning.railway.episode import NOBODY, NOWHERE, UNREACHABLE, Episode, Record, record_type
 from reinforcement_learning.railway.rewards import travel_time
@@ -13,7 +13,7 @@ from reinforcement_learning.railway.rewards import travel_time
 SPEED_SHARE = record_type(speed="i8", share="f8")
 
 
-@kernel
+@jit
 def draw_timetable(
     episode: Episode,
     seed: int,
@@ -35,7 +35,7 @@ def draw_timetable(
     _draw_times(episode, longest_limit)
 
 
-@inline_kernel
+@inline_jit
 def _draw_lines(episode: Episode, cities: np.ndarray, stations: np.ndarray, speeds: np.ndarray) -> None:
     """Trains run in pairs between two cities, one each way, from an even track to an odd one."""
     clock = episode.clock[0]
@@ -55,7 +55,7 @@ def _draw_lines(episode: Episode, cities: np.ndarray, stations: np.ndarray, spee
         train.speed = train.max_speed = _draw_speed(clock, speeds)
 
 
-@inline_kernel
+@inline_jit
 def _draw_start(episode: Episode, station: Record, goal: int) -> int:
     first = below(episode.clock[0], 2)
     for side in (first, 1 - first):
@@ -65,7 +65,7 @@ def _draw_start(episode: Episode, station: Record, goal: int) -> int:
     return station.stranded_start
 
 
-@inline_kernel
+@inline_jit
 def _draw_speed(clock: Record, speeds: np.ndarray) -> int:
     draw = uniform(clock)
     for option in speeds:
@@ -75,7 +75,7 @@ def _draw_speed(clock: Record, speeds: np.ndarray) -> int:
     return speeds[-1].speed
 
 
-@inline_kernel
+@inline_jit
 def _draw_times(episode: Episode, longest_limit: int) -> None:
     """Set the step limit, and give each train a window of 1.3 times its journey plus a margin."""
     clock = episode.clock[0]

@@ -7,7 +7,7 @@ import numpy as np
 from flatland.envs.rail_env import RailEnv
 
 from reinforcement_learning.errors import KitError
-from reinforcement_learning.kernels.compiler import kernel
+from reinforcement_learning.kernels.compiler import jit
 from reinforcement_learning.railway.deadlocks import mark_deadlocks
 from reinforcement_learning.railway.episode import (
     CANCELLED,
@@ -125,7 +125,7 @@ def actions_of(episode: Episode) -> dict[int, int]:
     return dict(enumerate(episode.trains["action"].tolist()))
 
 
-@kernel
+@jit
 def _take_over(episode: Episode, rows: np.ndarray) -> None:
     for handle in range(len(rows)):
         train, row = episode.trains[handle], rows[handle]

@@ -14,10 +14,7 @@ from flatland.envs.malfunction_generators import ParamMalfunctionGen
 from flatland.envs.rail_env import RailEnv
 
 from reinforcement_learning.errors import KitError
-from reinforcement_learning.railway.episode import (
-    NEVER,
-    Episode,
-)
+from reinforcement_learning.railway.episode import NEVER, Episode
 from reinforcement_learning.railway.network import Network, Place
 from reinforcement_learning.railway.timetable import (
     Call,

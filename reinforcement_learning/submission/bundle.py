@@ -5,22 +5,29 @@ import importlib.metadata
 import shutil
 import sys
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 from string import Template
 
-from reinforcement_learning.errors import KitError, notify
-from reinforcement_learning.per_train import unwrapped
-from reinforcement_learning.policies.choice import PolicyChoice, variable_for
-from reinforcement_learning.policies.names import checkpoint_path
+from reinforcement_learning.common.files import atomic_folder
+from reinforcement_learning.common.user_code import MODULE_NAMES, data_files, module_files, module_of
+from reinforcement_learning.errors import KitError, logger
+from reinforcement_learning.formats.checkpoint import Checkpoint
+from reinforcement_learning.learners.registry import is_learner
+from reinforcement_learning.policies.loading import code_names, load
 from reinforcement_learning.policies.onnx_policy import OnnxPolicy
 from reinforcement_learning.policies.player import Player
-from reinforcement_learning.policies.resolve import code_names, player_for, share_out_flags
+from reinforcement_learning.policies.spec import (
+    CheckpointFile,
+    OnnxFile,
+    PolicyFile,
+    PolicySpec,
+    share_out_flags,
+    variable_for,
+)
 from reinforcement_learning.stock.versions import SIMULATED_VERSIONS
-from reinforcement_learning.storage import atomic_folder
 from reinforcement_learning.submission.bundle_check import reward_class
 from reinforcement_learning.submission.platforms import Target
-from reinforcement_learning.user_code import MODULE_NAMES, module_of
-from reinforcement_learning.user_files import data_files, module_files
 
 _PACKAGE = Path(__file__).parent.parent
 _NOT_FOR_PLAYING = (
@@ -39,7 +46,7 @@ _CPU_TORCH = (
 )
 
 
-def write_bundle(choice: PolicyChoice, out: Path, target: Target) -> None:
+def write_bundle(spec: PolicySpec, out: Path, target: Target) -> None:
     if target.flatland not in SIMULATED_VERSIONS:
         raise KitError(
             f"flatland-rl {target.flatland} is not supported. Choose {' or '.join(SIMULATED_VERSIONS)}."
@@ -47,15 +54,13 @@ def write_bundle(choice: PolicyChoice, out: Path, target: Target) -> None:
     with atomic_folder(out) as folder:
         known_modules = set(sys.modules)
         with data_files() as opened:
-            player = player_for(*share_out_flags([choice]))
+            player = load(*share_out_flags([spec]))
             player.warm_up()  # Shows that it plays, and makes it import and read all that it needs.
         sources = module_files((set(sys.modules) - known_modules) | _class_modules(player))
-        _fill(folder, choice, player, sources, target)
+        _fill(folder, spec, player, sources, target)
         if sources:
-            checkpoint = checkpoint_path(choice.name)
-            _copy_data(
-                [path for path in opened if not (checkpoint and path.samefile(checkpoint))], sources, folder
-            )
+            own = spec.path.resolve() if isinstance(spec, PolicyFile) else None
+            _copy_data([path for path in opened if path != own], sources, folder)
 
 
 def _copy_data(paths: list[Path], sources: dict[Path, Path], folder: Path) -> None:
@@ -64,7 +69,9 @@ def _copy_data(paths: list[Path], sources: dict[Path, Path], folder: Path) -> No
     for path in paths:
         places = [folder / path.relative_to(root) for root in roots if path.is_relative_to(root)]
         if not places:
-            notify(f"Warning: the policy reads {path}, which the bundle will lack. Move it beside the code.")
+            logger.warning(
+                f"Warning: the policy reads {path}, which the bundle will lack. Move it beside the code."
+            )
         for place in places:
             if place.exists():
                 raise KitError(f"The bundle has a {place.name} of its own. Rename {path}.")
@@ -72,33 +79,22 @@ def _copy_data(paths: list[Path], sources: dict[Path, Path], folder: Path) -> No
 
 
 def _fill(
-    folder: Path, choice: PolicyChoice, player: Player, user_files: dict[Path, Path], target: Target
+    folder: Path, spec: PolicySpec, player: Player, user_files: dict[Path, Path], target: Target
 ) -> None:
     for source in _PACKAGE.rglob("*.py"):
         inner = source.relative_to(_PACKAGE)
         if not any(Path(part).match(pattern) for part in inner.parts for pattern in _NOT_FOR_PLAYING):
             _copy(source, folder / _PACKAGE.name / inner)
 
-    packages = {"numba", "llvmlite", "numpy", "pydantic", "charset-normalizer"} | _packages_needed(
+    packages = {"numba", "llvmlite", "numpy", "pydantic", "charset-normalizer", "joblib"} | _packages_needed(
         user_files, _class_modules(player)
     )
-    policy_name = choice.name
-    if path := checkpoint_path(choice.name):
-        exported = isinstance(player.policy, OnnxPolicy)
-        policy_name = "policy.onnx" if exported else "policy.pt"
-        packages.add("onnxruntime" if exported else "torch")
-        if isinstance(player.policy, OnnxPolicy):
-            _copy(path, folder / policy_name)
-            trained_with = player.policy.description.flatland, player.policy.description.rewards
-        else:
-            from reinforcement_learning.formats.checkpoint import Checkpoint  # It imports torch.
-
-            checkpoint = Checkpoint.read(path)
-            checkpoint.observation, checkpoint.training = player.builder.layout(), None
-            checkpoint.write(folder / policy_name)
-            trained_with = checkpoint.flatland, checkpoint.config.get("rewards")
-        _warn_of_mismatch(choice.name, *trained_with, target)
-    elif any(kind.__name__ == "Learner" for kind in type(unwrapped(player.policy)).__mro__):
+    policy = repr(spec.name)
+    if isinstance(spec, PolicyFile):
+        policy = f"str(HERE / {_copy_policy(spec, player, folder, target)!r})"
+    if isinstance(spec, OnnxFile):
+        packages.add("onnxruntime")
+    elif isinstance(spec, CheckpointFile) or is_learner(player.policy):
         packages.add("torch")
 
     versions = {name: importlib.metadata.version(name).partition("+")[0] for name in sorted(packages)}
@@ -107,12 +103,10 @@ def _fill(
         "".join(f"{name}=={version}\n" for name, version in versions.items())
     )
     settings = {
-        variable_for(name): str(value)
-        for name, value in vars(choice).items()
-        if value is not None and name not in ("name", "device")
+        variable_for(name): str(value) for name, value in spec.settings.plain().items() if name != "device"
     }
     values = {
-        "policy": f"str(HERE / {policy_name!r})" if path else repr(policy_name),
+        "policy": policy,
         "settings": "".join(f"os.environ[{name!r}] = {value!r}\n" for name, value in settings.items()),
         "modules": repr(MODULE_NAMES),
         "flatland": target.flatland,
@@ -132,6 +126,19 @@ def _fill(
         _copy(source, folder / inner)
 
 
+def _copy_policy(spec: PolicyFile, player: Player, folder: Path, target: Target) -> str:
+    """Returns its name in the bundle."""
+    if isinstance(player.policy, OnnxPolicy):
+        description = player.policy.description
+        _warn_of_mismatch(spec.name, description.flatland, description.rewards, target)
+        _copy(spec.path, folder / "policy.onnx")
+        return "policy.onnx"
+    checkpoint = Checkpoint.read(spec.path)
+    _warn_of_mismatch(spec.name, checkpoint.flatland, checkpoint.config.get("rewards"), target)
+    replace(checkpoint, layout=player.builder.layout(), training=None).write(folder / "policy.pt")
+    return "policy.pt"
+
+
 def _write_templates(templates: Iterable[Path], root: Path, folder: Path, values: dict[str, str]) -> None:
     for template in templates:
         path = folder / template.relative_to(root).with_suffix("").as_posix().replace("dot-", ".")
@@ -142,13 +149,15 @@ def _write_templates(templates: Iterable[Path], root: Path, folder: Path, values
 def _warn_of_mismatch(name: str, flatland: str | None, rewards: str | None, target: Target) -> None:
     if flatland != target.flatland:
         origin = f"was trained on flatland-rl {flatland}" if flatland else "does not say its flatland-rl"
-        notify(
+        logger.warning(
             f"Warning: {name} {origin}, and will run on {target.flatland}. Under the ECML rewards, 4.2.6 "
             f"charges for every halt, and 4.3.0 does not. To train there: "
             f"make train FLATLAND={target.flatland}"
         )
     if rewards and target.rewards and rewards != target.rewards:
-        notify(f"Warning: {name} was trained with the {rewards} rewards, not the {target.rewards} ones.")
+        logger.warning(
+            f"Warning: {name} was trained with the {rewards} rewards, not the {target.rewards} ones."
+        )
 
 
 def _copy(source: Path, destination: Path) -> None:
@@ -157,7 +166,7 @@ def _copy(source: Path, destination: Path) -> None:
 
 
 def _class_modules(player: Player) -> set[str]:
-    return {module_of(name) for name in code_names(player.policy, player.builder)}
+    return {module_of(name) for name in code_names(player)}
 
 
 def _packages_needed(user_files: dict[Path, Path], class_modules: set[str]) -> set[str]:

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from reinforcement_learning.errors import KitError, notify
+from reinforcement_learning.errors import KitError, logger
 from reinforcement_learning.submission.platforms import Platform
 
 _REWARD_CLASSES = {"default": "DefaultRewards", "ecml2026": "ECML2026Rewards"}
@@ -100,7 +100,7 @@ def _variables_of_image(bundle: Path, folder: Path) -> dict[str, str]:
 
 
 def _run(doing: str, folder: Path, variables: dict[str, str], *command: object) -> str:
-    notify(f"{doing}...")
+    logger.info(f"{doing}...")
     done = subprocess.run(list(map(str, command)), cwd=folder, env=variables, capture_output=True, text=True)
     if done.returncode:
         cause = (done.stderr.strip() or done.stdout.strip() or "no message").splitlines()[-1]

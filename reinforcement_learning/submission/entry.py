@@ -8,19 +8,17 @@ from flatland.core.env_observation_builder import ObservationBuilder
 from flatland.core.policy import Policy as StockPolicy
 from flatland.envs.rail_env import RailEnv
 
-from reinforcement_learning.errors import KitError, notify
-from reinforcement_learning.policies.choice import PolicyFlags, variable_for
-from reinforcement_learning.policies.resolve import player_for, share_out_flags
+from reinforcement_learning.errors import KitError, logger
+from reinforcement_learning.policies.loading import load
+from reinforcement_learning.policies.spec import PolicySettings, parse_policy, share_out_flags, variable_for
 
 DEFAULT_POLICY = "planner"
 
 
-def _flags_from_variables() -> PolicyFlags:
-    values: dict[str, Any] = {}
-    for name in PolicyFlags.names():
-        if text := os.environ.get(variable_for(name)):
-            values |= PolicyFlags.checked({name: text}, variable_for(name))
-    return PolicyFlags(**values)
+def _settings_from_variables() -> PolicySettings:
+    variables = {name: variable_for(name) for name in PolicySettings.flags()}
+    values = {name: text for name, variable in variables.items() if (text := os.environ.get(variable))}
+    return PolicySettings.parse(values, variables)
 
 
 def _use_one_thread() -> None:
@@ -48,8 +46,8 @@ class SubmissionPolicy(StockPolicy):
     def __init__(self) -> None:
         _use_one_thread()
         name = os.environ.get("FLATLAND_KIT_POLICY") or DEFAULT_POLICY
-        self._player = player_for(*share_out_flags([_flags_from_variables().choice(name)]))
-        notify(f"flatland-kit plays {name}.")
+        self._player = load(*share_out_flags([parse_policy(name, _settings_from_variables())]))
+        logger.info(f"flatland-kit plays {name}.")
         self._player.warm_up()
 
     def act_many(self, handles: list[int], observations: Any, **_: Any) -> dict[int, int]:

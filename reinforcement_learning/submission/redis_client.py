@@ -9,7 +9,7 @@ from typing import Any
 import redis
 from flatland.evaluators.client import TimeoutException
 
-from reinforcement_learning.errors import KitError, first_line, notify
+from reinforcement_learning.errors import KitError, first_line, logger
 from reinforcement_learning.stock.client import Client
 from reinforcement_learning.stock.internals import forget_other_maps
 from reinforcement_learning.submission.entry import SubmissionObservation, SubmissionPolicy
@@ -37,7 +37,7 @@ def submit(host: str, port: int, tests: str | None) -> dict[str, Any]:
         raise KitError(f"{tests} is no folder. Give the evaluator's test folder as --tests.")
     policy = SubmissionPolicy()  # Loads and compiles before the evaluator's clock starts.
     try:
-        notify(f"Waiting for the evaluator on {host}:{port}.")
+        logger.info(f"Waiting for the evaluator on {host}:{port}.")
         client = Client(test_env_folder=tests, remote_host=host, remote_port=port)
         while _play_next_episode(client, policy):
             pass
@@ -67,5 +67,7 @@ def _play_next_episode(client: Client, policy: SubmissionPolicy) -> bool:
         while not done["__all__"]:
             observations, _, done, _ = client.env_step(policy.act_many(list(observations), observations))
     except TimeoutException as error:
-        notify(f"The evaluator reports a time-out ({error}). That episode scores 0; going on with the next.")
+        logger.warning(
+            f"The evaluator reports a time-out ({error}). That episode scores 0; going on with the next."
+        )
     return True

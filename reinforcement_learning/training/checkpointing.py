@@ -10,14 +10,15 @@ from typing import Any
 import numpy as np
 import torch
 
-from reinforcement_learning.errors import Damaged, KitError, notify
+from reinforcement_learning.common.files import write_text
+from reinforcement_learning.errors import Damaged, KitError, logger
 from reinforcement_learning.formats.checkpoint import Checkpoint
+from reinforcement_learning.formats.layout import Layout
 from reinforcement_learning.formats.run_folder import RunFolder
 from reinforcement_learning.learners.hyperparameters import Hyperparameters
 from reinforcement_learning.policy import Policy
-from reinforcement_learning.storage import write_text
-from reinforcement_learning.training.config import RunConfig
 from reinforcement_learning.training.schedules import Totals
+from reinforcement_learning.training.settings import RunSettings
 
 
 def read_latest(folder: RunFolder) -> tuple[Path, Checkpoint] | None:
@@ -27,7 +28,9 @@ def read_latest(folder: RunFolder) -> tuple[Path, Checkpoint] | None:
         with suppress(Damaged):
             checkpoint = Checkpoint.read(path)
             if path != folder.last:
-                notify(f"{folder.last} is damaged or gone, so the run goes on from the save before it.")
+                logger.warning(
+                    f"{folder.last} is damaged or gone, so the run goes on from the save before it."
+                )
             return path, checkpoint
     if saves:
         raise KitError(f"{saves[0]} is damaged. Start a new run with --load-policy {folder.best}.")
@@ -36,7 +39,7 @@ def read_latest(folder: RunFolder) -> tuple[Path, Checkpoint] | None:
 
 class Checkpointer:
     def __init__(
-        self, folder: RunFolder, config: RunConfig, learner_config: Hyperparameters, layout: dict[str, Any]
+        self, folder: RunFolder, config: RunSettings, learner_config: Hyperparameters, layout: Layout
     ) -> None:
         self._folder, self._config, self._layout = folder, config, layout
         self.settings = config.plain() | learner_config.plain()
@@ -83,7 +86,7 @@ class Checkpointer:
         if not folder.saved_mark.exists():
             write_text(folder.saved_mark, "")
         if self._config.save_replay_buffer:
-            policy.save_replay_buffer(folder.path / "replay_buffer.pt")  # type: ignore[attr-defined]
+            policy.save_replay_buffer(folder.path / "replay_buffer.pt")
         self._saved_seconds, self._saved_episodes = (
             totals.seconds + time.perf_counter() - began,
             totals.episodes,

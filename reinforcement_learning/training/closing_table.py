@@ -1,20 +1,20 @@
 """The scores with which a run ends: its best checkpoint beside two baselines."""
 
-from collections.abc import Callable
+from concurrent.futures import Future
 from contextlib import ExitStack
 from functools import cached_property
 from pathlib import Path
 
+from reinforcement_learning.common.processes import Helpers, core_count, result_of
+from reinforcement_learning.common.user_code import is_importable
 from reinforcement_learning.evaluation.journal import Journal
 from reinforcement_learning.evaluation.results import PolicyResult
 from reinforcement_learning.evaluation.scoring import evaluate, evaluate_with
-from reinforcement_learning.parallel import Helpers, core_count
-from reinforcement_learning.policies.choice import PolicyChoice
-from reinforcement_learning.policies.construction import policy_class
+from reinforcement_learning.policies.loading import policy_class
+from reinforcement_learning.policies.spec import parse_policy
 from reinforcement_learning.scenarios.selection import evaluation_cases
 from reinforcement_learning.scenarios.sources import Case, FileSource
-from reinforcement_learning.training.config import RunConfig
-from reinforcement_learning.user_code import is_importable
+from reinforcement_learning.training.settings import RunSettings
 
 # Its episodes are those of `evaluate --seed 999`, so that tuning by this table leaves those of seed 0 unseen.
 SEED = 999
@@ -24,11 +24,11 @@ BASELINES = ("shortest-path", "random")
 class ClosingTable(ExitStack):
     """Where a core is free, it prepares the episodes and scores the baselines while the run trains."""
 
-    def __init__(self, config: RunConfig) -> None:
+    def __init__(self, config: RunSettings) -> None:
         super().__init__()
         self._config = config
-        self._baselines = [PolicyChoice(name) for name in BASELINES]
-        self._begun: tuple[Helpers, Callable[[], list[PolicyResult]]] | None = None
+        self._baselines = [parse_policy(name) for name in BASELINES]
+        self._begun: tuple[Helpers, Future[list[PolicyResult]]] | None = None
 
     @cached_property
     def _cases(self) -> list[Case]:
@@ -49,15 +49,13 @@ class ClosingTable(ExitStack):
         ):
             helpers = self.enter_context(Helpers(2))
             helpers.prepare(policy_class, config.policy)  # Importing torch takes seconds.
-            self._begun = (
-                helpers,
-                helpers.in_background(evaluate, self._baselines, self._cases, config.reward_name, 1),
-            )
+            (baselines,) = helpers.prepare(evaluate, self._baselines, self._cases, config.reward_name, 1)
+            self._begun = helpers, baselines
 
     def finish(self, best: Path) -> list[PolicyResult]:
-        choices, rewards = [PolicyChoice(str(best))], self._config.reward_name
+        specs, rewards = [parse_policy(str(best))], self._config.reward_name
         if self._begun is None:
-            return evaluate(choices + self._baselines, self._cases, rewards)
+            return evaluate(specs + self._baselines, self._cases, rewards)
         helpers, baselines = self._begun
-        with Journal(choices, self._cases, rewards) as journal:
-            return evaluate_with(helpers, journal) + baselines()
+        with Journal(specs, self._cases, rewards) as journal:
+            return evaluate_with(helpers, journal) + result_of(baselines)

@@ -5,11 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from reinforcement_learning.batches import Transitions
+from reinforcement_learning.common.batches import Transitions
 from reinforcement_learning.envs.engines import StockEngine, fastest_engine
-from reinforcement_learning.envs.sampler import EpisodeSampler
-from reinforcement_learning.envs.transitions import TransitionAssembler
-from reinforcement_learning.envs.vector import BaseVectorEnv
+from reinforcement_learning.envs.training_env import TrainingEnv
 from reinforcement_learning.errors import KitError
 from reinforcement_learning.observations.builder import Builder
 from reinforcement_learning.policies.player import decide
@@ -17,55 +15,51 @@ from reinforcement_learning.policies.teachers import new_teacher
 from reinforcement_learning.policy import Policy
 from reinforcement_learning.railway.outcome import Outcome
 from reinforcement_learning.scenarios.sources import Source
-from reinforcement_learning.training.config import RunConfig
+from reinforcement_learning.training.metrics import Stats
 from reinforcement_learning.training.schedules import Conditions, Totals
-from reinforcement_learning.training.stats import Stats
+from reinforcement_learning.training.settings import RunSettings
 from reinforcement_learning.training.team_baseline import TeamBaseline
 
-_MOST_STOCK_LANES = 4
-_FEWEST_TRAINS = 4  # A smaller episode counts as so many. Thousands of lanes would take too long to save.
+_MOST_STOCK_ENVS = 4
+_FEWEST_TRAINS = 4  # A smaller episode counts as so many. Thousands of envs would take too long to save.
 
 
 class Collector:
     def __init__(
         self,
-        config: RunConfig,
+        config: RunSettings,
         gamma: float,
         sources: list[Source],
         policy: Policy,
         builder: Builder,
         seed: Any,
-        lanes: int | None = None,
+        num_envs: int | None = None,
     ) -> None:
         self.policy, self._side_by_side = policy, policy.works_in_batches
         if config.plays > 1 and not self._side_by_side:
             raise KitError("--plays needs a policy with act_batch. Add that, or give --plays 1.")
-        self._sampler = EpisodeSampler(sources, config.maps, seed, config.plays)
-        self._assembler = TransitionAssembler(config, gamma, policy.note_size)
-        engine = fastest_engine(sources, builder, config.reward_name)
-        lanes = lanes or (
-            _lane_count(config, sources, isinstance(engine, StockEngine)) if self._side_by_side else 1
-        )
-        stride = max(source.train_count for source in sources)
+        on_stock = fastest_engine(sources, builder, config.reward_name) is StockEngine
+        num_envs = num_envs or (_num_envs(config, sources, on_stock) if self._side_by_side else 1)
         teacher = new_teacher(name, builder) if isinstance(name := policy.teacher, str) else None
-        threads = 1 if isinstance(engine, StockEngine) else config.threads
-        self.env = BaseVectorEnv(
-            engine, builder, lanes, stride, self._sampler, self._assembler, teacher, threads
+        self.env = TrainingEnv(
+            config, builder, sources, num_envs, seed, gamma, policy.note_size, teacher, config.plays
         )
         weights = config.team_weight, config.team_arrivals
-        self._team = TeamBaseline(lanes, stride, config.plays, *weights) if config.plays > 1 else None
+        self._team = (
+            TeamBaseline(num_envs, self.env.max_trains, config.plays, *weights) if config.plays > 1 else None
+        )
         self.stats = Stats(np.zeros(builder.action_count, np.int64))
 
     def collect(self, totals: Totals, conditions: Conditions, deliver: Callable[[Transitions], None]) -> None:
         """One step of every episode. A policy that works train by train gets one whole episode."""
         env, policy = self.env, self.policy
         env.stopwatch.restart()
-        self._sampler.sources_in_play = conditions.sources_in_play
-        for lane in env.start_idle():
+        env.sampler.sources_in_play = conditions.sources_in_play
+        for env_index in env.start_idle():
             if not self._side_by_side:
-                policy.reset(env.engine.env(lane))
+                policy.reset(env.engine.env(env_index))
                 policy.start_episode(train=True)
-            policy.release_slots(env.slots_of(lane))
+            policy.release_slots(env.slots_of(env_index))
         env.stopwatch.lap("reset")
         self._step(totals, conditions.eps, deliver)
         if not self._side_by_side:
@@ -79,7 +73,6 @@ class Collector:
         notes = np.zeros((len(decisions.slot), self.policy.note_size), np.float32)
         actions = decide(self.policy, decisions._replace(note=notes), train=True, eps=eps)
         _, transitions, outcomes = env.step(actions, notes)
-        assert transitions is not None
         stats.count_actions(actions.astype(np.int64, copy=False), decisions.mask)
         for outcome in outcomes:
             self._note_outcome(outcome.episode, outcome)
@@ -93,11 +86,11 @@ class Collector:
         totals.decisions += len(actions)
         totals.episodes += len(outcomes)
 
-    def _note_outcome(self, lane: int, outcome: Outcome) -> None:
+    def _note_outcome(self, env_index: int, outcome: Outcome) -> None:
         self.stats.outcomes.append(outcome)
-        self.stats.raw_rewards.append(self.env.episode(lane).penalties.sum() / outcome.trains)
+        self.stats.raw_rewards.append(self.env.episode(env_index).penalties.sum() / outcome.trains)
         self.stats.shaped_rewards.append(
-            self._assembler.journey_rewards(lane, outcome.trains).sum() / outcome.trains
+            self.env.assembler.episode_returns(env_index, outcome.trains).sum() / outcome.trains
         )
 
     def take_stats(self) -> Stats:
@@ -122,10 +115,10 @@ class Collector:
         """There are no processes to end."""
 
 
-def _lane_count(config: RunConfig, sources: list[Source], on_stock: bool) -> int:
+def _num_envs(config: RunSettings, sources: list[Source], on_stock: bool) -> int:
     trains = max(float(np.mean([source.train_count for source in sources])), _FEWEST_TRAINS)
-    lanes = max(round(config.concurrent_trains / trains), 1)
+    num_envs = max(round(config.concurrent_trains / trains), 1)
     if config.n_episodes:  # Or the budget would be spent in one go, before anything is learned.
-        lanes = min(lanes, max(config.n_episodes // 20, 1))
-    lanes = min(lanes, _MOST_STOCK_LANES) if on_stock else lanes
-    return max(round(lanes / config.plays), 1) * config.plays
+        num_envs = min(num_envs, max(config.n_episodes // 20, 1))
+    num_envs = min(num_envs, _MOST_STOCK_ENVS) if on_stock else num_envs
+    return max(round(num_envs / config.plays), 1) * config.plays

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from reinforcement_learning.learners.hyperparameters import Hyperparameters
-from reinforcement_learning.training.config import RunConfig
+from reinforcement_learning.training.settings import RunSettings
 
 
 @dataclass
@@ -27,7 +27,7 @@ class Conditions(NamedTuple):
     progress: float = 0.0
 
 
-def progress(config: RunConfig, totals: Totals) -> float:
+def progress(config: RunSettings, totals: Totals) -> float:
     if config.decisions:
         return min(totals.decisions / config.decisions, 1.0)
     if config.n_episodes:
@@ -48,7 +48,7 @@ def epsilon(config: Hyperparameters, fraction: float, episodes: int) -> float:
     return start * (max(end, start / 1000) / start) ** share  # An exponential never reaches 0.
 
 
-def sources_in_play(config: RunConfig, fraction: float, count: int) -> int:
+def sources_in_play(config: RunSettings, fraction: float, count: int) -> int:
     """The curriculum: training draws from this many of the first sources."""
     if fraction >= config.curriculum:
         return count

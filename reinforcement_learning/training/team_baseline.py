@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from reinforcement_learning.batches import Transitions, take
+from reinforcement_learning.common.batches import Transitions, take
 from reinforcement_learning.learners.buffers.rollout import Rollout
 from reinforcement_learning.railway.outcome import Outcome
 
@@ -16,13 +16,15 @@ from reinforcement_learning.railway.outcome import Outcome
 class TeamBaseline:
     """Holds transitions back until all plays of their episode have ended."""
 
-    def __init__(self, lanes: int, stride: int, plays: int, weight: float, arrival_weight: float) -> None:
-        self._stride, self._weight, self._arrival_weight = stride, weight, arrival_weight
-        self._results = np.full((lanes // plays, plays), np.nan)  # [group, play]
+    def __init__(
+        self, num_envs: int, max_trains: int, plays: int, weight: float, arrival_weight: float
+    ) -> None:
+        self._max_trains, self._weight, self._arrival_weight = max_trains, weight, arrival_weight
+        self._results = np.full((num_envs // plays, plays), np.nan)  # [group, play]
         self._held = Rollout()
 
     def judge(self, transitions: Transitions, outcomes: list[Outcome]) -> Transitions:
-        """Takes one step's results. Returns whole journeys, with the team's reward added."""
+        """Takes one step's results. Returns whole trajectories, with the team's reward added."""
         nothing, plays = take(transitions, slice(0)), self._results.shape[1]
         if len(transitions.slot):
             self._held.add(transitions)
@@ -35,11 +37,11 @@ class TeamBaseline:
         self._results[finished] = np.nan
         self._held.add(nothing)
         rows = self._held.drain()
-        is_due = finished[rows.slot // self._stride // plays]
+        is_due = finished[rows.slot // self._max_trains // plays]
         self._held.add(take(rows, ~is_due))
         due = take(rows, is_due)
         # So the return from every decision holds it exactly once, whatever the discount.
-        due.reward[:] += (1 - due.discount) * rewards[due.slot // self._stride]
+        due.reward[:] += (1 - due.discount) * rewards[due.slot // self._max_trains]
         return due
 
     def state(self) -> dict[str, Any]:

@@ -5,41 +5,37 @@ import signal
 import time
 from collections.abc import Callable
 from contextlib import ExitStack, closing
-from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 import torch
 
+from reinforcement_learning.common.files import write_text
+from reinforcement_learning.common.interrupts import HeldInterrupts, Interrupted
 from reinforcement_learning.envs.engines import stock_only_features
-from reinforcement_learning.errors import KitError, notify
+from reinforcement_learning.errors import KitError, logger
 from reinforcement_learning.formats.checkpoint import Checkpoint
 from reinforcement_learning.formats.config_file import config_text
+from reinforcement_learning.formats.layout import Layout
 from reinforcement_learning.formats.run_folder import RunFolder
-from reinforcement_learning.interrupts import HeldInterrupts, Interrupted
 from reinforcement_learning.learners import distributed
-from reinforcement_learning.learners.encoders import widening
 from reinforcement_learning.learners.hyperparameters import Hyperparameters
-from reinforcement_learning.learners.learner import Learner
-from reinforcement_learning.observations.registry import build, builder_for, describe_layout, has_same_meaning
-from reinforcement_learning.per_train import unwrapped
+from reinforcement_learning.learners.networks import widening
+from reinforcement_learning.learners.registry import is_learner
+from reinforcement_learning.observations.registry import make_builder, stored_builder
 from reinforcement_learning.policies.baselines import RandomPolicy
-from reinforcement_learning.policies.construction import construct, policy_class
-from reinforcement_learning.policies.names import starting_checkpoint
+from reinforcement_learning.policies.loading import builder_for_class, make_policy, policy_class, restore
 from reinforcement_learning.policies.player import WARM_UP, seed_global_generators
-from reinforcement_learning.policies.resolve import default_builder, restored, stored_builder
 from reinforcement_learning.policy import Policy, overrides
-from reinforcement_learning.scenarios.map_pool import fill_cache
+from reinforcement_learning.scenarios.map_pool import prepare_maps
 from reinforcement_learning.scenarios.sources import EpisodeKey, Purpose
-from reinforcement_learning.storage import write_text
 from reinforcement_learning.training import schedules
 from reinforcement_learning.training.checkpointing import Checkpointer, read_latest
 from reinforcement_learning.training.collector import Collector
-from reinforcement_learning.training.config import RunConfig
-from reinforcement_learning.training.display import Display
-from reinforcement_learning.training.logger import Logger
+from reinforcement_learning.training.metrics import Display, MetricsLog
 from reinforcement_learning.training.schedules import Totals
+from reinforcement_learning.training.settings import RunSettings
 from reinforcement_learning.training.validation import Validator
 from reinforcement_learning.training.workers import torchrun
 from reinforcement_learning.training.workers.parallel_collector import ParallelCollector
@@ -49,7 +45,7 @@ MOST_IDLE_EPISODES = 100
 
 
 class Trainer:
-    def __init__(self, config: RunConfig, learner_config: Hyperparameters, folder: RunFolder) -> None:
+    def __init__(self, config: RunSettings, learner_config: Hyperparameters, folder: RunFolder) -> None:
         """Goes on from the folder's last.pt, if there is one. Nothing is written before `run`."""
         self.config, self.learner_config, self.folder = config, learner_config, folder
         self.totals = Totals()
@@ -63,26 +59,26 @@ class Trainer:
 
     def _create_policy(self) -> None:
         config, latest = self.config, read_latest(self.folder)
-        resuming, origin = bool(latest), latest[0] if latest else starting_checkpoint(config.load_policy)
+        resuming, origin = bool(latest), latest[0] if latest else config.starting_checkpoint()
         start = latest[1] if latest else Checkpoint.read(origin) if origin else None
         self._last_is_damaged = origin == self.folder.previous and resuming and self.folder.last.exists()
-        if start and origin and "name" in start.observation and not resuming:
-            self.builder = build(config, start.observation)  # The flags may widen it.
+        if start and isinstance(start.layout, Layout) and not resuming:
+            self.builder = make_builder(config, start.layout)  # The flags may widen it.
         elif start and origin:
-            self.builder = stored_builder(start.observation, origin, config)
+            self.builder = stored_builder(start.layout, origin, config)
         else:
             wants_neighbours = self.learner_config.network == "attention" and not config.observation
-            flags = replace(config, observation="neighbours") if wants_neighbours else config
-            self.builder = default_builder(config.policy, policy_class(config.policy), flags)
+            flags = config.replace(observation="neighbours") if wants_neighbours else config
+            self.builder = builder_for_class(policy_class(config.policy), config.policy, flags)
         seed_global_generators(config.seed % 2**32)
-        self.policy = construct(config.policy, self.builder, self.learner_config, evaluation_mode=False)
+        self.policy = make_policy(config.policy, self.builder, self.learner_config, evaluation_mode=False)
         _check_abilities(self.policy, config)
         if config.workers or config.plays > 1:
-            unwrapped(self.policy).data_is_stale = True
+            self.policy.data_is_stale = True
         if start and origin:
             self._start_from(start, origin)
         if config.restore_replay_buffer and not resuming:
-            self.policy.load_replay_buffer(config.restore_replay_buffer)  # type: ignore[attr-defined]
+            self.policy.load_replay_buffer(config.restore_replay_buffer)
         if start and resuming:
             if not (start.training and start.totals):
                 raise KitError(f"{origin} holds only weights. Start from them with --load-policy.")
@@ -90,21 +86,21 @@ class Trainer:
             self.policy.load_training_state(start.training.pop("policy"))
 
     def _start_from(self, start: Checkpoint, origin: Path) -> None:
-        narrow = builder_for(start.observation, str(origin)) if "name" in start.observation else self.builder
+        narrow = make_builder(layout=start.layout) if isinstance(start.layout, Layout) else self.builder
         same_network = start.config.get("network", "mlp") == self.learner_config.network
-        if same_network and has_same_meaning(narrow.layout(), self.builder.layout()):
+        if same_network and narrow.layout() == self.builder.layout():
             start.load_into(self.policy, origin)
         elif (
-            isinstance(unwrapped(self.policy), Learner)
+            is_learner(self.policy)
             and narrow.control.name == self.builder.control.name
             and (narrow.name == self.builder.name or not narrow.observation.needs_stock_env)
             and widening.extends(self.builder.parts, narrow.parts)
-            and widening.start_from(restored(start, origin, narrow, self.learner_config.device), self.policy)
+            and widening.start_from(restore(start, origin, narrow, self.learner_config.device), self.policy)
         ):
-            notify(f"Starting from {origin}, with weights of 0 for all that it did not see.")
+            logger.info(f"Starting from {origin}, with weights of 0 for all that it did not see.")
         else:
             raise KitError(
-                f"{origin} was trained on {describe_layout(narrow.layout())}, with the network "
+                f"{origin} was trained on {narrow.layout()}, with the network "
                 f"{start.config.get('network', 'mlp')}, and cannot be widened to this. A built-in learner "
                 "can add --features, and go from route to neighbours and from mlp to attention. Otherwise, "
                 "train anew."
@@ -122,16 +118,16 @@ class Trainer:
             self.collector = ParallelCollector(spec, self.policy)
         else:
             # A new budget must not change the number of episodes under way.
-            lanes = len(self._resumed_state["collector"].get("lanes", ())) if self._resumed_state else None
+            num_envs = len(self._resumed_state["collector"].get("envs", ())) if self._resumed_state else None
             self.collector = Collector(
-                config, self.learner_config.gamma, self.sources, self.policy, self.builder, seed, lanes
+                config, self.learner_config.gamma, self.sources, self.policy, self.builder, seed, num_envs
             )
 
     def run(self, when_ready: Callable[[], None] = lambda: None) -> None:
         """A signal saves the run, and raises `Interrupted`. `when_ready` is called once kernels are there."""
         with ExitStack() as stack:
             stack.enter_context(closing(self.collector))
-            logger = None
+            log = None
             if distributed.rank() == 0:  # Only it writes.
                 stack.enter_context(closing(self.folder)).claim()
                 if self._last_is_damaged:  # Or the next save would put it in the whole one's place.
@@ -141,10 +137,10 @@ class Trainer:
                 self._prepare_episodes()
                 when_ready()
                 self._checkpointer.begin(self.totals, self._resumed_state)
-                logger = Logger(self.folder, stack.enter_context(Display()), self.totals)
-                stack.enter_context(closing(logger))
+                log = MetricsLog(self.folder, stack.enter_context(Display()), self.totals)
+                stack.enter_context(closing(log))
             interrupts = stack.enter_context(HeldInterrupts())
-            self._spend_budget(logger, interrupts)
+            self._spend_budget(log, interrupts)
         if interrupts.received or schedules.progress(self.config, self.totals) < 1:
             hint = f"Saved. To go on: flatland-kit train --resume {shlex.quote(str(self.folder.path))}"
             raise Interrupted(interrupts.received or signal.SIGTERM, hint)  # Another rank may have had it.
@@ -152,27 +148,29 @@ class Trainer:
     def _prepare_episodes(self) -> None:
         if features := stock_only_features(self.sources, self.builder, self.config.reward_name):
             slower = "much slower, and runs on one thread" if self.config.threads > 1 else "much slower"
-            notify(f"Training on the stock environment, which is {slower}, for {', '.join(features)}.")
+            logger.warning(
+                f"Training on the stock environment, which is {slower}, for {', '.join(features)}."
+            )
         else:
             keys = [EpisodeKey(Purpose.TRAINING, level) for level in range(self.config.maps)]
             cases = [*((source, key) for source in self.sources for key in keys), *self._validator.cases]
             warm_up = cache(self._compile)
-            fill_cache(filter(None, (source.map_for(key) for source, key in cases)), warm_up)
+            prepare_maps(filter(None, (source.map_for(key) for source, key in cases)), warm_up)
             warm_up()  # Even if no map was missing, so that compiling takes nothing from the budget.
         if self._resumed_state:
             self.collector.restore(self._resumed_state.pop("collector"))
 
     def _compile(self) -> None:
         """Collect one small episode on the side, which needs the same kernels as the run."""
-        builder, policy, totals = builder_for(self.builder.layout(), "This run"), RandomPolicy(), Totals()
+        builder, policy, totals = make_builder(layout=self.builder.layout()), RandomPolicy(), Totals()
         policy.teacher = self.policy.teacher
         collector = Collector(
-            replace(self.config, maps=1), 1.0, [WARM_UP], policy, builder, 0, self.config.plays
+            self.config.replace(maps=1), 1.0, [WARM_UP], policy, builder, 0, self.config.plays
         )
         while not totals.episodes:
             collector.collect(totals, schedules.Conditions(0.0, 1), lambda _: None)
 
-    def _spend_budget(self, logger: Logger | None, interrupts: HeldInterrupts) -> None:
+    def _spend_budget(self, log: MetricsLog | None, interrupts: HeldInterrupts) -> None:
         config, totals = self.config, self.totals
         fraction, interrupted, clock = schedules.progress(config, totals), False, None
         while fraction < 1 and not interrupted:
@@ -195,38 +193,38 @@ class Trainer:
                     "See with flatland-kit inspect whether any can depart and arrive."
                 )
             fraction, fraction_before = schedules.progress(config, totals), fraction
-            if logger:
-                self._record(logger, conditions.eps, fraction_before, fraction, fraction == 1 or interrupted)
-        if logger and fraction == 1 and self.policy.awaits_first_update:
-            notify("The budget ended before the first update. Raise it, or lower --rollout-size.")
-        if logger and fraction == 1 and not totals.episodes:
-            notify(
+            if log:
+                self._record(log, conditions.eps, fraction_before, fraction, fraction == 1 or interrupted)
+        if log and fraction == 1 and is_learner(self.policy) and self.policy.awaits_first_update:
+            logger.warning("The budget ended before the first update. Raise it, or lower --rollout-size.")
+        if log and fraction == 1 and not totals.episodes:
+            logger.warning(
                 "No training episode ended, so there is no training score. Raise the budget, or lower "
                 "--concurrent-trains."
             )
 
-    def _record(self, logger: Logger, eps: float, before: float, fraction: float, stopping: bool) -> None:
+    def _record(self, log: MetricsLog, eps: float, before: float, fraction: float, stopping: bool) -> None:
         """Log, validate and save, each when it is due."""
         policy, totals = self.policy, self.totals
-        if stopping or logger.is_due(totals):
+        if stopping or log.is_due(totals):
             metrics = self.collector.take_stats().metrics(self.builder.control.action_names)
             metrics |= {f"training/{name}": float(value) for name, value in policy.metrics().items()}
-            logger.log_training(totals, fraction, metrics | {"training/epsilon": eps})
+            log.log_training(totals, fraction, metrics | {"training/epsilon": eps})
         if self._validator.is_due(before, fraction, totals.seconds):
             metrics = self._validator.validate(policy)
             is_best = self._checkpointer.keep_if_best(policy, totals, metrics["evaluation/scores_mean"])
-            logger.log_evaluation(totals, metrics, is_best)
+            log.log_evaluation(totals, metrics, is_best)
         if stopping or self._checkpointer.is_due(totals):
             self._checkpointer.save(policy, totals, self.collector.state(), is_final=stopping)
 
 
-def _check_abilities(policy: Policy, config: RunConfig) -> None:
+def _check_abilities(policy: Policy, config: RunSettings) -> None:
     if (config.save_replay_buffer or config.restore_replay_buffer) and not overrides(
         policy, "save_replay_buffer"
     ):
         raise KitError(f"{config.policy} keeps no replay buffer to save or restore. Use --policy dddqn.")
-    if distributed.world_size() > 1 and not policy.shares_gradients:
+    if distributed.world_size() > 1 and not is_learner(policy):
         raise KitError(f"Only the built-in learners share gradients. Train {config.policy} without torchrun.")
     can_be_stored = overrides(policy, "save", "weights") and overrides(policy, "load", "load_weights")
     if overrides(policy, "step", "step_batch") and not can_be_stored:
-        notify(f"{config.policy} lacks save or load, so its checkpoints will play it untrained.")
+        logger.warning(f"{config.policy} lacks save or load, so its checkpoints will play it untrained.")

@@ -2,24 +2,24 @@
 
 import math
 import time
-from typing import Any
 
 import numpy as np
 
 from reinforcement_learning.envs.engines import CompiledEngine, fastest_engine
-from reinforcement_learning.observations.registry import builder_for
+from reinforcement_learning.formats.layout import Layout
+from reinforcement_learning.observations.registry import make_builder
 from reinforcement_learning.policies.player import Player
 from reinforcement_learning.policy import Policy
 from reinforcement_learning.railway.outcome import Outcome
 from reinforcement_learning.scenarios.sources import Case, EpisodeKey, Purpose, Source
-from reinforcement_learning.training.config import RunConfig
+from reinforcement_learning.training.settings import RunSettings
 
 SELECTION_MAPS = 10
-MOST_LANES = 256
+MOST_ENVS = 256
 
 
 class Validator:
-    def __init__(self, config: RunConfig, layout: dict[str, Any]) -> None:
+    def __init__(self, config: RunSettings, layout: Layout) -> None:
         self._config, self._layout = config, layout
         self.cases = (
             selection_cases(config.evaluation_sources(), config.n_evaluation_episodes)
@@ -36,15 +36,14 @@ class Validator:
 
     def validate(self, policy: Policy) -> dict[str, float]:
         """Its metrics."""
-        began, builder = time.perf_counter(), builder_for(self._layout, "This run")
+        began, builder = time.perf_counter(), make_builder(layout=self._layout)
         sources, rewards = [source for source, _ in self.cases], self._config.reward_name
-        side_by_side = isinstance(fastest_engine(sources, builder, rewards), CompiledEngine)
-        lanes = MOST_LANES if side_by_side and policy.works_in_batches else 1
+        engine = fastest_engine(sources, builder, rewards)
+        side_by_side = engine is CompiledEngine
+        num_envs = MOST_ENVS if side_by_side and policy.works_in_batches else 1
         player, outcomes = Player(policy.for_evaluation(), builder, reseeds=False), []
-        for first in range(0, len(self.cases), lanes):
-            outcomes += player.play(
-                fastest_engine(sources, builder, rewards), self.cases[first : first + lanes]
-            )
+        for first in range(0, len(self.cases), num_envs):
+            outcomes += player.play(self.cases[first : first + num_envs], rewards, engine)
         seconds = time.perf_counter() - began
         self._seconds += seconds
         return {**_metrics_of(outcomes), "timer/evaluation": seconds}
@@ -52,13 +51,13 @@ class Validator:
 
 def selection_cases(sources: list[Source], count: int) -> list[Case]:
     """The same episodes every time, spread evenly over the sources."""
-    rounds = math.ceil(count / len(sources))
+    levels = math.ceil(count / len(sources))
     cases = [
         (
             source,
             EpisodeKey(Purpose.SELECTION, index % SELECTION_MAPS, 7919 * (index * len(sources) + number)),
         )
-        for index in range(rounds)
+        for index in range(levels)
         for number, source in enumerate(sources)
     ]
     return [cases[index] for index in np.linspace(0, len(cases) - 1, count).round().astype(int)]

@@ -10,10 +10,7 @@ import pytest
 import torch
 
 from reinforcement_learning import KitError, Planner, VectorEnv, evaluate, load_policy, train
-from reinforcement_learning.policies.choice import PolicyChoice
-from reinforcement_learning.policies.player import Player
-from reinforcement_learning.policies.resolve import resolve
-from tests.helpers import SMALL_FLAGS, child_environment, generate_env, play
+from tests.helpers import SMALL_FLAGS, child_environment, generate_env, play, player_of
 
 FEW = {"suite": "quick", "tests": "0-1", "levels": 2, "processes": 1}
 
@@ -63,7 +60,7 @@ def test_the_planner_drives_a_stock_environment_episode_after_episode():
         env = generate_env(seed=seed)
         while not env.dones["__all__"]:
             env.step(planner.actions(env))
-        expected = play(Player(*resolve(PolicyChoice("planner", plan_rounds=5))), generate_env(seed=seed))
+        expected = play(player_of("planner", plan_rounds=5), generate_env(seed=seed))
         assert np.mean([bool(agent.arrival_time) for agent in env.agents]) == expected.arrived > 0.7
 
 

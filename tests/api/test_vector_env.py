@@ -137,8 +137,8 @@ def test_the_view_of_all_trains_is_read_only_and_shows_no_random_state():
     trains = env.trains
     assert trains.shape == (5, 14)
     assert set(trains.exists.sum(axis=1)) <= {4, 8, 14}
-    for lane, own in enumerate(trains):
-        episode = env.episode(lane)
+    for env_index, own in enumerate(trains):
+        episode = env.episode(env_index)
         on_map = episode.trains["node"][episode.trains["node"] >= 0]
         assert own.row[own.on_map].tolist() == episode.nodes["row"][on_map].tolist()
     assert trains.on_map.any()

@@ -12,9 +12,9 @@ import torch
 from flatland.envs.persistence import RailEnvPersister
 
 from reinforcement_learning import KitError, evaluate
-from reinforcement_learning.api.evaluating import EvaluationFlags
-from reinforcement_learning.evaluation.summary import interval_text, margin
-from reinforcement_learning.settings import LIMITS, flag
+from reinforcement_learning.api.evaluating import EvaluateSettings
+from reinforcement_learning.common.settings import flag
+from reinforcement_learning.evaluation.results import interval_text, margin
 from tests.helpers import EAST, LINE, ROOT, SMALL_RUN, drawn_env, save_env, settings_of, train
 
 ONE = ("--suite", "quick", "--tests", 0, "--levels", 1, "--processes", 1)
@@ -144,7 +144,7 @@ def test_odd_names_stay_text(kit, tmp_path):
         printed = kit("evaluate", "random", "--envs", tmp_path / "set", "--processes", 1, *files)
     assert "\x1b" not in printed
     assert len((tmp_path / "out.csv").read_text().splitlines()) == 5
-    flags = EvaluationFlags(envs=tmp_path / "set")
+    flags = EvaluateSettings(envs=tmp_path / "set")
     command = flags.replay_command([], "random", "-dash/a b", str(tmp_path / "page.html"))
     assert "-dash/a b" in kit(*shlex.split(command)[1:])
 

@@ -11,13 +11,12 @@ import pytest
 from reinforcement_learning.cli import evaluate
 from reinforcement_learning.cli.flags import parse
 from reinforcement_learning.cli.main import COMMANDS
+from reinforcement_learning.common.files import read_text
 from reinforcement_learning.formats.config_file import read_config
 from reinforcement_learning.learners.registry import ALGORITHMS
-from reinforcement_learning.policies.construction import config_type
-from reinforcement_learning.text_files import read_text
-from reinforcement_learning.training.config import RunConfig
-from reinforcement_learning.training.merging import merge_settings
-from reinforcement_learning.training.run_settings import Places
+from reinforcement_learning.policies.loading import config_type
+from reinforcement_learning.training.settings import RunSettings
+from reinforcement_learning.training.setup import Places
 from tests.helpers import child_environment, data_path, metrics_of, settings_of
 
 
@@ -46,7 +45,7 @@ def test_every_flag_has_a_description():
     options = [
         import_module(f"reinforcement_learning.cli.{name}").Options for name in COMMANDS if name != "train"
     ]
-    for schema in (*options, Places, RunConfig, *map(config_type, ALGORITHMS)):
+    for schema in (*options, Places, RunSettings, *map(config_type, ALGORITHMS)):
         for kind in filter(dataclasses.is_dataclass, schema.__mro__):
             body = ast.parse(inspect.getsource(kind)).body[0].body
             for node, after in zip(body, [*body[1:], None], strict=True):

@@ -7,8 +7,7 @@ import pytest
 
 from reinforcement_learning.evaluation.comparison import table
 from reinforcement_learning.evaluation.comparison.bootstrap import estimate, interquartile_mean, mean
-from reinforcement_learning.evaluation.comparison.curves import on_common_axis
-from reinforcement_learning.evaluation.comparison.groups import Run, group_runs
+from reinforcement_learning.evaluation.comparison.runs import Run, group_runs, on_common_axis
 from tests.helpers import ROOT
 
 QUICK = ("--levels", 2, "--processes", 1)

@@ -3,7 +3,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from reinforcement_learning.evaluation.summary import competition_stop
+from reinforcement_learning.evaluation.results import competition_stop
 
 
 def episodes(*rows):

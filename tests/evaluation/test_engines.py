@@ -15,19 +15,17 @@ from flatland.envs.malfunction_effects_generators import (
 from reinforcement_learning.envs import engines
 from reinforcement_learning.envs.engines import ExactEngine
 from reinforcement_learning.evaluation.scoring import evaluate
-from reinforcement_learning.policies.choice import PolicyChoice
 from reinforcement_learning.policies.player import Player
-from reinforcement_learning.policies.resolve import player_for, resolve
 from reinforcement_learning.railway.malfunction_draws import RING_SIZE
 from reinforcement_learning.scenarios import episode_cache
-from reinforcement_learning.scenarios.selection import EvaluationChoice
+from reinforcement_learning.scenarios.selection import EvaluationEpisodes
 from reinforcement_learning.stock import exact, versions
 from reinforcement_learning.stock.mirror import Mirror
-from tests.helpers import crowded_loop, data_path, generate_env, save_env, varied_env
+from tests.helpers import crowded_loop, data_path, generate_env, save_env, spec_of, varied_env
 
 THOROUGH = bool(os.environ.get("FLATLAND_KIT_THOROUGH"))
 # Few rounds, so that the planner's caps by the clock never cut in.
-POLICIES = [PolicyChoice("ppo"), PolicyChoice("planner", plan_rounds=30, repair_rounds=3)]
+POLICIES = [spec_of("ppo"), spec_of("planner", plan_rounds=30, repair_rounds=3)]
 QUICK = ("--suite", "quick", "--tests", 0, "--levels", 2, "--processes", 1)
 USER = "tests.training.user_classes"
 
@@ -54,7 +52,7 @@ def assert_identical(cases, rewards, policies=POLICIES):
 )  # fmt: skip
 def test_identical_rows_on_suites(suite, tests, levels):
     folder = data_path("ecml2026") if suite.startswith("ecml2026") else None
-    choice = EvaluationChoice(suite=suite, tests=tests, levels=levels, ecml_folder=folder)
+    choice = EvaluationEpisodes(suite=suite, tests=tests, levels=levels, ecml_folder=folder)
     assert_identical(choice.cases(), choice.reward_name)
 
 
@@ -65,7 +63,7 @@ def test_identical_rows_with_stops_delays_and_crossings(tmp_path, seed):
         env = varied_env(seed, gradual_speeds=False, line_length=3, **delays)
     else:
         env = crowded_loop(seed, breakdowns=(0.02 * (seed % 4), 1, 9), **delays)
-    cases = EvaluationChoice(envs=save_env(env, tmp_path / "env.pkl")).cases()
+    cases = EvaluationEpisodes(envs=save_env(env, tmp_path / "env.pkl")).cases()
     assert_identical(cases, "ecml2026" if seed % 3 else "default")
 
 
@@ -76,15 +74,15 @@ def test_identical_rows_with_stops_delays_and_crossings(tmp_path, seed):
     * THOROUGH,
 )
 def test_identical_rows_on_public_files(name):
-    assert_identical(EvaluationChoice(envs=data_path(name)).cases(), "ecml2026")
+    assert_identical(EvaluationEpisodes(envs=data_path(name)).cases(), "ecml2026")
 
 
 def test_identical_rows_from_the_middle_of_an_episode_and_under_five_actions(tmp_path):
     env, player = generate_env(n_agents=10, seed=3, malfunction_interval=60), Player(*resolve(POLICIES[0]))
     for _ in range(50):
         env.step(player.actions(env))
-    cases = EvaluationChoice(envs=save_env(env, tmp_path / "env.pkl")).cases()
-    assert_identical(cases, "default", [*POLICIES, PolicyChoice("random", observation="tree")])
+    cases = EvaluationEpisodes(envs=save_env(env, tmp_path / "env.pkl")).cases()
+    assert_identical(cases, "default", [*POLICIES, spec_of("random", observation="tree")])
 
 
 def test_the_draws_follow_flatlands_round_the_end_of_its_ring():
@@ -105,15 +103,15 @@ def test_the_draws_follow_flatlands_round_the_end_of_its_ring():
     "choice",
     [
         *POLICIES,
-        PolicyChoice("random", observation="tree"),
-        PolicyChoice("shortest-path"),
-        PolicyChoice("first-come"),
-        PolicyChoice("ppg", lookahead=3),
+        spec_of("random", observation="tree"),
+        spec_of("shortest-path"),
+        spec_of("first-come"),
+        spec_of("ppg", lookahead=3),
     ],
     ids=lambda choice: choice.name,
 )
 def test_changing_all_later_breakdowns_changes_no_earlier_action(monkeypatch, choice):
-    (case,), last_shared_step = EvaluationChoice(suite="starter", tests="1", levels=1).cases(), 30
+    (case,), last_shared_step = EvaluationEpisodes(suite="starter", tests="1", levels=1).cases(), 30
 
     def history(changed):
         def load(*arguments):

@@ -6,11 +6,8 @@ import numpy as np
 import pytest
 import torch
 
-from reinforcement_learning.evaluation.summary import margin
-from reinforcement_learning.policies.choice import PolicyChoice
-from reinforcement_learning.policies.player import Player
-from reinforcement_learning.policies.resolve import resolve
-from tests.helpers import EAST, LINE, SMALL_RUN, drawn_env, generate_env, play, save_env, train
+from reinforcement_learning.evaluation.results import margin
+from tests.helpers import EAST, LINE, SMALL_RUN, drawn_env, generate_env, play, player_of, save_env, train
 
 QUICK = ("--suite", "quick", "--levels", 2)
 
@@ -21,7 +18,7 @@ def scores(kit, tmp_path, *arguments):
 
 
 def test_a_policy_that_never_departs_arrives_nowhere_and_pays_the_final_penalty():
-    player = Player(*resolve(PolicyChoice("tests.training.user_classes:Holds")))
+    player = player_of("tests.training.user_classes:Holds")
     result = play(player, drawn_env(LINE, [train((0, 1), EAST, (0, 9), speed=0.5)]))
     assert (result.arrived, result.score) == (0, pytest.approx(1 - 18 / 100))
     assert result.penalties["cancelled"] == pytest.approx(0.18)
@@ -42,7 +39,7 @@ def test_results_are_the_same_on_one_core_and_on_two_and_differ_by_seed(kit, tmp
 
 @pytest.mark.parametrize("name", ["ppo", "planner", "random"])
 def test_one_player_treats_a_second_map_as_a_fresh_one_would(name):
-    used, fresh = (Player(*resolve(PolicyChoice(name, plan_rounds=50))) for _ in range(2))
+    used, fresh = (player_of(name, plan_rounds=50) for _ in range(2))
     play(used, generate_env(n_agents=12, seed=1))
     one, other = (play(player, generate_env(n_agents=12, seed=2)) for player in (used, fresh))
     assert (one.score, one.steps, one.penalties) == (other.score, other.steps, other.penalties)

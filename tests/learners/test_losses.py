@@ -7,11 +7,11 @@ from torch import nn, tensor
 
 from reinforcement_learning import DDDQNPolicy, DuelingQNetwork
 from reinforcement_learning.learners import losses
-from reinforcement_learning.learners.buffers.priorities import Priorities
+from reinforcement_learning.learners.buffers.replay_buffer import Priorities
 from reinforcement_learning.learners.dmc import DMCPolicy
-from reinforcement_learning.learners.encoders.encoder import Inputs
-from reinforcement_learning.learners.moving_average import MovingAverage
-from reinforcement_learning.learners.networks import PhasicActorCritic, RunningNormaliser
+from reinforcement_learning.learners.networks.actor_critic import MovingAverage, PhasicActorCritic
+from reinforcement_learning.learners.networks.encoders import Inputs
+from reinforcement_learning.learners.networks.layers import RunningNormaliser
 from reinforcement_learning.learners.ppg import PPGAgent, PPGConfig
 
 

@@ -7,7 +7,7 @@ from reinforcement_learning.learners.networks.compiled_actor import CompiledActo
 from reinforcement_learning.learners.ppo import PPOAgent, PPOConfig
 from reinforcement_learning.learners.registry import learner_class
 from reinforcement_learning.learners.sampling import masked_softmax, sample
-from reinforcement_learning.parts import Part, side_by_side
+from reinforcement_learning.observations.parts import Part, side_by_side
 from tests.helpers import SMALL_FLAGS
 from tests.learners.variants import VARIANTS
 

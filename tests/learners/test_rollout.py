@@ -5,16 +5,16 @@ import pytest
 import torch
 
 from reinforcement_learning import KitError, PPOAgent, ReplayBuffer, Transitions
-from reinforcement_learning.batches import concatenate
+from reinforcement_learning.common.batches import concatenate
 from reinforcement_learning.learners.buffers.minibatches import shuffled_sequences
 from reinforcement_learning.learners.buffers.rollout import Rollout, successors
-from reinforcement_learning.learners.encoders.encoder import Inputs
-from reinforcement_learning.learners.networks import ActorCritic
+from reinforcement_learning.learners.networks.actor_critic import ActorCritic
+from reinforcement_learning.learners.networks.encoders import Inputs
 from reinforcement_learning.learners.ppo import PPOConfig
 
 
 def rows(*entries, after_cuts=()):
-    """Each entry is (slot, state, next state, reward, discount). A discount of 0 ends the journey."""
+    """Each entry is (slot, state, next state, reward, discount). A discount of 0 ends the trajectory."""
     slot, state, next_state, reward, discount = np.array(entries, np.float32).T.copy()
     mask = np.ones((len(slot), 2), bool)
     return Transitions(
@@ -59,12 +59,12 @@ def test_gae_runs_along_each_trains_own_decisions():
     np.testing.assert_allclose(batch["target"], np.add(advantages, 10))
 
 
-def test_whole_journeys_are_returned_and_the_rest_wait():
+def test_whole_trajectories_are_returned_and_the_rest_wait():
     rollout = Rollout()
     rollout.add(INTERLEAVED)
-    assert rollout.drain_journeys()[1].tolist() == [1 + 0.5 * 2 + 0.25 * 4, 2 + 0.5 * 4, 4]
+    assert rollout.drain_trajectories()[1].tolist() == [1 + 0.5 * 2 + 0.25 * 4, 2 + 0.5 * 4, 4]
     rollout.add(rows((1, 8, 8, 10, 0), (0, 9, 9, 1, 0), after_cuts=[1]))
-    assert rollout.drain_journeys()[1].tolist() == pytest.approx([19, 10, 1])
+    assert rollout.drain_trajectories()[1].tolist() == pytest.approx([19, 10, 1])
     assert rollout.kept == 0
 
 

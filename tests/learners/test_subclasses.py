@@ -7,7 +7,7 @@ from torch import nn
 
 from reinforcement_learning import DDDQNPolicy, KitError, PPOAgent, VectorEnv, load_policy, train
 from reinforcement_learning.formats.checkpoint import Checkpoint
-from reinforcement_learning.learners.dddqn import DDDQNConfig
+from reinforcement_learning.learners.hyperparameters import DDDQNConfig
 from reinforcement_learning.learners.ppo import PPOConfig
 from tests.helpers import SMALL_FLAGS
 from tests.learners.test_learners import (

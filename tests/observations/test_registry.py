@@ -11,9 +11,7 @@ from reinforcement_learning.learners.registry import ALGORITHMS
 from reinforcement_learning.observations import registry
 from reinforcement_learning.observations.base import Observation
 from reinforcement_learning.observations.route import Route
-from reinforcement_learning.policies.choice import PolicyChoice
-from reinforcement_learning.policies.resolve import resolve
-from tests.helpers import SMALL_RUN, metrics_of
+from tests.helpers import SMALL_RUN, metrics_of, spec_of
 
 BRIEF = (*SMALL_RUN, "--decisions", 600, "--evaluations", 1)
 QUICK = ("--suite", "quick", "--levels", 1, "--processes", 1)
@@ -31,7 +29,7 @@ class Handle(Observation):
     name, size, default_control = "handle", 1, "signals"
 
     def describe(self, slots, values):
-        values[:, 0] = slots % self.control.stride
+        values[:, 0] = slots % self.control.max_trains
 
 
 class NewLearner(DDDQNPolicy):
@@ -44,10 +42,10 @@ def test_a_checkpoint_gets_the_versions_that_it_was_trained_with(kit, monkeypatc
         later.setattr(registry, "CONTROLS", [*registry.CONTROLS, LaterSignals])
         kit("train", *BRIEF, "--out", tmp_path)
         for name, kinds in (("ppo", (Route, Signals)), (str(tmp_path), (LaterRoute, LaterSignals))):
-            builder = resolve(PolicyChoice(name))[1]
+            builder = resolve(spec_of(name))[1]
             assert (type(builder.observation), type(builder.control)) == kinds
     with pytest.raises(KitError, match="no version 2 of the observation route"):
-        resolve(PolicyChoice(str(tmp_path)))
+        resolve(spec_of(str(tmp_path)))
 
 
 @pytest.mark.parametrize("observation", ["tree", "tests.release.user_code:Position"])
@@ -73,7 +71,7 @@ def test_a_control_asks_and_drives_the_same_whatever_is_observed(kit, tmp_path):
 
 def test_a_controls_options_are_stored_and_a_flag_overrides_them(kit, tmp_path):
     def options(**flags):
-        layout = resolve(PolicyChoice(str(tmp_path), **flags))[1].control.layout()
+        layout = resolve(spec_of(str(tmp_path), **flags))[1].control.layout()
         return layout["options"]["hold_steps"], layout["options"]["standoff_mask"]
 
     kit("train", *BRIEF, "--hold-steps", 2, "--standoff-mask", False, "--out", tmp_path)

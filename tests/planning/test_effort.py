@@ -3,12 +3,11 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from reinforcement_learning.planning import dispatcher as dispatching
-from reinforcement_learning.planning.dispatcher import Dispatcher
+from reinforcement_learning.planning import planner as dispatching
 from reinforcement_learning.planning.effort import EFFORTS, Allowance, Budget, Effort
-from reinforcement_learning.planning.improvement import copies, improver
-from reinforcement_learning.planning.improvement.rounds import work_done
+from reinforcement_learning.planning.lns import work_done
 from reinforcement_learning.planning.plan import empty_plan, plan_state
+from reinforcement_learning.planning.planner import EpisodePlanner
 from reinforcement_learning.planning.reservations import release_journey, reserve_journey
 from reinforcement_learning.railway.episode import COLLISION
 from reinforcement_learning.railway.simulator import step
@@ -27,11 +26,11 @@ def small_contest(monkeypatch):
 def played(budget, test=3):
     source = generated_suite("flatland3-disrupted")[test]
     episode = source.draw_episode(EpisodeKey(Purpose.SELECTION, 0), "default")
-    dispatcher = Dispatcher(episode, budget)
+    planner = EpisodePlanner(episode, budget)
     while not episode.clock[0].over:
-        episode.trains["action"] = dispatcher.actions()
+        episode.trains["action"] = planner.actions()
         step(episode)
-    return -episode.penalties.sum(), work_done(dispatcher.plan)
+    return -episode.penalties.sum(), work_done(planner.plan)
 
 
 def test_shares_by_hand():
@@ -76,7 +75,7 @@ def test_compiling_takes_no_time_from_the_first_repair(monkeypatch, capsys):
     monkeypatch.setattr(dispatching, "retime", lambda *arguments: calls.append(retime(*arguments)))
     clock = SimpleNamespace(perf_counter=lambda: 60 if calls else 0)  # The first call takes a minute.
     monkeypatch.setattr(dispatching, "time", clock)
-    monkeypatch.setattr(improver, "time", clock)
+    monkeypatch.setattr(lns, "time", clock)
     played(Budget(effort="quick"), test=2)
     assert len(calls) > 1
     assert "time limit" not in capsys.readouterr().err
@@ -84,9 +83,9 @@ def test_compiling_takes_no_time_from_the_first_repair(monkeypatch, capsys):
 
 def test_bookings_stay_whole_when_their_array_runs_out_of_room():
     episode = generated_suite("flatland3")[4].draw_episode(EpisodeKey(Purpose.SELECTION, 0), "default")
-    dispatcher = Dispatcher(episode, Budget(plan_rounds=0))
-    dispatcher.actions()
-    roomy, tight = dispatcher.plan, empty_plan(episode)
+    planner = EpisodePlanner(episode, Budget(plan_rounds=0))
+    planner.actions()
+    roomy, tight = planner.plan, empty_plan(episode)
     tight.journeys[:], tight.visits[:] = roomy.journeys, roomy.visits
     half = tight.booking_ends[-1]
     tight.booking_starts[-1] = half - 20

@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
-from reinforcement_learning.planning.construction import appraise
-from reinforcement_learning.planning.dispatcher import Dispatcher
 from reinforcement_learning.planning.effort import Budget
+from reinforcement_learning.planning.planner import EpisodePlanner
+from reinforcement_learning.planning.prioritised_planning import appraise
 from reinforcement_learning.stock.mirror import Mirror
 from tests.helpers import EAST, LOOP, WEST, drawn_env, train
 
@@ -20,14 +20,14 @@ STATIONS = [
 
 def planned_and_paid(env):
     mirror = Mirror(env)
-    dispatcher = Dispatcher(mirror.episode, Budget(plan_rounds=40))
-    dispatcher.actions()
+    planner = EpisodePlanner(mirror.episode, Budget(plan_rounds=40))
+    planner.actions()
     for term in ("delivery", "haste", "margin_cost"):
-        dispatcher.plan.control[term] = 0
-    appraise(mirror.episode, dispatcher.plan)
-    planned = dispatcher.plan.journeys["cost"].copy()
+        planner.plan.objective[term] = 0
+    appraise(mirror.episode, planner.plan)
+    planned = planner.plan.journeys["cost"].copy()
     while not env.dones["__all__"]:
-        mirror.step(dict(enumerate(dispatcher.actions().tolist())))
+        mirror.step(dict(enumerate(planner.actions().tolist())))
     return planned, -mirror.episode.penalties.sum(axis=1)
 
 

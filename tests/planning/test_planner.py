@@ -6,14 +6,11 @@ import pytest
 from flatland.envs.malfunction_effects_generators import IntermediateStopMalfunctionEffectsGenerator
 
 from reinforcement_learning import KitError
-from reinforcement_learning.planning.dispatcher import Dispatcher
 from reinforcement_learning.planning.effort import Budget
-from reinforcement_learning.policies.choice import PolicyChoice
-from reinforcement_learning.policies.player import Player
-from reinforcement_learning.policies.resolve import resolve
+from reinforcement_learning.planning.planner import EpisodePlanner
 from reinforcement_learning.railway.episode import COLLISION, DONE, MOVING, STOP_MISSED
 from reinforcement_learning.railway.simulator import step
-from reinforcement_learning.scenarios.selection import EpisodeChoice
+from reinforcement_learning.scenarios.selection import EpisodeSettings
 from reinforcement_learning.scenarios.sources import EpisodeKey, Purpose
 from reinforcement_learning.stock.mirror import Mirror
 from reinforcement_learning.stock.reward_classes import new_rewards
@@ -28,6 +25,7 @@ from tests.helpers import (
     generate_env,
     grid_of,
     play,
+    player_of,
     train,
     varied_env,
 )
@@ -40,15 +38,15 @@ QUICK = Budget(plan_rounds=60, repair_rounds=8)
 def drive_and_check(env, budget=QUICK, check_every=1):
     """Plays in the stock environment. Returns the mirrored episode."""
     mirror = Mirror(env)
-    dispatcher = Dispatcher(mirror.episode, budget)
+    planner = EpisodePlanner(mirror.episode, budget)
     deadlocked = mirror.episode.trains["deadlocked"].sum()
-    dispatcher.actions()
-    first_plan = dispatcher.plan
+    planner.actions()
+    first_plan = planner.plan
     while not env.dones["__all__"]:
-        actions = dispatcher.actions()
-        assert dispatcher.plan is first_plan, "a train left its plan"
+        actions = planner.actions()
+        assert planner.plan is first_plan, "a train left its plan"
         if env._elapsed_steps % check_every == 0:
-            assert conflicts_in(dispatcher.plan, env, mirror.network.places) == []
+            assert conflicts_in(planner.plan, env, mirror.network.places) == []
         mirror.step(dict(enumerate(actions.tolist())))
     assert mirror.episode.trains["deadlocked"].sum() == deadlocked
     return mirror.episode
@@ -76,14 +74,14 @@ def test_no_deadlock_or_forced_stop_on_generated_maps_with_heavy_malfunctions(se
 def test_the_checker_finds_a_shared_cell_and_a_swap():
     env = drawn_env(LINE, [train((0, 1), EAST, (0, 9)), train((0, 8), WEST, (0, 2))])
     mirror = Mirror(env)
-    dispatcher = Dispatcher(mirror.episode, QUICK)
-    dispatcher.actions()
+    planner = EpisodePlanner(mirror.episode, QUICK)
+    planner.actions()
     for offset, word in ((0, "swap"), (1, "trains")):
         for handle in range(2):
-            dispatcher.plan.visits["enter"][handle] = (
-                2 + offset * handle + np.arange(dispatcher.plan.visits.shape[1])
+            planner.plan.visits["enter"][handle] = (
+                2 + offset * handle + np.arange(planner.plan.visits.shape[1])
             )
-        assert any(word in found for found in conflicts_in(dispatcher.plan, env, mirror.network.places))
+        assert any(word in found for found in conflicts_in(planner.plan, env, mirror.network.places))
 
 
 @pytest.mark.parametrize("speed", [1, 0.8, 0.6, 0.5, 0.33])
@@ -125,9 +123,9 @@ def test_where_braking_is_charged_it_skips_the_stop_and_waits_off_the_map():
     ]
     episode = Mirror(drawn_env(LINE, trains, step_limit=400, rewards="ecml2026")).episode
     episode.reward_parameters["braking_charged"] = True
-    dispatcher = Dispatcher(episode, QUICK)
+    planner = EpisodePlanner(episode, QUICK)
     while not episode.clock[0].over:
-        episode.trains["action"] = dispatcher.actions()
+        episode.trains["action"] = planner.actions()
         step(episode)
     assert episode.penalties.sum() == episode.penalties[1, STOP_MISSED] == -50
 
@@ -155,11 +153,11 @@ def test_repair_reorders_trains_behind_one_that_broke_down_before_leaving():
             LINE, [train((0, 1), EAST, (0, 9), due=99), train((0, 1), EAST, (0, 9), departs=5, due=20)], 200
         )
         mirror = Mirror(env)
-        dispatcher = Dispatcher(mirror.episode, Budget(20, repair_rounds))
+        planner = EpisodePlanner(mirror.episode, Budget(20, repair_rounds))
         while not env.dones["__all__"]:
             if env._elapsed_steps == 0:
                 env.agents[0].malfunction_handler.malfunction_down_counter = 40
-            mirror.step(dict(enumerate(dispatcher.actions().tolist())))
+            mirror.step(dict(enumerate(planner.actions().tolist())))
         return mirror.episode.penalties.sum()
 
     assert penalty(0) < -20
@@ -171,7 +169,7 @@ def test_it_takes_over_an_episode_that_another_policy_began(seed):
     env = generate_env(
         n_agents=15, n_cities=3, seed=seed, rewards=new_rewards("ecml2026" if seed % 2 else "default")
     )
-    other = Player(*resolve(PolicyChoice("shortest-path")))
+    other = player_of("shortest-path")
     while sum(agent.current_configuration is not None for agent in env.agents) < 4:
         env.step(other.actions(env))
     under_way = [handle for handle, agent in enumerate(env.agents) if agent.current_configuration]
@@ -183,7 +181,7 @@ def test_it_takes_over_an_episode_that_another_policy_began(seed):
 def test_as_a_policy_it_repeats_itself_and_beats_the_baseline():
     def result(name):
         return play(
-            Player(*resolve(PolicyChoice(name, plan_rounds=300))),
+            player_of(name, plan_rounds=300),
             generate_env(n_agents=25, n_cities=3, seed=4),
         )
 
@@ -201,11 +199,11 @@ def test_a_cap_of_no_seconds_still_gives_a_whole_plan():
 def test_gradual_braking_is_refused():
     env = drawn_env(LINE, [train((0, 1), EAST, (0, 9))], braking_delta=Fraction(-1, 2))
     with pytest.raises(KitError, match="start and stop within one step"):
-        Dispatcher(Mirror(env).episode, QUICK)
+        EpisodePlanner(Mirror(env).episode, QUICK)
 
 
 def test_it_serves_the_ecml_suites_smallest_scenario():
-    source = EpisodeChoice(suite="ecml2026", ecml_folder=data_path("ecml2026"), tests="0").sources()[0]
+    source = EpisodeSettings(suite="ecml2026", ecml_folder=data_path("ecml2026"), tests="0").sources()[0]
     episode = drive_and_check(source.open_env(EpisodeKey(Purpose.SELECTION, 0), "ecml2026"), check_every=500)
     assert (episode.trains["state"] == DONE).all()
     assert len(episode.stops) > 0

@@ -4,12 +4,10 @@ import pytest
 from reinforcement_learning import KitError, evaluate, train
 from reinforcement_learning.envs.engines import CompiledEngine
 from reinforcement_learning.policies import lookahead
-from reinforcement_learning.policies.choice import PolicyChoice
-from reinforcement_learning.policies.resolve import player_for
 from reinforcement_learning.scenarios.sources import EpisodeKey, GeneratedSource, Purpose
 from reinforcement_learning.scenarios.suites import generated_suite
 from reinforcement_learning.submission import SubmissionPolicy
-from tests.helpers import SMALL_FLAGS, generate_env, play
+from tests.helpers import SMALL_FLAGS, generate_env, play, player_of
 
 FEW = {"tests": "2", "levels": 2, "processes": 1}
 
@@ -26,9 +24,7 @@ def scores(player, source, count):
 
 def test_it_raises_the_score():
     source = generated_suite("flatland3")[3]
-    plain, ahead = (
-        np.mean(scores(player_for(PolicyChoice("ppo", lookahead=k)), source, 5)) for k in (None, 6)
-    )
+    plain, ahead = (np.mean(scores(player_of("ppo", lookahead=k), source, 5)) for k in (None, 6))
     assert ahead > plain + 0.015
 
 
@@ -42,7 +38,7 @@ def test_without_breakdowns_the_episode_goes_as_its_best_future_did(tmp_path, mo
         lookahead, "_prospect", lambda episode: prospects.append(prospect(episode)) or prospects[-1]
     )
     source = GeneratedSource("calm", 3, 30, generated_suite("flatland3")[3].recipe, malfunction_interval=0)
-    (outcome,) = player_for(PolicyChoice(str(run), lookahead=3)).play(
+    (outcome,) = player_of(str(run), lookahead=3).play(
         CompiledEngine("default"), [(source, EpisodeKey(Purpose.EVALUATION, 0))]
     )
     searches = np.reshape(prospects, (-1, 3))
@@ -69,16 +65,16 @@ def test_a_submission_looks_ahead_as_evaluate_does(monkeypatch):
     policy, env, expected, plain = SubmissionPolicy(), new_env(), new_env(), new_env()
     while not env.dones["__all__"]:
         env.step(policy.act_many(env.get_agent_handles(), [env]))
-    play(player_for(PolicyChoice("ppo", lookahead=3)), expected)
-    play(player_for(PolicyChoice("ppo")), plain)
+    play(player_of("ppo", lookahead=3), expected)
+    play(player_of("ppo"), plain)
     arrivals = [[agent.arrival_time for agent in own.agents] for own in (env, expected, plain)]
     assert arrivals[0] == arrivals[1] != arrivals[2]
 
 
 def test_what_cannot_look_ahead_is_told_so(capsys):
-    player_for(PolicyChoice("dddqn", lookahead=4))
+    player_of("dddqn", lookahead=4)
     assert "plays without --lookahead" in capsys.readouterr().err
     with pytest.raises(KitError, match="at least 2"):
-        player_for(PolicyChoice("ppo", lookahead=1))
+        player_of("ppo", lookahead=1)
     with pytest.raises(KitError, match="at most 256"):
-        player_for(PolicyChoice("ppo", lookahead=257))
+        player_of("ppo", lookahead=257)

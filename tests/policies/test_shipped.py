@@ -3,23 +3,30 @@
 import pytest
 
 from reinforcement_learning.formats.checkpoint import Checkpoint
-from reinforcement_learning.policies.names import SHIPPED, shipped_folder
+from reinforcement_learning.policies.spec import SHIPPED, shipped_folder
 from tests.helpers import RULES, best_rules_score, data_path, settings_of, twin_score
 
 # A little below what each scored when it was shipped, as rounding may tip a few decisions elsewhere.
-FLOORS = {"ppo": 0.855, "dddqn": 0.85, "ppg": 0.84, "dmc": 0.84, "ppo-ecml": 0.85, "ppo-attention": 0.865}
-FLOORS |= {"ppo-dispatch": 0.944, "ppo-dispatch-ecml": 0.95}
+SCORE_THRESHOLDS = {
+    "ppo": 0.855,
+    "dddqn": 0.85,
+    "ppg": 0.84,
+    "dmc": 0.84,
+    "ppo-ecml": 0.85,
+    "ppo-attention": 0.865,
+}
+SCORE_THRESHOLDS |= {"ppo-dispatch": 0.944, "ppo-dispatch-ecml": 0.95}
 CONSTANT_ANSWERS = ("first-come", "utils.peers:Yielding")
 
 
 @pytest.mark.parametrize("name", SHIPPED)
-def test_it_stays_above_its_floor_and_rules_that_learn_nothing_below(name):
+def test_it_stays_above_its_score_threshold_and_rules_that_learn_nothing_below(name):
     episodes, rules = {"tests": "3-4"}, CONSTANT_ANSWERS if "dispatch" in name else RULES
     if name == "ppo-ecml":  # In lighter traffic, it is no better than a rule.
         episodes = {"suite": "ecml2026", "tests": "2", "ecml_folder": data_path("ecml2026"), "count": 5}
     if name == "ppo-dispatch-ecml":
         episodes = {"suite": "ecml2026-dense", "tests": "2", "ecml_folder": data_path("ecml2026"), "count": 8}
-    assert twin_score(name, **episodes) > FLOORS[name] > best_rules_score(rules=rules, **episodes)
+    assert twin_score(name, **episodes) > SCORE_THRESHOLDS[name] > best_rules_score(rules=rules, **episodes)
 
 
 @pytest.mark.parametrize("name", SHIPPED)

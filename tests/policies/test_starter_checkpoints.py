@@ -7,9 +7,7 @@ import pytest
 import torch
 from torch import nn
 
-from reinforcement_learning.policies.choice import PolicyChoice
-from reinforcement_learning.policies.resolve import resolve
-from tests.helpers import SMALL_RUN, data_path
+from tests.helpers import SMALL_RUN, data_path, spec_of
 
 
 class DuelingQNetwork(nn.Module):
@@ -47,7 +45,7 @@ def test_every_layout_and_container_gives_the_original_values(tmp_path, monkeypa
             torch.save(network.state_dict(), f"{path}.local")
         else:
             torch.save(network, path, _use_new_zipfile_serialization=container == "zip")
-    policy, builder = resolve(PolicyChoice(str(path)))
+    policy, builder = resolve(spec_of(str(path)))
     state = torch.rand(1, 55)
     assert builder.layout()["max_depth"] == 1
     np.testing.assert_allclose(policy.outputs(state.numpy())[0], network(state).detach(), atol=1e-6)

@@ -10,7 +10,7 @@ from flatland.envs.persistence import RailEnvPersister
 from flatland.trajectories.policy_runner import PolicyRunner
 
 from reinforcement_learning import evaluate
-from reinforcement_learning.user_code import import_named
+from reinforcement_learning.common.user_code import import_named
 from tests.helpers import generate_env, require, run_kit, save_env
 
 ONE = ("--suite", "quick", "--tests", 0, "--levels", 1, "--processes", 1)

@@ -23,19 +23,21 @@ OWN = "tests.release.user_code"
 SMALL = "--suite quick --tests 0-1 --maps 2 --concurrent-trains 24 --hidden-size 8 --batch-size 32"
 SMALL += " --evaluations 2 --n-evaluation-episodes 2 --final-levels 0"
 _PPO = "--rollout-size 128"
-_DQN = "--buffer-size 150 --buffer-min-size 64 --update-every 16"
+_KERNELS = f"--features {OWN}:lateness,{OWN}:company --reward-terms {OWN}:standing"
 RUNS = {
-    "ppo": f"--policy ppo {_PPO} --curriculum 0.9",
-    "ppo-recurrent": f"--policy ppo {_PPO} --recurrent-size 4 --ewma-decay 0.8",
-    "ppo-critic-free": f"--policy ppo {_PPO} --critic False --buffer-size 150",
-    "ppg": f"--policy ppg {_PPO} --policy-iterations 2 --auxiliary-batch-size 64",
-    "dmc": f"--policy dmc {_PPO} --buffer-size 100",
-    "dddqn": f"--policy dddqn {_DQN} --save-replay-buffer",
-    "dddqn-prioritised-tree": f"--policy dddqn {_DQN} --prioritised --max-depth 1",
+    "attention": f"{_PPO} --network attention --attention-size 4 --attention-heads 2 --neighbours 2",
+    "dispatch": "--control dispatch --plays 2 --rollout-size 64",
+    "dmc-history": f"--policy dmc {_PPO} --buffer-size 60 --history 2",
+    "own-features": f"{_PPO} {_KERNELS} --hold-steps 3 --network {OWN}:Scaled --factor 0.5",
+    "bc": f"--policy bc {_PPO} --buffer-size 100",
+    "ppg-recurrent": f"--policy ppg {_PPO} --policy-iterations 2 --recurrent-size 4",
+    "ppg-unmixed": f"--policy ppg {_PPO} --recurrent-size 4 --mix-rollouts False --separate-encoders False",
+    "ppo-critic-free": f"{_PPO} --critic False --buffer-size 100 --max-depth 1 --control signals",
+    "own-subclass": f"--policy {OWN}:Cautious {_PPO}",
     "own-policy": f"--policy {OWN}:PickledNetwork --buffer-size 40",
-    "own-builder": f"--policy ppo {_PPO} --observation {OWN}:Position",
-    "workers": f"--policy dmc {_PPO} --buffer-size 100 --workers 1",
+    "own-wrapper": f"--policy {OWN}:PickledLearners",
 }
+EXPORTED = ("attention", "dispatch", "dmc-history", "own-features")
 DECISIONS = 450  # For a run, and as many again when it is resumed.
 EPISODES = {
     "generated": lambda: varied_env(3, n_agents=25),
@@ -91,28 +93,17 @@ def trace_of(builder_name, episode_name):
 
 
 def record(folder):
-    from tests.release.program import run_program
-
-    expected = {"scores": {}, "trained": {}, "resumed": {}}
+    scores = {}
     for name, flags in RUNS.items():
         run = folder / name
         kit("train", *SMALL.split(), *flags.split(), "--decisions", DECISIONS, "--out", run)
         for local in (*run.glob("events.*"), *run.glob(".lock")):  # They name the machine, or are empty.
             local.unlink()
-        expected["scores"][name] = scores_of(run / "last.pt")
-        expected["trained"][name], expected["resumed"][name] = ending_of(run), resumed(run)
-    for name in ("ppo-recurrent", "dddqn-prioritised-tree"):
+        scores[name] = scores_of(run / "last.pt")
+    for name in EXPORTED:
         kit("export", folder / name / "last.pt", "--onnx", folder / f"{name}.onnx")
-        expected["scores"][f"{name}.onnx"] = scores_of(folder / f"{name}.onnx")
-    with tempfile.TemporaryDirectory() as scratch:
-        expected["program"] = run_program(Path(scratch))
-        shutil.copy(Path(scratch) / "own-loop.pt", folder)
-        shutil.copy(Path(scratch) / "whole-policy.pickle", folder)
-    expected["scores"]["own-loop.pt"] = scores_of(folder / "own-loop.pt")
-    (folder / "expected.json").write_text(json.dumps(expected) + "\n")
-    for builder in BUILDERS:
-        for episode in EPISODES:
-            np.savez_compressed(folder / f"{builder}-{episode}.npz", **trace_of(builder, episode))
+        scores[f"{name}.onnx"] = scores_of(folder / f"{name}.onnx")
+    (folder / "expected.json").write_text(json.dumps({"scores": scores}) + "\n")
 
 
 if __name__ == "__main__":

@@ -1,10 +1,13 @@
 """Classes as a user of the release wrote them."""
 
+import pickle
+from pathlib import Path
+
 import numpy as np
 import torch
 from flatland.core.env_observation_builder import ObservationBuilder
 
-from reinforcement_learning import DuelingQNetwork, Policy, ReplayBuffer
+from reinforcement_learning import DDDQNPolicy, DuelingQNetwork, Policy, PPOAgent, ReplayBuffer, kernel
 
 
 class PickledNetwork(Policy):
@@ -33,6 +36,62 @@ class PickledNetwork(Policy):
 
     def load(self, filename):
         self.network, self.memory = torch.load(filename, weights_only=False)
+
+
+class PickledLearners(Policy):
+    """Holds two of the kit's learners, and pickles them whole."""
+
+    def __init__(self, state_size, action_size):
+        settings = {"hidden_size": 8, "batch_size": 16, "buffer_size": 40}
+        self.learners = (
+            DDDQNPolicy(state_size, action_size, settings | {"n_step": 2, "prioritised": True}),
+            PPOAgent(state_size, action_size, 1, settings | {"rollout_size": 32, "ewma_decay": 0.5}),
+        )
+
+    def reseed(self, seed):
+        for learner in self.learners:
+            learner.reseed(seed)
+
+    def act(self, handle, state, eps=0.0):
+        return self.learners[handle % 2].act(handle, state, eps)
+
+    def step(self, handle, *transition):
+        self.learners[handle % 2].step(handle, *transition)
+
+    def save(self, filename):
+        Path(filename).write_bytes(pickle.dumps(self.learners))
+
+    def load(self, filename):
+        self.learners = pickle.loads(Path(filename).read_bytes())
+
+
+class Cautious(PPOAgent):
+    def step(self, handle, state, action, reward, next_state, done):
+        super().step(handle, state, action, min(reward, 1.0), next_state, done)
+
+
+class Scaled(torch.nn.Module):
+    def __init__(self, shapes, factor=1.0):
+        super().__init__()
+        self.layer, self.factor = torch.nn.Linear(shapes["own"][0], 6), factor
+
+    def forward(self, parts):
+        return self.factor * self.layer(parts["own"])
+
+
+@kernel
+def lateness(view, handle):
+    return (view.step - view.trains[handle].latest_arrival) / view.step_limit
+
+
+@kernel
+def company(view, handle):
+    return view.trains["on_map"].mean()
+
+
+@kernel
+def standing(view, handle):
+    return -0.01 * (view.trains[handle].on_map and view.trains[handle].speed == 0)
 
 
 class Position(ObservationBuilder):

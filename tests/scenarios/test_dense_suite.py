@@ -3,14 +3,14 @@ import pytest
 
 from reinforcement_learning import KitError
 from reinforcement_learning.railway.episode import UNREACHABLE
-from reinforcement_learning.scenarios.selection import EpisodeChoice, EvaluationChoice
+from reinforcement_learning.scenarios.selection import EpisodeSettings, EvaluationEpisodes
 from reinforcement_learning.scenarios.sources import EpisodeKey, Purpose
 from reinforcement_learning.stock.mirror import Mirror
 from tests.helpers import data_path
 
 
 def dense(tests, **flags):
-    return EpisodeChoice(
+    return EpisodeSettings(
         suite="ecml2026-dense", ecml_folder=data_path("ecml2026"), tests=tests, **flags
     ).sources()[0]
 
@@ -31,7 +31,7 @@ def figures(episode):
 @pytest.mark.parametrize(("test", "scenario"), [(0, 4), (1, 3), (3, 5)])
 def test_it_resembles_the_files_that_follow_the_same_rules(test, scenario):
     file = data_path(f"ecml2026-dense/level_{test}_scenario_{scenario}.pkl")
-    ((source, key),) = EvaluationChoice(envs=file).cases()
+    ((source, key),) = EvaluationEpisodes(envs=file).cases()
     theirs, source = source.draw_episode(key, "ecml2026"), dense(str(test))
     ours = [draw(source, scenario - 1, seed) for seed in range(4)]
     assert np.mean([figures(episode) for episode in ours], axis=0) == pytest.approx(figures(theirs), rel=0.35)
@@ -58,4 +58,4 @@ def test_flags_choose_the_scene_and_the_number_of_trains():
     with pytest.raises(KitError, match="scenes 1 to 5"):
         dense("0", scene=6)
     with pytest.raises(KitError, match="--scene does nothing"):
-        EpisodeChoice(scene=1).sources()
+        EpisodeSettings(scene=1).sources()

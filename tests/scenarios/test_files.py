@@ -12,7 +12,7 @@ from reinforcement_learning import KitError
 from reinforcement_learning.scenarios import env_files
 from reinforcement_learning.scenarios.env_files import EnvFile, find_env_files
 from reinforcement_learning.scenarios.metadata import read_metadata
-from reinforcement_learning.scenarios.selection import EvaluationChoice
+from reinforcement_learning.scenarios.selection import EvaluationEpisodes
 from tests.helpers import EAST, LINE, data_path, generate_env, save_env
 
 
@@ -70,8 +70,8 @@ def test_nested_folders_and_zips_with_strays_spaces_and_accents(tmp_path, env_fi
         for path in folder.rglob("*"):
             archive.write(path, path.relative_to(folder))
     for path in (folder, tmp_path / "set.zip"):
-        cases = EvaluationChoice(envs=path).cases()
-        assert [source.label(key) for source, key in cases] == ["Test 2/deep/b", "Test 10/é"]
+        cases = EvaluationEpisodes(envs=path).cases()
+        assert [source.episode_name(key) for source, key in cases] == ["Test 2/deep/b", "Test 10/é"]
         assert history(cases[1][0].open_env(cases[1][1], "default"))
 
 
@@ -217,7 +217,7 @@ def test_tests_and_levels_of_a_folder_go_by_their_names(tmp_path, env_file):
     for name in ("Test_4/Level_0", "Test_4/Level_1", "Test_8/Level_0"):
         (tmp_path / "set" / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / "set" / f"{name}.pkl").write_bytes(env_file.read_bytes())
-    cases = EvaluationChoice(envs=tmp_path / "set", tests="4", levels=1).cases()
-    assert [source.label(key) for source, key in cases] == ["Test_4/Level_0"]
+    cases = EvaluationEpisodes(envs=tmp_path / "set", tests="4", levels=1).cases()
+    assert [source.episode_name(key) for source, key in cases] == ["Test_4/Level_0"]
     with pytest.raises(KitError, match="Choose from 4, 8"):
-        EvaluationChoice(envs=tmp_path / "set", tests="5").cases()
+        EvaluationEpisodes(envs=tmp_path / "set", tests="5").cases()

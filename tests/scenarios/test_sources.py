@@ -1,9 +1,8 @@
 import numpy as np
 import pytest
 
-from reinforcement_learning.parallel import run_jobs
-from reinforcement_learning.scenarios.map_pool import MapRecipe, cache_path, load_or_generate
-from reinforcement_learning.scenarios.selection import EpisodeChoice
+from reinforcement_learning.scenarios.map_pool import MapRecipe, load_or_generate
+from reinforcement_learning.scenarios.selection import EpisodeSettings
 from reinforcement_learning.scenarios.sources import EpisodeKey, Purpose, seed_of
 from reinforcement_learning.scenarios.suites import generated_suite
 from reinforcement_learning.stock.mirror import Mirror
@@ -63,7 +62,7 @@ def test_processes_share_the_map_cache_and_a_damaged_entry_is_rebuilt(tmp_path, 
 
 
 def test_fresh_timetables_on_the_loaded_map_keep_its_crossings_and_malfunctions():
-    source = EpisodeChoice(suite="ecml2026", ecml_folder=data_path("ecml2026"), tests="4").sources()[0]
+    source = EpisodeSettings(suite="ecml2026", ecml_folder=data_path("ecml2026"), tests="4").sources()[0]
     departures = []
     for draw in (1, 2):
         key = EpisodeKey(Purpose.TRAINING, 0, draw)

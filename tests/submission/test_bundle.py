@@ -10,14 +10,22 @@ import numpy as np
 import pytest
 
 from reinforcement_learning import evaluate
-from reinforcement_learning.policies.choice import PolicyChoice
 from reinforcement_learning.policies.onnx_policy import OnnxPolicy
 from reinforcement_learning.policies.player import seed_global_generators
-from reinforcement_learning.policies.resolve import resolve
 from reinforcement_learning.stock.client import Client
 from reinforcement_learning.submission.bundle_check import CheckResult
 from reinforcement_learning.submission.platforms import Platform
-from tests.helpers import EXAMPLES, OWN_CODE, SMALL_RUN, data_path, generate_env, require, run_kit, save_env
+from tests.helpers import (
+    EXAMPLES,
+    OWN_CODE,
+    SMALL_RUN,
+    data_path,
+    generate_env,
+    require,
+    run_kit,
+    save_env,
+    spec_of,
+)
 from tests.learners.variants import flags_of
 
 PLAY = """
@@ -117,7 +125,7 @@ def test_onnx_outputs_match_torchs_at_any_batch_size(kit, tmp_path, needs_onnx, 
     kit("train", *SMALL_RUN, *options, "--decisions", 5000, "--evaluations", 0, "--out", tmp_path)
     kit("export", tmp_path / "last.pt", "--onnx", tmp_path / "policy.onnx")
     (learner, builder), exported = (
-        resolve(PolicyChoice(str(tmp_path / "last.pt"))),
+        resolve(spec_of(str(tmp_path / "last.pt"))),
         OnnxPolicy(tmp_path / "policy.onnx"),
     )
     random, recurrent_size = np.random.default_rng(0), exported.description.recurrent_size

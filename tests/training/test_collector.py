@@ -6,8 +6,8 @@ import torch
 from flatland.envs.rail_env_action import RailEnvActions
 
 from reinforcement_learning import KitError, RouteObservation, Transitions, TreeObservation
-from reinforcement_learning.batches import concatenate
-from reinforcement_learning.envs.sampler import map_for_lane
+from reinforcement_learning.common.batches import concatenate
+from reinforcement_learning.envs.training_env import map_for_env
 from reinforcement_learning.learners.buffers.rollout import successors
 from reinforcement_learning.learners.hyperparameters import Hyperparameters
 from reinforcement_learning.policies.baselines import RandomPolicy
@@ -15,8 +15,8 @@ from reinforcement_learning.scenarios.sources import Source
 from reinforcement_learning.stock.mirror import Mirror
 from reinforcement_learning.training import schedules
 from reinforcement_learning.training.collector import Collector
-from reinforcement_learning.training.config import RunConfig
 from reinforcement_learning.training.schedules import Conditions, Totals
+from reinforcement_learning.training.settings import RunSettings
 from reinforcement_learning.training.workers.parallel_collector import mark_cuts
 from tests.helpers import EAST, LINE, WEST, drawn_env, train
 from tests.training.user_classes import Records
@@ -39,7 +39,7 @@ class Drawn(Source):
 
 def one_episode(policy, source, builder=None, gamma=1.0, **shaping):
     collector = Collector(
-        RunConfig(**{**UNSHAPED, **shaping}), gamma, [source], policy, builder or RouteObservation(), 0
+        RunSettings(**{**UNSHAPED, **shaping}), gamma, [source], policy, builder or RouteObservation(), 0
     )
     collector.collect(Totals(), Conditions(0.0, 1), policy.step_batch)
     return collector
@@ -102,8 +102,8 @@ def test_anything_else_is_a_clear_error(action):
         one_episode(Records(lambda: action), Drawn(train((0, 1), EAST, (0, 4))), TreeObservation(1))
 
 
-def test_concurrent_episodes_keep_each_slots_journey_whole():
-    config, batches, totals = RunConfig(suite="quick", maps=3, concurrent_trains=60), [], Totals()
+def test_concurrent_episodes_keep_each_slots_trajectory_whole():
+    config, batches, totals = RunSettings(suite="quick", maps=3, concurrent_trains=60), [], Totals()
     collector = Collector(config, 0.9, config.sources(), RandomPolicy(), RouteObservation(), 0)
     while totals.episodes < 20:
         collector.collect(totals, Conditions(0.0, 3), batches.append)
@@ -118,7 +118,7 @@ def test_concurrent_episodes_keep_each_slots_journey_whole():
     assert rows.mask[np.arange(len(rows.slot)), rows.action].all()
 
 
-def test_the_journeys_of_a_workers_dropped_result_are_cut():
+def test_the_trajectories_of_a_workers_dropped_result_are_cut():
     def rows(*slots):
         return Transitions(np.array(slots), *[None] * 9, continues=np.ones(len(slots), bool))
 
@@ -139,13 +139,13 @@ def test_epsilon_schedules():
 
 
 def test_the_curriculum_adds_tests_one_by_one():
-    assert [schedules.sources_in_play(RunConfig(curriculum=0.5), f, 3) for f in (0, 0.2, 0.3, 0.5)] == [
+    assert [schedules.sources_in_play(RunSettings(curriculum=0.5), f, 3) for f in (0, 0.2, 0.3, 0.5)] == [
         1,
         1,
         2,
         3,
     ]
-    config, totals = RunConfig(suite="quick", maps=3, concurrent_trains=60), Totals()
+    config, totals = RunSettings(suite="quick", maps=3, concurrent_trains=60), Totals()
     collector = Collector(config, 1.0, config.sources(), RandomPolicy(), RouteObservation(), 0)
     while totals.episodes < 10:
         collector.collect(totals, Conditions(0.0, 1), lambda _: None)
@@ -154,5 +154,7 @@ def test_the_curriculum_adds_tests_one_by_one():
 
 @pytest.mark.parametrize("lanes", [1, 4, 7, 20])
 def test_every_map_of_the_pool_is_drawn_equally_often_with_any_number_of_lanes(lanes):
-    drawn = [map_for_lane(lane, lanes, offset, maps=7) for lane in range(lanes) for offset in range(7)]
+    drawn = [
+        map_for_env(env_index, lanes, offset, maps=7) for env_index in range(lanes) for offset in range(7)
+    ]
     assert np.bincount(drawn).tolist() == [lanes] * 7

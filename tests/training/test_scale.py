@@ -12,7 +12,6 @@ import pytest
 import torch
 
 from reinforcement_learning.formats.checkpoint import Checkpoint
-from reinforcement_learning.training.workers.process_pool import ProcessPool
 from tests.helpers import (
     OWN_CODE,
     ROOT,
@@ -136,11 +135,11 @@ def test_learning_goes_on_without_a_straggler_whose_stale_data_is_dropped(tmp_pa
 def test_a_source_takes_its_file_along_to_a_worker(tmp_path):
     import pickle
 
-    from reinforcement_learning.scenarios.selection import EpisodeChoice
+    from reinforcement_learning.scenarios.selection import EpisodeSettings
     from reinforcement_learning.scenarios.sources import EpisodeKey, Purpose
 
     file = save_env(generate_env(seed=1), tmp_path / "env.pkl")
-    sent = pickle.dumps(EpisodeChoice(envs=file).sources())
+    sent = pickle.dumps(EpisodeSettings(envs=file).sources())
     file.unlink()
     assert len(pickle.loads(sent)[0].draw_episode(EpisodeKey(Purpose.TRAINING, 0), "default").trains) == 7
 

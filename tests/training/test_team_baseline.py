@@ -4,14 +4,13 @@ import numpy as np
 import pytest
 
 from reinforcement_learning import Transitions
-from reinforcement_learning.observations.registry import new_builder
 from reinforcement_learning.policies.baselines import RandomPolicy
 from reinforcement_learning.railway.episode import STOPPED
 from reinforcement_learning.railway.simulator import draw_malfunctions
 from reinforcement_learning.scenarios.sources import EpisodeKey, Purpose
 from reinforcement_learning.training.collector import Collector
-from reinforcement_learning.training.config import RunConfig
 from reinforcement_learning.training.schedules import Conditions, Totals
+from reinforcement_learning.training.settings import RunSettings
 from reinforcement_learning.training.team_baseline import TeamBaseline
 from tests.control.test_dispatch import Disrupted
 from tests.helpers import SMALL_RUN, crowded_loop, settings_of
@@ -30,12 +29,12 @@ def rows(slots, ended, gamma=1.0):
     )
 
 
-def outcome(lane, score, arrived):
-    return SimpleNamespace(episode=lane, score=score, arrived=arrived)
+def outcome(env_index, score, arrived):
+    return SimpleNamespace(episode=env_index, score=score, arrived=arrived)
 
 
-def test_a_journey_ends_with_its_plays_lead_over_the_others_once_all_have_ended():
-    team = TeamBaseline(lanes=6, stride=10, plays=3, weight=10, arrival_weight=0.5)
+def test_a_trajectory_ends_with_its_plays_lead_over_the_others_once_all_have_ended():
+    team = TeamBaseline(lanes=6, max_trains=10, plays=3, weight=10, arrival_weight=0.5)
     first = team.judge(
         rows([0, 0, 11, 30], [0, 1, 1, 1]), [outcome(0, 0.9, 0), outcome(1, 0.3, 0.6), outcome(3, 1, 1)]
     )
@@ -48,7 +47,7 @@ def test_a_journey_ends_with_its_plays_lead_over_the_others_once_all_have_ended(
 
 @pytest.mark.parametrize("gamma", [0, 0.9])
 def test_the_return_of_every_decision_holds_the_lead_once(gamma):
-    team = TeamBaseline(lanes=2, stride=1, plays=2, weight=10, arrival_weight=0)
+    team = TeamBaseline(lanes=2, max_trains=1, plays=2, weight=10, arrival_weight=0)
     first, last = (
         team.judge(rows([0, 0], [0, 1], gamma), [outcome(0, 0.9, 0), outcome(1, 0.5, 0)]).reward - 0.5
     )
@@ -57,7 +56,7 @@ def test_the_return_of_every_decision_holds_the_lead_once(gamma):
 
 @pytest.mark.parametrize("control", ["signals", "dispatch"])
 def test_plays_share_their_timetable_and_breakdowns_and_differ_in_their_decisions(control):
-    config = RunConfig(suite="starter", tests="2", maps=2, concurrent_trains=120, plays=3, control=control)
+    config = RunSettings(suite="starter", tests="2", maps=2, concurrent_trains=120, plays=3, control=control)
     collector, totals, delivered = (
         Collector(config, 1.0, config.sources(), RandomPolicy(), new_builder(config), 0),
         Totals(),
@@ -67,7 +66,7 @@ def test_plays_share_their_timetable_and_breakdowns_and_differ_in_their_decision
     while totals.episodes < 18:
         collector.collect(totals, Conditions(0.0, 1), delivered.append)
         for group in (range(3), range(3, 6)):
-            running = [env.episode(lane).trains for lane in group if lane not in env.idle]
+            running = [env.episode(env_index).trains for env_index in group if env_index not in env.idle]
             assert (
                 len({tuple(own[["start", "latest_arrival", "malfunction"]].tolist()) for own in running}) <= 1
             )

@@ -16,10 +16,10 @@ from reinforcement_learning.control.dispatch.memory import (
     set_aside,
     take_up,
 )
-from reinforcement_learning.kernels.compiler import inline_kernel, kernel
-from reinforcement_learning.planning.construction import plan_train
-from reinforcement_learning.planning.obstacles import is_free_to_replan
+from reinforcement_learning.kernels.compiler import inline_jit, jit
+from reinforcement_learning.planning.neighbourhoods import is_free_to_replan
 from reinforcement_learning.planning.plan import Plan
+from reinforcement_learning.planning.prioritised_planning import plan_train
 from reinforcement_learning.planning.reservations import release_journey, reserve_journey
 from reinforcement_learning.railway.episode import DONE, Episode
 
@@ -27,7 +27,7 @@ LEAST_COST = 0.25  # A smaller loss, or possible gain, is not worth a search.
 RETRY_STEPS = 20
 
 
-@kernel
+@jit
 def choose_who_books(episode: Episode, plan: Plan, memory: DispatchMemory, after_delay: bool) -> None:
     """Those displaced. After a delay, also any that could do better, and has lost or has not tried lately."""
     for handle in range(len(episode.trains)):
@@ -36,7 +36,9 @@ def choose_who_books(episode: Episode, plan: Plan, memory: DispatchMemory, after
         if after_delay:
             has_lost = request.times_booked == 0 or journey.cost > request.settled_cost + LEAST_COST
             has_waited = episode.clock[0].step - request.booked_at >= RETRY_STEPS
-            could_gain = journey.cost > journey.floor + LEAST_COST and episode.trains[handle].state != DONE
+            could_gain = (
+                journey.cost > journey.lower_bound + LEAST_COST and episode.trains[handle].state != DONE
+            )
             books |= (has_lost or has_waited) and could_gain and is_free_to_replan(episode, plan, handle)
             request.settled_cost = (
                 request.settled_cost if request.displaced else min(request.settled_cost, journey.cost)
@@ -46,7 +48,7 @@ def choose_who_books(episode: Episode, plan: Plan, memory: DispatchMemory, after
             memory.round[0].booking += 1
 
 
-@kernel
+@jit
 def book_in_order(
     episode: Episode,
     plan: Plan,
@@ -61,7 +63,7 @@ def book_in_order(
     for handle in handles:
         request, journey = memory.requests[handle], plan.journeys[handle]
         set_in_demand(episode, plan, memory, handle, False)
-        plan.control[0].toll = BOOKING_ANSWERS[answers[handle], 1]
+        plan.objective[0].demand_weight = BOOKING_ANSWERS[answers[handle], 1]
         _book(episode, plan, memory, handle)
         if request.displaced:
             gains[request.claimant] -= journey.cost - request.settled_cost
@@ -71,10 +73,10 @@ def book_in_order(
             journey.cost,
         )
         request.times_booked += 1
-    plan.control[0].toll = 0.0
+    plan.objective[0].demand_weight = 0.0
 
 
-@inline_kernel
+@inline_jit
 def _book(episode: Episode, plan: Plan, memory: DispatchMemory, handle: int) -> None:
     """One search. The train keeps its old path, unless the new one costs less."""
     journey, old = plan.journeys[handle], memory.spare_journeys[OWN]

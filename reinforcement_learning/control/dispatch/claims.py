@@ -18,11 +18,11 @@ from reinforcement_learning.control.dispatch.memory import (
     set_aside,
     take_up,
 )
-from reinforcement_learning.kernels.compiler import inline_kernel, kernel
+from reinforcement_learning.kernels.compiler import inline_jit, jit
 from reinforcement_learning.kernels.rng import below
-from reinforcement_learning.planning.construction import appraise_train, plan_train
-from reinforcement_learning.planning.obstacles import draw_train, is_free_to_replan, weigh_obstacles
+from reinforcement_learning.planning.neighbourhoods import draw_train, is_free_to_replan, weigh_obstacles
 from reinforcement_learning.planning.plan import Plan
+from reinforcement_learning.planning.prioritised_planning import appraise_train, plan_train
 from reinforcement_learning.planning.reservations import (
     drop_journey,
     journey_fits,
@@ -39,10 +39,10 @@ BACKOFF = 0.003  # Each refusal adds this share of the step limit to the time un
 CROWD = 100  # With more trains, the backoff grows in proportion. Their searches would take most of the time.
 
 
-@kernel
+@jit
 def make_offers(episode: Episode, plan: Plan, memory: DispatchMemory) -> None:
     clock, this_round = episode.clock[0], memory.round[0]
-    count, first = len(episode.trains), below(plan.control[0], len(episode.trains))
+    count, first = len(episode.trains), below(plan.counters[0], len(episode.trains))
     backoff = BACKOFF * clock.step_limit
     if episode.reward_parameters[0].least_not_arrived == 0:  # Or else a lost train is worth every search.
         backoff *= max(count / CROWD, 1.0)
@@ -60,13 +60,15 @@ def make_offers(episode: Episode, plan: Plan, memory: DispatchMemory) -> None:
         request.next_offer_at = clock.step + 3 + int(backoff * request.refusals)
         request.refusals += 1
         appraise_train(episode, plan, handle)
-        could_gain = journey.cost - journey.floor >= LEAST_EXCESS and is_free_to_replan(episode, plan, handle)
+        could_gain = journey.cost - journey.lower_bound >= LEAST_EXCESS and is_free_to_replan(
+            episode, plan, handle
+        )
         if could_gain and _find_offer(episode, plan, memory, handle, this_round.offers):
             request.question, request.offer = TO_CLAIM, this_round.offers
             this_round.offers += 1
 
 
-@inline_kernel
+@inline_jit
 def _find_offer(episode: Episode, plan: Plan, memory: DispatchMemory, handle: int, place: int) -> bool:
     """One search, as if a few trains in its way had not booked. The plan is left as it was."""
     offer, journey, old = memory.offers[place], plan.journeys[handle], memory.spare_journeys[OWN]
@@ -95,7 +97,7 @@ def _find_offer(episode: Episode, plan: Plan, memory: DispatchMemory, handle: in
     return found
 
 
-@inline_kernel
+@inline_jit
 def _choose_obstacles(
     episode: Episode, plan: Plan, memory: DispatchMemory, handle: int, offer: Record
 ) -> int:
@@ -110,7 +112,7 @@ def _choose_obstacles(
             weights[other] = (
                 weights[other] / (2 + delay_cost(episode, plan, other, DELAYS[1])) if is_movable else 0.0
             )
-    wanted = 1 + below(plan.control[0], MOST_DISPLACED)
+    wanted = 1 + below(plan.counters[0], MOST_DISPLACED)
     for count in range(wanted):
         other = draw_train(plan, weights)
         if other == NOBODY:
@@ -119,7 +121,7 @@ def _choose_obstacles(
     return wanted
 
 
-@inline_kernel
+@inline_jit
 def _can_be_displaced(episode: Episode, plan: Plan, memory: DispatchMemory, handle: int) -> bool:
     return (
         episode.trains[handle].node == NOWHERE
@@ -129,7 +131,7 @@ def _can_be_displaced(episode: Episode, plan: Plan, memory: DispatchMemory, hand
     )
 
 
-@kernel
+@jit
 def claim(episode: Episode, plan: Plan, memory: DispatchMemory, place: int, gains: np.ndarray) -> None:
     """It lapses if an earlier claim of this step has got in its way."""
     offer = memory.offers[place]

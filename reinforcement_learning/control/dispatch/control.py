@@ -14,8 +14,8 @@ from reinforcement_learning.control.dispatch.memory import (
 )
 from reinforcement_learning.control.dispatch.rounds import close_round, open_round
 from reinforcement_learning.kernels.compiled_list import CompiledList
-from reinforcement_learning.kernels.compiler import kernel
-from reinforcement_learning.planning.execution import choose_actions
+from reinforcement_learning.kernels.compiler import jit
+from reinforcement_learning.planning.mcp import choose_actions
 from reinforcement_learning.planning.plan import Plan, empty_plan, plan_state, restore_plan
 from reinforcement_learning.planning.reservations import next_to_use
 from reinforcement_learning.planning.retiming import next_move, ready_for
@@ -32,116 +32,128 @@ class Dispatch(Control):
     unasked_mask = tuple(LEGAL[UNASKED].tolist())
     gains: np.ndarray
 
-    def open(self, episodes: CompiledList[Episode], shares: list[range], stride: int) -> None:
-        super().open(episodes, shares, stride)
+    def open(self, episodes: CompiledList[Episode], shares: list[range], max_trains: int) -> None:
+        super().open(episodes, shares, max_trains)
         self.plans: CompiledList[Plan] = CompiledList()
         self.memories: CompiledList[DispatchMemory] = CompiledList()
-        self.gains = np.zeros(shares[-1].stop * stride)
+        self.gains = np.zeros(shares[-1].stop * max_trains)
         self._share_of = [index for index, share in enumerate(shares) for _ in share]
         self._latest_plans: dict[int, Plan] = {}  # By share. A thread's plans have one working space.
 
-    def start(self, lane: int, seed: int) -> None:
-        super().start(lane, seed)
-        episode, share = self.episodes.items[lane], self._share_of[lane]
+    def start(self, env_index: int, seed: int) -> None:
+        super().start(env_index, seed)
+        episode, share = self.episodes.items[env_index], self._share_of[env_index]
         refuse_gradual_speeds(episode)
         plan = self._latest_plans[share] = empty_plan(episode, self._latest_plans.get(share))
-        self.plans.put(lane, plan)
-        self.memories.put(lane, new_memory(plan))
+        self.plans.put(env_index, plan)
+        self.memories.put(env_index, new_memory(plan))
 
-    def ask(self, lanes: range, slots: np.ndarray, masks: np.ndarray) -> int:
-        return _ask(*self._typed(), lanes.start, lanes.stop, self.stride, slots, masks)
+    def ask(self, env_indices: range, slots: np.ndarray, masks: np.ndarray) -> int:
+        return _ask(*self._typed(), env_indices.start, env_indices.stop, self.max_trains, slots, masks)
 
-    def command(self, lanes: range, choices: np.ndarray) -> None:
-        _drive(*self._typed(), lanes.start, lanes.stop, self.stride, choices, self.gains, self._waits)
+    def command(self, env_indices: range, choices: np.ndarray) -> None:
+        _drive(
+            *self._typed(),
+            env_indices.start,
+            env_indices.stop,
+            self.max_trains,
+            choices,
+            self.gains,
+            self._waits,
+        )
 
-    def _find_blockers(self, lane: int, waits: np.ndarray) -> None:
-        _find_blockers(self.episodes.typed, self.plans.typed, lane, waits)
+    def _find_blockers(self, env_index: int, waits: np.ndarray) -> None:
+        _find_blockers(self.episodes.typed, self.plans.typed, env_index, waits)
 
     def _typed(self) -> tuple[Any, Any, Any]:
         return self.episodes.typed, self.plans.typed, self.memories.typed
 
-    def _items(self, lane: int) -> tuple[Episode, Plan, DispatchMemory]:
-        return self.episodes.items[lane], self.plans.items[lane], self.memories.items[lane]
+    def _items(self, env_index: int) -> tuple[Episode, Plan, DispatchMemory]:
+        return self.episodes.items[env_index], self.plans.items[env_index], self.memories.items[env_index]
 
-    def lane_state(self, lane: int) -> dict[str, Any]:
-        _, plan, memory = self._items(lane)
+    def env_state(self, env_index: int) -> dict[str, Any]:
+        _, plan, memory = self._items(env_index)
         own = {name: getattr(memory, name) for name in _STATE}
-        return super().lane_state(lane) | own | {"plan": plan_state(plan)}
+        return super().env_state(env_index) | own | {"plan": plan_state(plan)}
 
-    def restore_lane(self, lane: int, state: dict[str, Any]) -> None:
-        super().restore_lane(lane, state)
-        _, plan, memory = self._items(lane)
+    def restore_env(self, env_index: int, state: dict[str, Any]) -> None:
+        super().restore_env(env_index, state)
+        _, plan, memory = self._items(env_index)
         restore_plan(plan, state["plan"])
         for name in _STATE:
             restore_array(getattr(memory, name), state[name])
 
 
-@kernel
+@jit
 def _ask(
     episodes: Any,
     plans: Any,
     memories: Any,
     first: int,
     end: int,
-    stride: int,
+    max_trains: int,
     slots: np.ndarray,
     masks: np.ndarray,
 ) -> int:
     count = 0
-    for lane in range(first, end):
-        episode, memory = episodes[lane], memories[lane]
+    for env_index in range(first, end):
+        episode, memory = episodes[env_index], memories[env_index]
         if episode.clock[0].over:
             continue
         if memory.round[0].step != episode.clock[0].step:  # A loop of one's own may ask twice in a step.
-            open_round(episode, plans[lane], memory)
+            open_round(episode, plans[env_index], memory)
         for handle in range(len(memory.requests)):
             question = memory.requests[handle].question
             if question != UNASKED:
-                slots[count] = lane * stride + handle
+                slots[count] = env_index * max_trains + handle
                 for answer in range(masks.shape[1]):
                     masks[count, answer] = LEGAL[question, answer]
                 count += 1
     return count
 
 
-@kernel
+@jit
 def _drive(
     episodes: Any,
     plans: Any,
     memories: Any,
     first: int,
     end: int,
-    stride: int,
+    max_trains: int,
     choices: np.ndarray,
     gains: np.ndarray,
     waits: np.ndarray,
 ) -> None:
-    for lane in range(first, end):
-        episode, actions = episodes[lane], memories[lane].actions
-        for slot in range(lane * stride, (lane + 1) * stride):
+    for env_index in range(first, end):
+        episode, actions = episodes[env_index], memories[env_index].actions
+        for slot in range(env_index * max_trains, (env_index + 1) * max_trains):
             gains[slot] = 0.0
         if episode.clock[0].over:
             continue
-        if memories[lane].round[0].asked:
+        if memories[env_index].round[0].asked:
             close_round(
-                episode, plans[lane], memories[lane], choices[lane * stride :], gains[lane * stride :]
+                episode,
+                plans[env_index],
+                memories[env_index],
+                choices[env_index * max_trains :],
+                gains[env_index * max_trains :],
             )
-        choose_actions(episode, plans[lane], actions)
+        choose_actions(episode, plans[env_index], actions)
         for handle in range(len(actions)):
             train = episode.trains[handle]
             train.action = actions[handle]
             note_wait(
                 episode,
                 train,
-                waits[lane * stride + handle],
+                waits[env_index * max_trains + handle],
                 BLOCKED if LEFT <= train.action <= RIGHT else CHOSE,
             )
 
 
-@kernel
-def _find_blockers(episodes: Any, plans: Any, lane: int, waits: np.ndarray) -> None:
+@jit
+def _find_blockers(episodes: Any, plans: Any, env_index: int, waits: np.ndarray) -> None:
     """A train that could move sooner waits for the one that has booked its next cell before it."""
-    episode, plan = episodes[lane], plans[lane]
+    episode, plan = episodes[env_index], plans[env_index]
     for handle in range(len(waits)):
         index, wait, ahead = next_move(episode, plan, handle), waits[handle], NOBODY
         if is_waiting(episode, episode.trains[handle], wait) and index < plan.journeys[handle].length:

@@ -4,11 +4,11 @@ A train wants its shortest path, at any time from the soonest to somewhat past i
 """
 
 from reinforcement_learning.control.dispatch.memory import TO_BOOK, UNASKED, DispatchMemory
-from reinforcement_learning.kernels.compiler import inline_kernel, kernel
+from reinforcement_learning.kernels.compiler import inline_jit, jit
+from reinforcement_learning.planning.costs import bin_steps, time_bin
 from reinforcement_learning.planning.plan import DEMAND_UNIT, Plan
 from reinforcement_learning.planning.reservations import booking_at, first_booking_after
 from reinforcement_learning.planning.timing import earliest_entry, steps_to_cover
-from reinforcement_learning.planning.tolls import bin_steps, time_bin
 from reinforcement_learning.railway.episode import NOWHERE, UNREACHABLE, Episode, Record
 from reinforcement_learning.railway.motion import goal_of, nearest_exit
 from reinforcement_learning.railway.rewards import has_halted_at
@@ -16,7 +16,7 @@ from reinforcement_learning.railway.rewards import has_halted_at
 SLACK_FACTOR = 2  # In a crowd, many run late.
 
 
-@inline_kernel
+@inline_jit
 def _trace_shortest_path(episode: Episode, memory: DispatchMemory, handle: int) -> int:
     """Write it into `path`, note its start and steps in the request, and count its cells."""
     train, request, clock = episode.trains[handle], memory.requests[handle], episode.clock[0]
@@ -32,13 +32,13 @@ def _trace_shortest_path(episode: Episode, memory: DispatchMemory, handle: int) 
     return length
 
 
-@inline_kernel
+@inline_jit
 def _is_ahead(episode: Episode, stop: Record, here: int) -> bool:
     distance = episode.distances[stop.goal, here]
     return 0 < distance < UNREACHABLE - stop.onward and not has_halted_at(episode, stop)
 
 
-@inline_kernel
+@inline_jit
 def _window(episode: Episode, memory: DispatchMemory, handle: int, cells: int) -> tuple[int, int]:
     """The first and last time bin in which the train wants to be so many cells along its path."""
     train, request, clock = episode.trains[handle], memory.requests[handle], episode.clock[0]
@@ -47,7 +47,7 @@ def _window(episode: Episode, memory: DispatchMemory, handle: int, cells: int) -
     return time_bin(clock, soonest), time_bin(clock, soonest + SLACK_FACTOR * slack)
 
 
-@kernel
+@jit
 def set_in_demand(episode: Episode, plan: Plan, memory: DispatchMemory, handle: int, wanted: bool) -> None:
     """Add the train's wishes to the demand, or take them out. Whole numbers leave nothing behind."""
     request = memory.requests[handle]
@@ -67,7 +67,7 @@ def set_in_demand(episode: Episode, plan: Plan, memory: DispatchMemory, handle: 
                 plan.demand[opposite, index].opposing += share
 
 
-@kernel
+@jit
 def survey_paths(episode: Episode, plan: Plan, memory: DispatchMemory) -> None:
     """Note what each booking train would meet, with those that book for the first time as the demand."""
     requests, this_round = memory.requests, memory.round[0]
@@ -83,7 +83,7 @@ def survey_paths(episode: Episode, plan: Plan, memory: DispatchMemory) -> None:
         set_in_demand(episode, plan, memory, handle, False)
 
 
-@inline_kernel
+@inline_jit
 def _survey_path(episode: Episode, plan: Plan, memory: DispatchMemory, handle: int) -> None:
     train, request, clock = episode.trains[handle], memory.requests[handle], episode.clock[0]
     length, pace = _trace_shortest_path(episode, memory, handle), clock.cell_length / train.max_speed
@@ -110,7 +110,7 @@ def _survey_path(episode: Episode, plan: Plan, memory: DispatchMemory, handle: i
     request.booked = booked / length
 
 
-@inline_kernel
+@inline_jit
 def _is_taken(plan: Plan, resource: int, step: int, handle: int) -> bool:
     position = first_booking_after(plan, resource, step) - 1
     return (

@@ -1,14 +1,14 @@
 """What the trains that an offer would displace stand to lose, as far as that shows without a search."""
 
 from reinforcement_learning.control.dispatch.memory import DELAYS
-from reinforcement_learning.kernels.compiler import inline_kernel
+from reinforcement_learning.kernels.compiler import inline_jit
 from reinforcement_learning.planning.costs import arrival_cost, cancelled_cost
 from reinforcement_learning.planning.plan import NO_STOP, Plan
 from reinforcement_learning.planning.reservations import row_of
 from reinforcement_learning.railway.episode import Episode, Record
 
 
-@inline_kernel
+@inline_jit
 def delay_cost(episode: Episode, plan: Plan, handle: int, steps: int) -> float:
     train, journey = episode.trains[handle], plan.journeys[handle]
     arrival = plan.visits[handle, journey.length - 1].enter
@@ -17,7 +17,7 @@ def delay_cost(episode: Episode, plan: Plan, handle: int, steps: int) -> float:
     return max(min(cost, cancelled_cost(episode, plan, train) - journey.cost), 0.0)
 
 
-@inline_kernel
+@inline_jit
 def _late_steps_at_stops(episode: Episode, plan: Plan, handle: int, steps: int) -> int:
     late = 0
     if episode.trains[handle].end_stop > episode.trains[handle].first_stop:
@@ -27,7 +27,7 @@ def _late_steps_at_stops(episode: Episode, plan: Plan, handle: int, steps: int) 
     return late
 
 
-@inline_kernel
+@inline_jit
 def describe_displaced(episode: Episode, plan: Plan, offer: Record) -> None:
     """While the offered path is reserved."""
     clock = episode.clock[0]
@@ -40,7 +40,7 @@ def describe_displaced(episode: Episode, plan: Plan, offer: Record) -> None:
         for index in range(len(DELAYS)):
             offer.delay_costs[index] += delay_cost(episode, plan, other, DELAYS[index])
         offer.cancel_cost += cancelled_cost(episode, plan, train) - journey.cost
-        offer.excess += journey.cost - journey.floor
+        offer.excess += journey.cost - journey.lower_bound
         offer.pace += clock.cell_length / train.max_speed
         offer.steps += visits[journey.length - 1].enter - visits[0].enter
         offer.notice += visits[0].enter - clock.step
@@ -49,7 +49,7 @@ def describe_displaced(episode: Episode, plan: Plan, offer: Record) -> None:
         offer.wait_cost += delay_cost(episode, plan, other, wait)
 
 
-@inline_kernel
+@inline_jit
 def _wait_and_traffic(episode: Episode, plan: Plan, handle: int, claimant: int) -> tuple[int, int]:
     """The steps that put it behind the claimant everywhere, and the most trains soon after it in a cell."""
     wait = traffic = 0

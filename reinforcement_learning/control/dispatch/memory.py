@@ -4,18 +4,21 @@ from typing import NamedTuple
 
 import numpy as np
 
-from reinforcement_learning.kernels.compiler import inline_kernel
+from reinforcement_learning.kernels.compiler import inline_jit
 from reinforcement_learning.planning.plan import JOURNEY, VISIT, Plan, copy_journey
 from reinforcement_learning.railway.episode import record_type
 
-# To book, a train answers with a shift of its place in the queue, as a share of the step limit, and a toll.
+# To book, a train answers with a shift of its place in the queue, as a share of the step limit, and with
+# the weight that it gives to the demand of others.
 SHIFTS = {"in_turn": 0.0, "first": -0.5, "early": -0.2, "late": 0.2, "last": 0.5}
-TOLLS = {"": 0.0, "_considerate": 12.0, "_yielding": 30.0}
-BOOKING_ANSWERS = np.array([(shift, toll) for toll in TOLLS.values() for shift in SHIFTS.values()])
-ANSWER_NAMES = (*(shift + toll for toll in TOLLS for shift in SHIFTS), "keep", "claim")
+DEMAND_WEIGHTS = {"": 0.0, "_considerate": 12.0, "_yielding": 30.0}
+BOOKING_ANSWERS = np.array(
+    [(shift, weight) for weight in DEMAND_WEIGHTS.values() for shift in SHIFTS.values()]
+)
+ANSWER_NAMES = (*(shift + weight for weight in DEMAND_WEIGHTS for shift in SHIFTS), "keep", "claim")
 KEEP, CLAIM = ANSWER_NAMES.index("keep"), ANSWER_NAMES.index("claim")
 
-# What a train is asked, and the answers that are legal then. A toll needs others who have yet to book.
+# What a train is asked, and the answers that are legal then. Demand needs others who have yet to book.
 UNASKED, TO_BOOK, TO_BOOK_AGAIN, TO_CLAIM = range(4)
 LEGAL = np.zeros((4, len(ANSWER_NAMES)), bool)
 LEGAL[UNASKED, 0] = LEGAL[TO_BOOK, :KEEP] = LEGAL[TO_BOOK_AGAIN, : len(SHIFTS)] = LEGAL[TO_CLAIM, KEEP:] = (
@@ -105,12 +108,12 @@ def new_memory(plan: Plan) -> DispatchMemory:
     )
 
 
-@inline_kernel
+@inline_jit
 def set_aside(plan: Plan, memory: DispatchMemory, handle: int, place: int) -> None:
     copy_journey(plan.journeys, plan.visits, handle, memory.spare_journeys, memory.spare_visits, place)
 
 
-@inline_kernel
+@inline_jit
 def take_up(plan: Plan, memory: DispatchMemory, handle: int, place: int) -> None:
     """Make that journey the train's. Nothing is reserved."""
     copy_journey(memory.spare_journeys, memory.spare_visits, place, plan.journeys, plan.visits, handle)

@@ -14,16 +14,16 @@ from reinforcement_learning.control.dispatch.memory import (
     UNASKED,
     DispatchMemory,
 )
-from reinforcement_learning.kernels.compiler import allocating_kernel, inline_kernel
-from reinforcement_learning.planning.construction import appraise, plan_trains_on_map
-from reinforcement_learning.planning.execution import DELAYED, OFF_PLAN, ON_TIME, track_trains
+from reinforcement_learning.kernels.compiler import allocating_jit, inline_jit
+from reinforcement_learning.planning.mcp import DELAYED, OFF_PLAN, ON_TIME, track_trains
 from reinforcement_learning.planning.plan import Plan
+from reinforcement_learning.planning.prioritised_planning import appraise, plan_trains_on_map
 from reinforcement_learning.planning.reservations import drop_journey
 from reinforcement_learning.planning.retiming import retime
 from reinforcement_learning.railway.episode import Episode
 
 
-@inline_kernel
+@inline_jit
 def open_round(episode: Episode, plan: Plan, memory: DispatchMemory) -> None:
     this_round = memory.round[0]
     news = OFF_PLAN if this_round.step < 0 or this_round.asked else track_trains(episode, plan)
@@ -42,7 +42,7 @@ def open_round(episode: Episode, plan: Plan, memory: DispatchMemory) -> None:
     this_round.asked = this_round.booking + this_round.offers
 
 
-@inline_kernel
+@inline_jit
 def _start_afresh(episode: Episode, plan: Plan, memory: DispatchMemory) -> None:
     for resource in range(len(plan.booking_counts)):
         plan.booking_counts[resource] = 0
@@ -53,7 +53,7 @@ def _start_afresh(episode: Episode, plan: Plan, memory: DispatchMemory) -> None:
     plan_trains_on_map(episode, plan)
 
 
-@allocating_kernel
+@allocating_jit
 def close_round(
     episode: Episode, plan: Plan, memory: DispatchMemory, choices: np.ndarray, gains: np.ndarray
 ) -> None:

@@ -8,10 +8,9 @@ from reinforcement_learning.control.signals.interlocking import (
 )
 from reinforcement_learning.control.signals.memory import BEST, HOLD, NOT_SEEN, OTHER, SignalsMemory
 from reinforcement_learning.control.signals.outlook import look_ahead
-from reinforcement_learning.control.signals.routes import cost_to_go
-from reinforcement_learning.control.signals.routing import refresh_routes
+from reinforcement_learning.control.signals.routing import cost_to_go, refresh_routes
 from reinforcement_learning.control.signals.traffic import survey_traffic
-from reinforcement_learning.kernels.compiler import inline_kernel
+from reinforcement_learning.kernels.compiler import inline_jit
 from reinforcement_learning.railway.episode import DONE, NOWHERE, UNREACHABLE, Episode, Record
 from reinforcement_learning.railway.motion import can_depart
 from reinforcement_learning.railway.waits import BLOCKED, MASKED
@@ -22,7 +21,7 @@ RECHECK_STEPS_OFF_MAP = 4
 CLEAR_CELLS = 20
 
 
-@inline_kernel
+@inline_jit
 def set_signal(episode: Episode, memory: SignalsMemory, handle: int) -> bool:
     """Says whether the train is asked."""
     train, driver, summary = episode.trains[handle], memory.drivers[handle], memory.summary[0]
@@ -33,7 +32,7 @@ def set_signal(episode: Episode, memory: SignalsMemory, handle: int) -> bool:
     return driver.asked
 
 
-@inline_kernel
+@inline_jit
 def _is_due_to_decide(episode: Episode, train: Record, driver: Record) -> bool:
     clock = episode.clock[0]
     driver.at_signal = True
@@ -50,7 +49,7 @@ def _is_due_to_decide(episode: Episode, train: Record, driver: Record) -> bool:
     return driver.at_signal and train.malfunction == 0 and clock.step >= driver.hold_until
 
 
-@inline_kernel
+@inline_jit
 def _offer_branches(episode: Episode, memory: SignalsMemory, train: Record, driver: Record) -> bool:
     """Fill in the branches and the mask. False if the train could not move anyway."""
     driver.branches[BEST], driver.branches[OTHER] = train.start, NOWHERE
@@ -92,7 +91,7 @@ def _offer_branches(episode: Episode, memory: SignalsMemory, train: Record, driv
     return True
 
 
-@inline_kernel
+@inline_jit
 def _any_branch_is_free(episode: Episode, memory: SignalsMemory, train: Record, driver: Record) -> bool:
     free = False
     for branch in (BEST, OTHER):
@@ -101,7 +100,7 @@ def _any_branch_is_free(episode: Episode, memory: SignalsMemory, train: Record, 
     return free
 
 
-@inline_kernel
+@inline_jit
 def _weigh_branches(episode: Episode, memory: SignalsMemory, handle: int) -> None:
     """Look along each branch. Mask standoffs, and wave the train on if its way is clear."""
     driver, options = memory.drivers[handle], memory.options[0]
@@ -124,7 +123,7 @@ def _weigh_branches(episode: Episode, memory: SignalsMemory, handle: int) -> Non
         driver.hold_until = episode.clock[0].step + (RECHECK_STEPS_OFF_MAP if off_map else RECHECK_STEPS)
 
 
-@inline_kernel
+@inline_jit
 def _leads_to_standoff(outlook: Record, off_map: bool) -> bool:
     """A move that would begin one, or a departure into one."""
     if off_map:
@@ -132,7 +131,7 @@ def _leads_to_standoff(outlook: Record, off_map: bool) -> bool:
     return outlook.our_escape < 1 and outlook.shuts_them_in
 
 
-@inline_kernel
+@inline_jit
 def _is_clear(outlook: Record, can_turn: bool) -> bool:
     """Whether there is nobody on this branch to wait for, or to avoid."""
     reason_to_hold = min(outlook.to_clash, outlook.to_oncoming) <= CLEAR_CELLS or outlook.to_jam != NOT_SEEN

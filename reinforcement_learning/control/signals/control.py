@@ -16,10 +16,10 @@ from reinforcement_learning.control.signals.memory import (
     new_memory,
     new_shared_arrays,
 )
-from reinforcement_learning.control.signals.routes import next_on_route, trace_path
+from reinforcement_learning.control.signals.routing import next_on_route, trace_path
 from reinforcement_learning.kernels.arrays import prefetch
 from reinforcement_learning.kernels.compiled_list import CompiledList
-from reinforcement_learning.kernels.compiler import inline_kernel, kernel
+from reinforcement_learning.kernels.compiler import inline_jit, jit
 from reinforcement_learning.railway.episode import NEVER, NOWHERE, Episode, restore_array
 from reinforcement_learning.railway.waits import is_waiting, second_way, train_in_the_way
 
@@ -42,72 +42,84 @@ class Signals(Control):
     def __init__(self, **options: int) -> None:
         self._options = DEFAULT_OPTIONS | options
 
-    def layout(self) -> dict[str, Any]:
-        return {**super().layout(), "options": self._options}
+    def options(self) -> dict[str, Any]:
+        return self._options
 
-    def open(self, episodes: CompiledList[Episode], shares: list[range], stride: int) -> None:
-        super().open(episodes, shares, stride)
+    def open(self, episodes: CompiledList[Episode], shares: list[range], max_trains: int) -> None:
+        super().open(episodes, shares, max_trains)
         # A hold of NEVER outlasts any episode, and cannot overflow the clock.
         options = {name: min(value, NEVER) for name, value in self._options.items()}
         self._shared = [arrays for share in shares for arrays in [new_shared_arrays(options)] * len(share)]
         self.memories: CompiledList[SignalsMemory] = CompiledList()
         self._served: dict[int, Episode] = {}
 
-    def start(self, lane: int, seed: int) -> None:
-        super().start(lane, seed)
-        episode = self.episodes.items[lane]
-        if self._served.get(lane) is not episode:  # Otherwise it was drawn anew in place, on the same map.
-            self._served[lane] = episode
-            self.memories.put(lane, new_memory(episode, self._shared[lane]))
-        _start(self.episodes.typed, self.memories.typed, lane, seed)
+    def start(self, env_index: int, seed: int) -> None:
+        super().start(env_index, seed)
+        episode = self.episodes.items[env_index]
+        if (
+            self._served.get(env_index) is not episode
+        ):  # Otherwise it was drawn anew in place, on the same map.
+            self._served[env_index] = episode
+            self.memories.put(env_index, new_memory(episode, self._shared[env_index]))
+        _start(self.episodes.typed, self.memories.typed, env_index, seed)
 
-    def ask(self, lanes: range, slots: np.ndarray, masks: np.ndarray) -> int:
+    def ask(self, env_indices: range, slots: np.ndarray, masks: np.ndarray) -> int:
         return _ask_all(
-            self.episodes.typed, self.memories.typed, lanes.start, lanes.stop, self.stride, slots, masks
+            self.episodes.typed,
+            self.memories.typed,
+            env_indices.start,
+            env_indices.stop,
+            self.max_trains,
+            slots,
+            masks,
         )
 
-    def command(self, lanes: range, choices: np.ndarray) -> None:
+    def command(self, env_indices: range, choices: np.ndarray) -> None:
         episodes, memories = self.episodes.typed, self.memories.typed
-        _command_all(episodes, memories, lanes.start, lanes.stop, self.stride, choices, self._waits)
+        _command_all(
+            episodes, memories, env_indices.start, env_indices.stop, self.max_trains, choices, self._waits
+        )
 
-    def express(self, lane: int, handle: int, node: int) -> int:
-        return HOLD if node == NOWHERE else self.branches(lane)[handle].tolist().index(node)
+    def express(self, env_index: int, handle: int, node: int) -> int:
+        return HOLD if node == NOWHERE else self.branches(env_index)[handle].tolist().index(node)
 
-    def branches(self, lane: int) -> np.ndarray:
-        return self.memories.items[lane].drivers["branches"]
+    def branches(self, env_index: int) -> np.ndarray:
+        return self.memories.items[env_index].drivers["branches"]
 
-    def _find_blockers(self, lane: int, waits: np.ndarray) -> None:
-        _find_blockers(self.episodes.typed, self.memories.typed, lane, waits)
+    def _find_blockers(self, env_index: int, waits: np.ndarray) -> None:
+        _find_blockers(self.episodes.typed, self.memories.typed, env_index, waits)
 
-    def lane_state(self, lane: int) -> dict[str, Any]:
-        return super().lane_state(lane) | {
-            name: getattr(self.memories.items[lane], name) for name in KEPT_FIELDS
+    def env_state(self, env_index: int) -> dict[str, Any]:
+        return super().env_state(env_index) | {
+            name: getattr(self.memories.items[env_index], name) for name in KEPT_FIELDS
         }
 
-    def restore_lane(self, lane: int, state: dict[str, Any]) -> None:
-        super().restore_lane(lane, state)
+    def restore_env(self, env_index: int, state: dict[str, Any]) -> None:
+        super().restore_env(env_index, state)
         for name in KEPT_FIELDS:
-            restore_array(getattr(self.memories.items[lane], name), state[name])
+            restore_array(getattr(self.memories.items[env_index], name), state[name])
 
 
-@kernel
-def _start(episodes: Any, memories: Any, lane: int, seed: int) -> None:
-    clear_memory(memories[lane], seed)
-    start_drivers(episodes[lane], memories[lane])
+@jit
+def _start(episodes: Any, memories: Any, env_index: int, seed: int) -> None:
+    clear_memory(memories[env_index], seed)
+    start_drivers(episodes[env_index], memories[env_index])
 
 
-@kernel
+@jit
 def _ask_all(
-    episodes: Any, memories: Any, first: int, end: int, stride: int, slots: np.ndarray, masks: np.ndarray
+    episodes: Any, memories: Any, first: int, end: int, max_trains: int, slots: np.ndarray, masks: np.ndarray
 ) -> int:
     count = 0
-    for lane in range(first, end):
-        _prefetch_lane(episodes, memories, min(lane + 1, end - 1))
-        count = _ask_one(episodes[lane], memories[lane], lane * stride, slots, masks, count)
+    for env_index in range(first, end):
+        _prefetch_env(episodes, memories, min(env_index + 1, end - 1))
+        count = _ask_one(
+            episodes[env_index], memories[env_index], env_index * max_trains, slots, masks, count
+        )
     return count
 
 
-@inline_kernel
+@inline_jit
 def _ask_one(
     episode: Episode, memory: SignalsMemory, first_slot: int, slots: np.ndarray, masks: np.ndarray, count: int
 ) -> int:
@@ -121,19 +133,30 @@ def _ask_one(
     return count
 
 
-@kernel
+@jit
 def _command_all(
-    episodes: Any, memories: Any, first: int, end: int, stride: int, choices: np.ndarray, waits: np.ndarray
+    episodes: Any,
+    memories: Any,
+    first: int,
+    end: int,
+    max_trains: int,
+    choices: np.ndarray,
+    waits: np.ndarray,
 ) -> None:
-    for lane in range(first, end):
-        _prefetch_lane(episodes, memories, min(lane + 1, end - 1))
-        command_trains(episodes[lane], memories[lane], choices[lane * stride :], waits[lane * stride :])
+    for env_index in range(first, end):
+        _prefetch_env(episodes, memories, min(env_index + 1, end - 1))
+        command_trains(
+            episodes[env_index],
+            memories[env_index],
+            choices[env_index * max_trains :],
+            waits[env_index * max_trains :],
+        )
 
 
-@kernel
-def _find_blockers(episodes: Any, memories: Any, lane: int, waits: np.ndarray) -> None:
+@jit
+def _find_blockers(episodes: Any, memories: Any, env_index: int, waits: np.ndarray) -> None:
     """Along each waiting train's route, and along its other branch."""
-    episode, memory = episodes[lane], memories[lane]
+    episode, memory = episodes[env_index], memories[env_index]
     for handle in range(len(waits)):
         train, driver, wait = episode.trains[handle], memory.drivers[handle], waits[handle]
         best = (
@@ -146,9 +169,9 @@ def _find_blockers(episodes: Any, memories: Any, lane: int, waits: np.ndarray) -
             wait.blockers[way] = train_in_the_way(episode, handle, memory.scratch[:length], wait.reason)
 
 
-@inline_kernel
-def _prefetch_lane(episodes: Any, memories: Any, lane: int) -> None:
-    episode, memory = episodes[lane], memories[lane]
+@inline_jit
+def _prefetch_env(episodes: Any, memories: Any, env_index: int) -> None:
+    episode, memory = episodes[env_index], memories[env_index]
     prefetch(episode.clock)
     prefetch(episode.trains)
     prefetch(memory.summary)

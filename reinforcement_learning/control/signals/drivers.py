@@ -1,8 +1,8 @@
 """Following each train along its journey: where it is, since when, and which stop comes next."""
 
 from reinforcement_learning.control.signals.memory import SignalsMemory
-from reinforcement_learning.control.signals.routes import next_servable_stop
-from reinforcement_learning.kernels.compiler import inline_kernel
+from reinforcement_learning.control.signals.routing import next_servable_stop
+from reinforcement_learning.kernels.compiler import inline_jit
 from reinforcement_learning.kernels.rng import uniform
 from reinforcement_learning.railway.episode import NOWHERE, UNREACHABLE, Episode, Record
 from reinforcement_learning.railway.motion import goal_of
@@ -11,7 +11,7 @@ from reinforcement_learning.railway.rewards import has_halted_at
 MISSED_STOP_DETOUR = 40  # A stop is given up when a turn makes the way there this many cells longer.
 
 
-@inline_kernel
+@inline_jit
 def start_drivers(episode: Episode, memory: SignalsMemory) -> None:
     for handle in range(len(episode.trains)):
         train, driver = episode.trains[handle], memory.drivers[handle]
@@ -24,14 +24,14 @@ def start_drivers(episode: Episode, memory: SignalsMemory) -> None:
         driver.since = max(driver.since, train.earliest_departure)
 
 
-@inline_kernel
+@inline_jit
 def update_drivers(episode: Episode, memory: SignalsMemory) -> None:
     for handle in range(len(episode.trains)):
         if episode.trains[handle].node != memory.drivers[handle].node:
             _enter_node(episode, episode.trains[handle], memory.drivers[handle])
 
 
-@inline_kernel
+@inline_jit
 def _enter_node(episode: Episode, train: Record, driver: Record) -> None:
     here = train.start if train.node == NOWHERE else train.node
     driver.node, driver.since, driver.hold_until, driver.stop_here = train.node, episode.clock[0].step, 0, -1

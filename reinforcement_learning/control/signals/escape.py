@@ -5,14 +5,14 @@ well wait for each other for ever, at signals that are many cells apart.
 """
 
 from reinforcement_learning.control.signals.memory import SignalsMemory
-from reinforcement_learning.kernels.compiler import inline_kernel
+from reinforcement_learning.kernels.compiler import inline_jit
 from reinforcement_learning.railway.episode import NOWHERE, Episode
 
 ESCAPE_CELLS = 50
 LONGEST_DETOUR = 40
 
 
-@inline_kernel
+@inline_jit
 def count_as_oncoming(episode: Episode, memory: SignalsMemory, here: int, change: int) -> None:
     """Add, or take away, a train at this node as an obstacle to the other direction."""
     node = episode.nodes[here]
@@ -22,7 +22,7 @@ def count_as_oncoming(episode: Episode, memory: SignalsMemory, here: int, change
             memory.sections[episode.nodes[facing].section].oncoming += change
 
 
-@inline_kernel
+@inline_jit
 def escape_share(episode: Episode, memory: SignalsMemory, start: int, goal: int) -> float:
     """As a share of ESCAPE_CELLS. Reaching the goal counts as all of them."""
     summary, distances = memory.summary[0], episode.distances[goal]

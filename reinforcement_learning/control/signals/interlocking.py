@@ -3,7 +3,7 @@
 import numpy as np
 
 from reinforcement_learning.control.signals.memory import BEST, HOLD, SIGHT, SignalsMemory
-from reinforcement_learning.kernels.compiler import inline_kernel
+from reinforcement_learning.kernels.compiler import inline_jit
 from reinforcement_learning.railway.episode import (
     DO_NOTHING,
     MOVING,
@@ -18,7 +18,7 @@ from reinforcement_learning.railway.motion import action_towards, is_symmetric_s
 from reinforcement_learning.railway.waits import BLOCKED, CHOSE, MASKED, note_wait
 
 
-@inline_kernel
+@inline_jit
 def must_brake_now(train: Record, clock: Record) -> bool:
     """Whether one more step of driving would make it too late to halt in this cell."""
     speed, progress = min(train.speed + clock.acceleration, train.max_speed), train.progress
@@ -28,13 +28,13 @@ def must_brake_now(train: Record, clock: Record) -> bool:
     return progress >= clock.cell_length
 
 
-@inline_kernel
+@inline_jit
 def cannot_brake(episode: Episode, train: Record) -> bool:
     charged = episode.reward_parameters[0].collision > 0
     return charged and train.state == MOVING and is_symmetric_switch(episode.nodes[train.node])
 
 
-@inline_kernel
+@inline_jit
 def can_enter(episode: Episode, memory: SignalsMemory, train: Record, after: int) -> bool:
     """Whether a move there can succeed in this step, and, where a failure is charged, is sure to."""
     node, clock = episode.nodes[after], episode.clock[0]
@@ -57,13 +57,13 @@ def can_enter(episode: Episode, memory: SignalsMemory, train: Record, after: int
     return False
 
 
-@inline_kernel
+@inline_jit
 def is_facing(episode: Episode, theirs: int, node: Record) -> bool:
     """Whether a train at `theirs`, in the cell of `node`, can only leave by the way that we come."""
     return episode.nodes[theirs].exit_count == 1 and episode.nodes[theirs].exits[0] == node.opposite
 
 
-@inline_kernel
+@inline_jit
 def is_trap(episode: Episode, memory: SignalsMemory, train: Record, entry: int) -> bool:
     """Whether every way on ends at an oncoming or deadlocked train before there is a place to give way."""
     if not memory.options[0].trap_mask:
@@ -96,7 +96,7 @@ def is_trap(episode: Episode, memory: SignalsMemory, train: Record, entry: int) 
     return False
 
 
-@inline_kernel
+@inline_jit
 def _is_met_from_beyond(episode: Episode, memory: SignalsMemory, target: int) -> bool:
     """A train on the plain track past our target has no signal left to stop at, and may get there first."""
     section = episode.sections[episode.nodes[target].section]
@@ -110,7 +110,7 @@ def _is_met_from_beyond(episode: Episode, memory: SignalsMemory, target: int) ->
     return False
 
 
-@inline_kernel
+@inline_jit
 def command_trains(episode: Episode, memory: SignalsMemory, choices: np.ndarray, waits: np.ndarray) -> None:
     """Like an interlocking, grant one move after the other, so that two never trap each other."""
     trains = episode.trains
@@ -128,7 +128,7 @@ def command_trains(episode: Episode, memory: SignalsMemory, choices: np.ndarray,
             memory.booked[episode.nodes[driver.booking].resource] = NOWHERE
 
 
-@inline_kernel
+@inline_jit
 def _command_train(episode: Episode, memory: SignalsMemory, handle: int, choice: int) -> None:
     train, driver, clock = episode.trains[handle], memory.drivers[handle], episode.clock[0]
     # A stop would put a repaired train on the map.
@@ -166,12 +166,12 @@ def _command_train(episode: Episode, memory: SignalsMemory, handle: int, choice:
         )
 
 
-@inline_kernel
+@inline_jit
 def _book(episode: Episode, memory: SignalsMemory, driver: Record, after: int) -> None:
     driver.booking = memory.booked[episode.nodes[after].resource] = after
 
 
-@inline_kernel
+@inline_jit
 def _hold_steps(episode: Episode, options: Record, train: Record, driver: Record) -> int:
     if train.node == NOWHERE:
         return options.hold_steps_off_map

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from reinforcement_learning.kernels.arrays import clear
-from reinforcement_learning.kernels.compiler import inline_kernel
+from reinforcement_learning.kernels.compiler import inline_jit
 from reinforcement_learning.railway.episode import NEVER, NOWHERE, Episode, record_type
 
 BEST, OTHER, HOLD = range(3)
@@ -139,7 +139,7 @@ def new_memory(episode: Episode, shared: dict[str, np.ndarray]) -> SignalsMemory
     )
 
 
-@inline_kernel
+@inline_jit
 def clear_memory(memory: SignalsMemory, seed: int) -> None:
     summary = memory.summary[0]
     summary.random, summary.on_map, summary.jammed, summary.searches = seed, 0, 0, 0

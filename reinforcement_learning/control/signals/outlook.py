@@ -5,17 +5,16 @@ import numpy as np
 from reinforcement_learning.control.signals.escape import ESCAPE_CELLS, count_as_oncoming, escape_share
 from reinforcement_learning.control.signals.interlocking import can_enter
 from reinforcement_learning.control.signals.memory import BEST, JAM_STEPS, NOT_SEEN, SignalsMemory
-from reinforcement_learning.control.signals.routes import cost_to_go, trace_best_path, trace_path
-from reinforcement_learning.control.signals.routing import PLAIN_COST
+from reinforcement_learning.control.signals.routing import PLAIN_COST, cost_to_go, trace_best_path, trace_path
 from reinforcement_learning.control.signals.traffic import trains_against
-from reinforcement_learning.kernels.compiler import inline_kernel
+from reinforcement_learning.kernels.compiler import inline_jit
 from reinforcement_learning.railway.episode import NOBODY, NOWHERE, UNREACHABLE, Episode, Record
 from reinforcement_learning.railway.motion import can_come_towards
 
 MEETING_STEPS = 6  # Two trains that are due at a cell within this many steps are taken to meet there.
 
 
-@inline_kernel
+@inline_jit
 def look_ahead(episode: Episode, memory: SignalsMemory, handle: int, entry: int, outlook: Record) -> None:
     """Fill in the outlook along the route that begins at `entry`."""
     train, driver = episode.trains[handle], memory.drivers[handle]
@@ -40,7 +39,7 @@ def look_ahead(episode: Episode, memory: SignalsMemory, handle: int, entry: int,
     _find_escapes(episode, memory, handle, memory.scratch[: min(length, ESCAPE_CELLS)], outlook)
 
 
-@inline_kernel
+@inline_jit
 def _clear(outlook: Record) -> None:
     outlook.to_target = outlook.to_jam = outlook.to_oncoming = outlook.to_leader = NOT_SEEN
     outlook.to_clash = outlook.to_meeting = NOT_SEEN
@@ -49,7 +48,7 @@ def _clear(outlook: Record) -> None:
     outlook.our_escape, outlook.their_escape, outlook.shuts_them_in = 1.0, 1.0, False
 
 
-@inline_kernel
+@inline_jit
 def _find_trains(
     episode: Episode, memory: SignalsMemory, handle: int, path: np.ndarray, outlook: Record
 ) -> None:
@@ -80,7 +79,7 @@ def _find_trains(
     outlook.oncoming_count, outlook.leader_count = oncoming, leaders
 
 
-@inline_kernel
+@inline_jit
 def _find_opposing_paths(
     episode: Episode, memory: SignalsMemory, train: Record, path: np.ndarray, outlook: Record
 ) -> None:
@@ -107,7 +106,7 @@ def _find_opposing_paths(
         outlook.clash_trains, outlook.opposed_cells = most, opposed
 
 
-@inline_kernel
+@inline_jit
 def _find_escapes(
     episode: Episode, memory: SignalsMemory, handle: int, path: np.ndarray, outlook: Record
 ) -> None:
@@ -129,7 +128,7 @@ def _find_escapes(
     _move_obstacle(episode, memory, there, here)
 
 
-@inline_kernel
+@inline_jit
 def _next_halt(episode: Episode, path: np.ndarray) -> int:
     """The node of the next signal, or the one before the next train."""
     ahead = 0
@@ -142,7 +141,7 @@ def _next_halt(episode: Episode, path: np.ndarray) -> int:
     return path[ahead]
 
 
-@inline_kernel
+@inline_jit
 def _move_obstacle(episode: Episode, memory: SignalsMemory, old: int, new: int) -> None:
     if old != NOWHERE:
         count_as_oncoming(episode, memory, old, -1)

@@ -2,23 +2,23 @@
 
 from reinforcement_learning.control.signals.escape import count_as_oncoming
 from reinforcement_learning.control.signals.memory import JAM_STEPS, SignalsMemory
-from reinforcement_learning.control.signals.routes import next_on_route, trace_best_path
+from reinforcement_learning.control.signals.routing import next_on_route, trace_best_path
 from reinforcement_learning.kernels.arrays import prefetch
-from reinforcement_learning.kernels.compiler import inline_kernel
+from reinforcement_learning.kernels.compiler import inline_jit
 from reinforcement_learning.railway.episode import NOWHERE, Episode, Record
 
 SURVEY_STEPS = 3
 _NOT_YET = 30_000  # The latest arrival that a record can hold.
 
 
-@inline_kernel
+@inline_jit
 def trains_against(memory: SignalsMemory, node: Record) -> int:
     if node.opposite == NOWHERE or memory.traffic[node.opposite].step != memory.summary[0].surveyed + 1:
         return 0
     return memory.traffic[node.opposite].trains
 
 
-@inline_kernel
+@inline_jit
 def survey_traffic(episode: Episode, memory: SignalsMemory) -> None:
     """Count the trains on the map, once a step. Every few steps, lay their paths over the track."""
     summary, step = memory.summary[0], episode.clock[0].step
@@ -44,7 +44,7 @@ def survey_traffic(episode: Episode, memory: SignalsMemory) -> None:
             _lay_path(episode, memory, handle)
 
 
-@inline_kernel
+@inline_jit
 def _lay_path(episode: Episode, memory: SignalsMemory, handle: int) -> None:
     train, driver = episode.trains[handle], memory.drivers[handle]
     clock, entry = episode.clock[0], next_on_route(episode, memory, train.node, driver.goal)

@@ -13,9 +13,7 @@ from reinforcement_learning.evaluation.comparison.bootstrap import (
     interquartile_mean,
     mean,
 )
-from reinforcement_learning.evaluation.result_files import csv_text
-from reinforcement_learning.evaluation.results import PolicyResult
-from reinforcement_learning.evaluation.summary import by_test, mean_of
+from reinforcement_learning.evaluation.results import PolicyResult, by_test, csv_text, mean_of
 
 LEAST_SEEDS = 3  # With fewer, the luck of a seed cannot be told from a real difference.
 Cells = list[list[str]]  # The first row is the header.
@@ -23,7 +21,7 @@ Cells = list[list[str]]  # The first row is the header.
 
 @dataclass
 class Group:
-    label: str
+    title: str
     results: list[PolicyResult]
     is_trained: bool  # If not, it is one given POLICY, and has no seeds.
 
@@ -73,7 +71,7 @@ def summary_cells(rows: list[Row]) -> Cells:
         ["Group", "Seeds", "Mean", "IQM", "Arrived", "Difference", "Verdict"],
         *(
             [
-                row.group.label,
+                row.group.title,
                 str(len(row.group.results)) if row.group.is_trained else "",
                 text(row, "mean", ".3f"),
                 text(row, "iqm", ".3f"),
@@ -92,7 +90,7 @@ def by_test_cells(groups: list[Group]) -> Cells:
         by_test([episode for result in group.results for episode in result.episodes]) for group in groups
     ]
     return [
-        ["Test", *(group.label for group in groups)],
+        ["Test", *(group.title for group in groups)],
         *(
             [
                 test,
@@ -112,7 +110,7 @@ def each_run_cells(groups: list[Group]) -> Cells:
         *(
             [
                 r.name,
-                group.label,
+                group.title,
                 f"{mean_of(r.episodes, 'score'):.3f}",
                 f"{mean_of(r.episodes, 'arrived'):.0%}",
             ]
@@ -159,7 +157,7 @@ def latex(cells: Cells, caption: str) -> str:
 def comparison_csv(rows: list[Row]) -> str:
     lines = []
     for row in rows:
-        line: dict[str, Any] = {"group": row.group.label, "runs": len(row.group.results)}
+        line: dict[str, Any] = {"group": row.group.title, "runs": len(row.group.results)}
         for name in ("mean", "iqm", "arrived", "difference"):
             columns = (name, f"{name}_low", f"{name}_high")
             line |= zip(columns, row.estimates.get(name, (None,) * 3), strict=True)

@@ -1,4 +1,4 @@
-"""A recurrent policy's memory: one row for each slot, zero at the start of a journey."""
+"""A recurrent policy's memory: one row for each slot, zero at the start of a trajectory."""
 
 import numpy as np
 
@@ -8,6 +8,8 @@ class HiddenStates:
         self.rows = np.zeros((0, size), np.float32)
 
     def read(self, slots: np.ndarray) -> np.ndarray:
+        if not self.rows.shape[1]:
+            return np.empty((len(slots), 0), np.float32)
         missing = slots.max(initial=-1) + 1 - len(self.rows)
         if missing > 0:
             self.rows = np.pad(self.rows, ((0, missing), (0, 0)))
@@ -19,9 +21,12 @@ class HiddenStates:
         if ending is not None:
             self.rows[slots, -ending.shape[1] :] = ending
 
-    def copy(self, source: slice, target: slice) -> None:
-        self.read(np.array([source.stop, target.stop]) - 1)  # Makes room.
-        self.rows[target] = self.rows[source]
+    def state(self, slots: slice) -> dict[str, np.ndarray]:
+        return {"hidden": self.read(np.arange(slots.start, slots.stop))}
+
+    def restore(self, slots: slice, state: dict[str, np.ndarray]) -> None:
+        self.read(np.array([slots.stop - 1]))  # Makes room.
+        self.rows[slots] = state.get("hidden", 0)
 
     def clear(self, slots: slice = slice(None)) -> None:
         self.rows[slots] = 0

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from reinforcement_learning.learners import distributed
-from reinforcement_learning.learners.buffers.rollout import NO_SUCCESSOR, sum_along_journeys
+from reinforcement_learning.learners.buffers.rollout import NO_SUCCESSOR, sum_along_trajectories
 
 Batch = dict[str, Tensor]
 
@@ -45,8 +45,8 @@ def shuffled_sequences(
     all first decisions, longest sequence first, then all second ones. `step_sizes` counts each step's rows.
     """
     ones, is_last = np.ones(len(successor), np.int64), successor == NO_SUCCESSOR
-    rows_left = sum_along_journeys(ones, ones, successor)
-    sequence = sum_along_journeys(np.where(is_last, is_last.cumsum() - 1, 0), ones, successor)
+    rows_left = sum_along_trajectories(ones, ones, successor)
+    sequence = sum_along_trajectories(np.where(is_last, is_last.cumsum() - 1, 0), ones, successor)
     lengths = np.bincount(sequence)
     step = lengths[sequence] - rows_left
     count = distributed.all_reduce_min(min(max(len(successor) // size, 1), len(lengths)))

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from reinforcement_learning.batches import Transitions, concatenate, continuing, take
-from reinforcement_learning.kernels.compiler import allocating_kernel
+from reinforcement_learning.common.batches import Transitions, concatenate, continuing, take
+from reinforcement_learning.kernels.compiler import allocating_jit
 
 NO_SUCCESSOR = -1
 
@@ -18,7 +18,8 @@ class Rollout:
         self.fresh = self.kept = 0
 
     def add(self, transitions: Transitions) -> None:
-        self._batches.append(transitions)
+        if len(transitions.slot) or not self._batches:  # One empty batch tells `drain` the shapes.
+            self._batches.append(transitions)
         self.fresh += len(transitions.slot)
 
     def drain(self) -> Transitions:
@@ -26,16 +27,16 @@ class Rollout:
         self._batches, self.fresh, self.kept = [], 0, 0
         return everything
 
-    def drain_journeys(self) -> tuple[Transitions, np.ndarray]:
-        """The rows of journeys that have ended, and their returns. Journeys under way are kept."""
+    def drain_trajectories(self) -> tuple[Transitions, np.ndarray]:
+        """The rows of trajectories that have ended, and their returns. Trajectories under way are kept."""
         rows = self.drain()
         successor, ones = successors(rows), np.ones(len(rows.slot), np.int64)
-        whole = sum_along_journeys(rows.ended.astype(np.int64), ones, successor) > 0
+        whole = sum_along_trajectories(rows.ended.astype(np.int64), ones, successor) > 0
         self._keep(take(rows, _under_way(rows, successor)))
-        return take(rows, whole), sum_along_journeys(rows.reward, rows.discount, successor)[whole]
+        return take(rows, whole), sum_along_trajectories(rows.reward, rows.discount, successor)[whole]
 
     def drain_n_step(self, length: int) -> Transitions:
-        """Each row extended over `length` of its train's decisions, or to where the journey ends or is cut.
+        """Each row extended over `length` of its train's decisions, or to the trajectory's end or cut.
 
         Rows that are still waiting for those decisions are kept.
         """
@@ -66,10 +67,10 @@ class Rollout:
 
 
 def _under_way(rows: Transitions, successor: np.ndarray) -> np.ndarray:
-    """Rows whose journey has neither ended nor been cut: it leads to its slot's latest row."""
+    """Rows whose trajectory has neither ended nor been cut: it leads to its slot's latest row."""
     is_tip = np.zeros(len(rows.slot), np.int64)
     is_tip[len(is_tip) - 1 - np.unique(rows.slot[::-1], return_index=True)[1]] = 1
-    return sum_along_journeys(is_tip * ~rows.ended, np.ones_like(is_tip), successor) > 0
+    return sum_along_trajectories(is_tip * ~rows.ended, np.ones_like(is_tip), successor) > 0
 
 
 def successors(transitions: Transitions) -> np.ndarray:
@@ -83,8 +84,8 @@ def successors(transitions: Transitions) -> np.ndarray:
     return successor
 
 
-@allocating_kernel
-def sum_along_journeys(terms: np.ndarray, factors: np.ndarray, successor: np.ndarray) -> np.ndarray:
+@allocating_jit
+def sum_along_trajectories(terms: np.ndarray, factors: np.ndarray, successor: np.ndarray) -> np.ndarray:
     """Each row's term, plus its factor times its successor's sum.
 
     Rewards and discounts give returns. TD errors and discounts times lambda give generalised

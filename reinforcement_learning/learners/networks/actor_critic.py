@@ -1,11 +1,12 @@
 """The networks of PPO and PPG."""
 
+import copy
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from reinforcement_learning.learners.encoders.encoder import Encoder, Inputs
+from reinforcement_learning.learners.networks.encoders import Encoder, Inputs
 from reinforcement_learning.learners.networks.layers import RunningNormaliser, perceptron
 
 _CACHED_ROWS = 2048  # About as many as fit the processor's cache.
@@ -46,12 +47,6 @@ class ActorCritic(nn.Module):
         self.critic_recurrent = (
             nn.GRUCell(sizes[1], recurrent_size) if recurrent_size and separate_encoders else None
         )
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(state)
-        if not hasattr(self, "encoder"):  # Pickled whole by a release without encoders.
-            self.encoder = self.critic_encoder = Encoder(Inputs.flat(len(self.observations.mean)))
-            self.recurrent_size, self.critic_recurrent = getattr(self.recurrent, "hidden_size", 0), None
 
     def forward(self, state: Tensor, hidden: Tensor | None = None) -> tuple[Tensor, ...]:
         """Logits, and with a GRU also the next hidden state."""
@@ -151,3 +146,32 @@ class PhasicActorCritic(ActorCritic):
 
     def value_heads(self) -> list[Any]:
         return [self.critic, self.auxiliary]
+
+
+class MovingAverage:
+    """A copy of a network, with the exponentially weighted mean of its weights since the last reset.
+
+    It is the proximal policy of PPO-EWMA (Hilton et al. 2021, arXiv 2110.00641).
+    """
+
+    def __init__(self, network: nn.Module, decay: float) -> None:
+        self.network: Any = copy.deepcopy(network).requires_grad_(False).eval()
+        self.decay = decay
+        self.total_weight = 1.0  # Dividing by it corrects the bias towards the first weights.
+
+    @torch.no_grad()
+    def update(self, network: nn.Module) -> None:
+        self.total_weight = 1 + self.decay * self.total_weight
+        for average, current in zip(self.network.parameters(), network.parameters(), strict=True):
+            average.lerp_(current, 1 / self.total_weight)
+
+    def reset(self, network: nn.Module) -> None:
+        self.network.load_state_dict(network.state_dict())
+        self.total_weight = 1.0
+
+    def state(self) -> dict[str, Any]:
+        return {"network": dict(self.network.state_dict()), "total_weight": self.total_weight}
+
+    def restore(self, state: dict[str, Any]) -> None:
+        self.network.load_state_dict(state["network"])
+        self.total_weight = state["total_weight"]

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from torch import nn
 
-from reinforcement_learning.kernels.compiler import allocating_kernel, inline_kernel
+from reinforcement_learning.kernels.compiler import allocating_jit, inline_jit
 from reinforcement_learning.learners.networks.actor_critic import ActorCritic
 
 ROWS_AT_ONCE = 32  # What the vectorised loop takes. It would do a remainder one by one.
@@ -36,7 +36,7 @@ class CompiledActor:
         return _logits(observation, *self._scales, self._weights, self._biases)
 
 
-@allocating_kernel
+@allocating_jit
 def _logits(
     observation: np.ndarray,
     mean: np.ndarray,
@@ -54,9 +54,9 @@ def _logits(
             values[unit, row] = (observation[row, unit] - mean[unit]) * scale
     for layer in range(len(weights)):
         inputs, values = values, np.empty((len(biases[layer]), rows), np.float32)
-        floor = np.float32(0 if layer + 1 < len(weights) else -np.inf)
+        least = np.float32(0 if layer + 1 < len(weights) else -np.inf)
         for unit in range(len(values)):
-            _activate(inputs, weights[layer][unit], biases[layer][unit], floor, values[unit])
+            _activate(inputs, weights[layer][unit], biases[layer][unit], least, values[unit])
     logits = np.empty((len(observation), len(values)), np.float32)
     for row in range(len(observation)):
         for unit in range(len(values)):
@@ -64,8 +64,8 @@ def _logits(
     return logits
 
 
-@inline_kernel
-def _activate(inputs: np.ndarray, weights: np.ndarray, bias: Any, floor: Any, sums: np.ndarray) -> None:
+@inline_jit
+def _activate(inputs: np.ndarray, weights: np.ndarray, bias: Any, least: Any, sums: np.ndarray) -> None:
     sums[:] = bias
     for unit in range(0, len(weights) - 3, 4):  # Four at a time, so that the sums are written less often.
         a, b, c, d = weights[unit], weights[unit + 1], weights[unit + 2], weights[unit + 3]
@@ -77,4 +77,4 @@ def _activate(inputs: np.ndarray, weights: np.ndarray, bias: Any, floor: Any, su
         for row in range(len(sums)):
             sums[row] += weight * inputs[unit, row]
     for row in range(len(sums)):
-        sums[row] = max(sums[row], floor)
+        sums[row] = max(sums[row], least)

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from reinforcement_learning.learners import distributed
-from reinforcement_learning.learners.encoders.encoder import Inputs
+from reinforcement_learning.learners.networks.encoders import Inputs
 
 
 def perceptron(*widths: int, output_gain: float = 1.0) -> nn.Sequential:

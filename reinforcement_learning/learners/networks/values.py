@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from reinforcement_learning.learners.encoders.encoder import Encoder, Inputs
+from reinforcement_learning.learners.networks.encoders import Encoder, Inputs
 from reinforcement_learning.learners.networks.layers import RunningNormaliser, perceptron
 
 ROLES = ("departure", "routing")
@@ -53,11 +53,6 @@ class ActionScorer(nn.Module):
         self.history = (
             nn.LSTMCell(len(inputs.parts["own"].features) + action_size, width) if history else None
         )
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(state)
-        if not hasattr(self, "encoder"):  # Pickled whole by a release without encoders.
-            self.encoder, self.history = Encoder(Inputs.flat(len(self.observations.mean))), None
 
     def _embed(self, state: Tensor, history: Tensor | None) -> Tensor:
         features = self.encoder(self.observations(state))

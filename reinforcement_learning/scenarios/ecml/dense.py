@@ -8,10 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from reinforcement_learning.errors import KitError
-from reinforcement_learning.railway.timetable import (
-    Call,
-    Service,
-)
+from reinforcement_learning.railway.timetable import Call, Service
 from reinforcement_learning.scenarios.ecml.competition_map import CompetitionMap, LinePlaces
 from reinforcement_learning.scenarios.ecml.source import SPEEDS, EcmlSource
 from reinforcement_learning.scenarios.env_files import MOST_TRAINS

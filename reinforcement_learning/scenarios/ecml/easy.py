@@ -6,10 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from reinforcement_learning.railway.episode import UNREACHABLE
-from reinforcement_learning.railway.timetable import (
-    Call,
-    Service,
-)
+from reinforcement_learning.railway.timetable import Call, Service
 from reinforcement_learning.scenarios.ecml.competition_map import CompetitionMap, LinePlaces
 from reinforcement_learning.scenarios.ecml.source import SPEEDS, EcmlSource
 from reinforcement_learning.scenarios.sources import EpisodeKey, Source, seed_of

@@ -1,21 +1,29 @@
 """Collection by several workers, behind the same methods as one `Collector`."""
 
 import pickle
-from collections.abc import Callable
+from collections.abc import Callable, Collection
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from dataclasses import replace
 from math import ceil
 from typing import Any
 
 import numpy as np
 
-from reinforcement_learning.batches import Transitions, concatenate
-from reinforcement_learning.errors import KitError, notify
+from reinforcement_learning.common.batches import Transitions, concatenate
+from reinforcement_learning.common.stopwatch import Stopwatch
+from reinforcement_learning.errors import KitError, logger
 from reinforcement_learning.policy import Policy
-from reinforcement_learning.stopwatch import Stopwatch
+from reinforcement_learning.training.metrics import Stats
 from reinforcement_learning.training.schedules import Conditions, Totals
-from reinforcement_learning.training.stats import Stats
-from reinforcement_learning.training.workers.process_pool import ProcessPool
-from reinforcement_learning.training.workers.worker import Request, Result, WorkerDied, WorkerPool, WorkerSpec
+from reinforcement_learning.training.workers.process_worker import ProcessWorker
+from reinforcement_learning.training.workers.ray_worker import RayWorker, connect
+from reinforcement_learning.training.workers.worker import (
+    RemoteWorker,
+    Request,
+    Result,
+    WorkerDied,
+    WorkerSpec,
+)
 
 OFF_POLICY_REQUEST_SIZE = 2048
 SLOTS_PER_WORKER = 2**32
@@ -38,15 +46,17 @@ class ParallelCollector:
         self._spec, self._policy, self._count = spec, policy, config.workers
         self._needed = config.workers - config.stragglers if policy.on_policy_batch else 1
         self._request_size = ceil(policy.on_policy_batch / self._needed) or OFF_POLICY_REQUEST_SIZE
-        self._round = self._started = 0
-        self._working: dict[int, int] = {}  # By worker: the round of its request.
+        self._update = self._started = 0
+        self.workers: dict[int, RemoteWorker] = {}
+        self._threads = ThreadPoolExecutor(self._count)  # One waits for each, so none holds up another.
+        self._working: dict[int, tuple[int, Future[Result]]] = {}  # By worker, with the update it began in.
         self._deaths = [0] * self._count
         self._stats, self._stopwatch = self._new_stats(), Stopwatch()
         self._cut_slots: dict[int, set[int]] = {}  # By worker: the slots whose latest transition was dropped.
-        self.pool: WorkerPool | None = None
+        self._ray: Any = None
 
     def _new_stats(self) -> Stats:
-        stats = Stats(np.zeros(self._spec.layout["actions"], np.int64))
+        stats = Stats(np.zeros(self._spec.layout.actions, np.int64))
         stats.counts.update({"workers/dropped_transitions": 0, "workers/restarts": 0})
         return stats
 
@@ -54,12 +64,13 @@ class ParallelCollector:
         self._stopwatch.restart()
         fresh: dict[int, Result] = {}
         while len(fresh) < self._needed:
-            pool = self._request_from_idle(conditions, resting=list(fresh))
-            for number in pool.wait(list(self._working), seconds=1.0):
-                if result := self._receive(pool, number):
+            self._request_from_idle(conditions, resting=fresh)
+            wait([reply for _, reply in self._working.values()], 1.0, FIRST_COMPLETED)
+            for number, (_, reply) in list(self._working.items()):
+                if reply.done() and (result := self._receive(number)):
                     fresh[number] = result
-        self._round += 1
-        self._request_from_idle(conditions, resting=[])
+        self._update += 1
+        self._request_from_idle(conditions)
         self._stopwatch.lap("wait")
 
         batches = []
@@ -72,54 +83,45 @@ class ParallelCollector:
         deliver(concatenate(batches))
         self._stopwatch.lap("learn")
 
-    def _request_from_idle(self, conditions: Conditions, resting: list[int]) -> WorkerPool:
+    def _request_from_idle(self, conditions: Conditions, resting: Collection[int] = ()) -> None:
         idle = [
             number for number in range(self._count) if number not in self._working and number not in resting
         ]
         weights = pickle.dumps(_on_cpu(self._policy.weights())) if idle else b""
-        if self.pool is None:
-            self.pool = self._new_pool(len(weights))
-            for number in range(self._count):
-                self._start_worker(self.pool, number)
         for number in idle:
-            self.pool.send(number, Request(self._request_size, conditions), weights)
-            self._working[number] = self._round
-        return self.pool
+            if number not in self.workers:
+                self.workers[number] = self._new_worker(number)
+            request = Request(self._request_size, conditions, weights)
+            self._working[number] = self._update, self._threads.submit(self.workers[number].serve, request)
 
-    def _new_pool(self, weight_bytes: int) -> WorkerPool:
-        config = self._spec.config
-        if config.ray is None:
-            return ProcessPool(weight_bytes)
-        from reinforcement_learning.training.workers.ray_pool import RayPool
-
-        return RayPool(config.ray, config.worker_devices())
-
-    def _start_worker(self, pool: WorkerPool, number: int) -> None:
+    def _new_worker(self, number: int) -> RemoteWorker:
         self._started += 1
-        config = self._spec.config
-        share = replace(
-            config,
-            concurrent_trains=ceil(config.concurrent_trains / self._needed),
-            worker_device=config.worker_devices()[number],
+        config, devices = self._spec.config, self._spec.config.worker_devices()
+        share = config.replace(
+            concurrent_trains=ceil(config.concurrent_trains / self._needed), worker_device=devices[number]
         )
-        pool.start(number, replace(self._spec, config=share, seed=(*self._spec.seed, self._started)))
+        spec = replace(self._spec, config=share, seed=(*self._spec.seed, self._started))
+        if config.ray is None:
+            return ProcessWorker(spec)
+        self._ray = self._ray or connect(config.ray)
+        return RayWorker(self._ray, spec, devices)
 
-    def _receive(self, pool: WorkerPool, number: int) -> Result | None:
-        requested_in = self._working.pop(number)
+    def _receive(self, number: int) -> Result | None:
+        requested_in, reply = self._working.pop(number)
         try:
-            result = pool.receive(number)
+            result = reply.result()
         except WorkerDied:
             self._deaths[number] += 1
             if self._deaths[number] >= MOST_DEATHS_IN_A_ROW:
                 raise KitError(
                     f"Worker {number} keeps dying, perhaps for lack of memory. Use fewer --workers."
                 ) from None
-            notify(f"Worker {number} died. Starting another.")
+            logger.warning(f"Worker {number} died. Starting another.")
             self._stats.counts["workers/restarts"] += 1
-            self._start_worker(pool, number)
+            self.workers.pop(number).close()
             return None
         self._deaths[number] = 0
-        if self._policy.on_policy_batch and requested_in < self._round:
+        if self._policy.on_policy_batch and requested_in < self._update:
             self._stats.counts["workers/dropped_transitions"] += len(result.transitions.slot)
             self._cut_slots.setdefault(number, set()).update(result.transitions.slot.tolist())
             return None
@@ -139,8 +141,11 @@ class ParallelCollector:
         self._started = state["workers_started"]
 
     def close(self) -> None:
-        if self.pool:
-            self.pool.close()
+        for worker in self.workers.values():
+            worker.close()
+        self._threads.shutdown()
+        if self._ray:
+            self._ray.shutdown()
 
 
 def mark_cuts(transitions: Transitions, cut_slots: set[int]) -> None:

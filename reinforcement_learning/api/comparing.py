@@ -1,0 +1,134 @@
+"""Comparing runs over their training seeds."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, Literal
+
+from rich.console import Console
+
+from reinforcement_learning.common.files import check_outputs, plain_key, write_text
+from reinforcement_learning.common.settings import flag
+from reinforcement_learning.errors import KitError, suggestion
+from reinforcement_learning.evaluation.comparison import table
+from reinforcement_learning.evaluation.comparison.runs import (
+    Run,
+    XAxis,
+    find_runs,
+    group_runs,
+    learning_curves,
+)
+from reinforcement_learning.evaluation.rendering import data_url, render, svg_of
+from reinforcement_learning.evaluation.results import engines_sentence
+from reinforcement_learning.evaluation.scoring import evaluate
+from reinforcement_learning.evaluation.settings import ScoringSettings
+from reinforcement_learning.evaluation.tables import comparison_table
+from reinforcement_learning.policies.spec import parse_policy, share_out_flags
+
+_OUTPUTS = ("markdown", "latex", "csv", "report", "curves")
+
+
+class CompareSettings(ScoringSettings):
+    group_by: str | None = None
+    """Settings, such as policy,learning_rate. By default all that differ, except the seed."""
+    against: str | None = None
+    """The title of the group that differences are taken from. By default the first."""
+    checkpoint: Literal["best", "last"] = "best"
+    """Which of each run's checkpoints plays."""
+    x_axis: XAxis = "seconds"
+    """Of the learning curves."""
+    markdown: Path | None = None
+    """Write the table, and one by test, here."""
+    latex: Path | None = None
+    """Write the table here."""
+    csv: Path | None = None
+    """Write a row for each group here."""
+    report: Path | None = None
+    """Write a page with the tables and the learning curves here."""
+    curves: Path | None = None
+    """Write the learning curves here, as an SVG file."""
+
+
+def run_comparison(names: Sequence[str], options: CompareSettings) -> None:
+    """Prints the table, and writes the files that the options name."""
+    _check_outputs(options)
+    found = (run for name in names if Path(name).is_dir() for run in find_runs(Path(name)))
+    runs = list({run.folder.path.resolve(): run for run in found}.values())
+    if not runs:
+        raise KitError("No run folder is named. Try: flatland-kit compare runs")
+    keys = [plain_key(key) for key in options.group_by.split(",")] if options.group_by else None
+    grouped = group_runs(runs, keys)
+    policies = {
+        title: [str(getattr(run.folder, options.checkpoint)) for run in own] for title, own in grouped.items()
+    }
+    for name in (name for name in names if not Path(name).is_dir()):
+        policies[f"{name} (given)" if name in grouped else name] = [name]
+    reference = options.against or next(iter(policies))
+    if reference not in policies:
+        hint = suggestion(reference, policies) or f" Choose from: {'; '.join(policies)}."
+        raise KitError(f"There is no group {reference!r}.{hint}")
+    curves = learning_curves(grouped, options.x_axis)
+    if options.curves and curves is None:
+        raise KitError("Some runs logged fewer than two scores, so there are no curves. Leave out --curves.")
+
+    options = _with_episodes_of(runs, options)
+    specs, cases = [parse_policy(name, options) for own in policies.values() for name in own], options.cases()
+    results = evaluate(
+        share_out_flags(specs),
+        cases,
+        options.reward_name,
+        options.processes,
+        options.engine,
+        options.episode_seconds,
+    )
+    by_name = {result.name: result for result in results}
+    groups = {
+        title: table.Group(title, [by_name[name] for name in own], title in grouped)
+        for title, own in policies.items()
+    }
+    rows = table.compare(list(groups.values()), groups[reference])
+    caption = (
+        f"Scores of {options.checkpoint}.pt on {len(cases)} episodes ({options.description()}) "
+        f"{engines_sentence(results)}. Brackets hold 95% bootstrap intervals over seeds and episodes. "
+        f"IQM is the interquartile mean. Differences in the mean are paired, and from {reference}."
+    )
+    summary, by_test = table.summary_cells(rows), table.by_test_cells(list(groups.values()))
+    Console().print(comparison_table(summary, caption))
+    if options.markdown:
+        write_text(options.markdown, table.markdown([summary, by_test], caption))
+    if options.latex:
+        write_text(options.latex, table.latex(summary, caption))
+    if options.csv:
+        write_text(options.csv, table.comparison_csv(rows))
+    if options.curves and curves:
+        write_text(options.curves, svg_of(curves).decode())
+    if options.report:
+        each_run = table.each_run_cells(list(groups.values()))
+        tables = {"summary": summary, "by_test": by_test, "runs": each_run}
+        write_text(
+            options.report,
+            render("comparison.html", caption=caption, curves=curves and data_url(curves), **tables),
+        )
+
+
+def _check_outputs(options: CompareSettings) -> None:
+    if options.curves and options.curves.suffix.lower() != ".svg":
+        raise KitError(f"--curves writes SVG, so end the name {options.curves} with .svg.")
+    if options.x_axis != "seconds" and not (options.curves or options.report):
+        raise KitError("--x-axis is for the learning curves. Add --curves or --report.")
+    check_outputs({flag(name): getattr(options, name) for name in _OUTPUTS})
+
+
+def _with_episodes_of(runs: list[Run], options: CompareSettings) -> CompareSettings:
+    """Unless the flags choose episodes, those of the runs' own evaluations."""
+    if options.suite or options.envs or options.is_own_test:
+        return options
+    given = options.plain()
+    agreed: dict[str, Any] = {}
+    for name in ("suite", "envs", "ecml_folder", "rewards", "tests", "trains", "size", "cities", "scene"):
+        values = {run.settings.get(name) for run in runs}
+        if name == "tests":
+            values = {run.settings.get("evaluation_tests", run.settings.get(name)) for run in runs}
+        if name not in given and len(values) > 1:
+            raise KitError(f"The runs differ in {name}, so say what they should play with --suite or --envs.")
+        agreed[name] = given.get(name, values.pop())
+    return options.parse(vars(options) | agreed)

@@ -1,0 +1,1 @@
+"""What all packages share: batches, settings, files, processes and users' code."""

@@ -1,0 +1,209 @@
+"""Finding a user's class or function by `module:name` or `file.py:name`, and the files that it needs."""
+
+import importlib.util
+import inspect
+import os
+import site
+import sys
+import sysconfig
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from functools import cache
+from itertools import chain, count
+from pathlib import Path
+from typing import Any
+
+from reinforcement_learning.common.files import cache_folder
+from reinforcement_learning.errors import KitError, first_line, suggestion
+
+_DEFINED_HERE: dict[str, Any] = {}  # By name: what a script, a notebook or a function has defined.
+MODULE_NAMES: dict[str, str] = {}  # Of the files that names have given. A bundle fills it in for its own.
+_KIT = Path(__file__).resolve().parent.parent
+_SYSTEM = ("/proc", "/sys", "/etc", "/usr/share", "/usr/lib")
+_recorders: list[set[str]] = []
+
+
+def names_code(name: str) -> bool:
+    """Whether it has the form `module:name`, where a flag also takes the names of built-in things."""
+    return ":" in name
+
+
+def name_of(code: Any) -> str:
+    name = f"{code.__module__}:{code.__qualname__}"
+    if is_importable(name):
+        return name
+    # A factory's functions share a name, and so does one that a notebook has defined again.
+    for numbered in chain([name], (f"{name}#{number}" for number in count(2))):
+        if _DEFINED_HERE.setdefault(numbered, code) is code:
+            break
+    return numbered
+
+
+def is_importable(name: str) -> bool:
+    """By another process."""
+    module, _, inner = name.rpartition(":")
+    return module != "__main__" and "." not in inner
+
+
+def importable_name_of(kind: type) -> str | None:
+    """A script counts as a module only if importing it would not run it again."""
+    name = name_of(kind)
+    script = getattr(sys.modules["__main__"], "__file__", None)
+    if kind.__module__ == "__main__" and script and b"__name__" in Path(script).read_bytes():
+        name = f"{Path(script).stem}:{kind.__qualname__}"
+    return name if is_importable(name) else None
+
+
+def import_named(name: str, kind: str) -> Any:
+    if name in _DEFINED_HERE:
+        return _DEFINED_HERE[name]
+    place, _, inner = name.rpartition(":")
+    _search(Path.cwd())  # A console script does not by itself.
+    if place.endswith(".py") and place not in MODULE_NAMES:
+        MODULE_NAMES[place] = _module_at(Path(place))
+    module_name = module_of(name)
+    try:
+        module = importlib.import_module(module_name)
+    except (ImportError, SyntaxError, ValueError, TypeError) as error:
+        _refuse_clash(name)
+        raise KitError(
+            f"Cannot import {name} ({first_line(error)}). Write module:{kind} or path/to/file.py:{kind}, "
+            "and install what it imports."
+        ) from error
+    if hasattr(module, inner):
+        return getattr(module, inner)
+    _refuse_clash(name)
+    if not is_importable(name):
+        raise KitError(
+            f"{name} exists only in the script or notebook that defined it. "
+            "Use it there, or move it to the top level of a module and train from that."
+        )
+    raise KitError(f"{module_name} has no {kind.lower()} {inner!r}.{suggestion(inner, dir(module))}")
+
+
+def module_of(name: str) -> str:
+    place = name.rpartition(":")[0]
+    return MODULE_NAMES.get(place, place)
+
+
+def has_namesake(folder: Path) -> bool:
+    """Whether it holds another package with the kit's name, as every starter kit does."""
+    return (folder / _KIT.name).is_dir() and (folder / _KIT.name).resolve() != _KIT
+
+
+def _search(folder: Path) -> None:
+    # The kit's own folder goes first, or a child process would import a namesake in its place.
+    for place in [_KIT.parent, folder] if has_namesake(folder) else [folder]:
+        if str(place) not in sys.path:
+            sys.path.append(str(place))
+
+
+def _module_at(path: Path) -> str:
+    """Make the file importable, with its neighbours, and return its module's name."""
+    if not path.is_file():
+        raise KitError(f"{path} does not exist. Check the path, which counts from {Path.cwd()}.")
+    file = path.resolve()
+    root = next(up for up in file.parents if not ((up / "__init__.py").exists() or up.name == _KIT.name))
+    _search(root)
+    _search(file.parent)
+    if has_namesake(root):  # Its modules join the kit's.
+        sys.modules[_KIT.name].__path__.append(str(root / _KIT.name))
+    importlib.invalidate_caches()
+    # The later names are for a file whose first name is taken.
+    for start in dict.fromkeys([root, file.parent, *(up for up in file.parents if up == Path.cwd())]):
+        module = ".".join(file.relative_to(start).with_suffix("").parts)
+        with suppress(ImportError, ValueError):
+            if (found := importlib.util.find_spec(module)) and Path(str(found.origin)).resolve() == file:
+                return module
+    raise KitError(f"Another module already has the name of {path}. Rename that file.")
+
+
+def _refuse_clash(name: str) -> None:
+    place, _, inner = name.rpartition(":")
+    if place.partition(".")[0] == _KIT.name and not place.endswith(".py") and has_namesake(Path.cwd()):
+        raise KitError(
+            f"This folder's package {_KIT.name} has the same name as the kit's own. "
+            f"Name the file instead: {place.replace('.', '/')}.py:{inner}"
+        )
+
+
+def construct_plainly(kind: type, name: str) -> Any:
+    """As flatland-rl's runners do."""
+    try:
+        inspect.signature(kind).bind()
+    except TypeError as error:
+        raise KitError(
+            f"{name} must be constructible without arguments ({error}). Write a subclass that gives them."
+        ) from error
+    return kind()
+
+
+def import_class(name: str, base: type) -> type:
+    found = import_named(name, "Class")
+    if not (isinstance(found, type) and issubclass(found, base)):
+        raise KitError(f"{name} must be a subclass of {base.__module__}.{base.__name__}.")
+    return found
+
+
+def listed_names(text: str | None) -> list[str]:
+    """Of a flag that takes several, with commas between them."""
+    return [name.strip() for name in (text or "").split(",") if name.strip()]
+
+
+def module_files(modules: Iterable[str]) -> dict[Path, Path]:
+    """The sources of those that are the user's, by their paths from where they are imported."""
+    files = {}
+    for name in modules:
+        file = getattr(sys.modules.get(name), "__dict__", {}).get("__file__")
+        if file and file.endswith(".py") and _is_users(source := Path(file).resolve()):
+            inner = Path(*name.split("."))
+            files[inner / source.name if source.name == "__init__.py" else inner.with_suffix(".py")] = source
+    return files
+
+
+@contextmanager
+def data_files() -> Iterator[list[Path]]:
+    """On leaving, the list holds the user's files that Python has opened for reading, such as weights."""
+    _listen()
+    found: list[Path] = []
+    _recorders.append(set())
+    try:
+        yield found
+    finally:
+        paths = {Path(name).resolve() for name in _recorders.pop()}
+    found += sorted(path for path in paths if path.suffix not in (".py", ".pyc") and _is_users(path))
+
+
+@cache
+def _listen() -> None:
+    def note(event: str, arguments: tuple) -> None:
+        if _recorders and event == "open" and isinstance(arguments[0], str | Path):
+            for names in () if arguments[2] & (os.O_WRONLY | os.O_RDWR) else _recorders:
+                names.add(os.path.abspath(arguments[0]))
+
+    sys.addaudithook(note)
+
+
+def _is_users(path: Path) -> bool:
+    ours = [str(_KIT), str(cache_folder())]
+    libraries = [sysconfig.get_path("stdlib"), *site.getsitepackages(), *ours, *_SYSTEM]
+    is_library = any(path.is_relative_to(Path(folder).resolve()) for folder in libraries)
+    is_metadata = path.parent.suffix in (".egg-info", ".dist-info")
+    return path.is_file() and not (is_library or is_metadata or "site-packages" in path.parts)
+
+
+def construct_with(kind: type, offered: dict[str, Any]) -> Any:
+    """With those of the arguments that its constructor names."""
+    arguments = {}
+    for name, parameter in inspect.signature(kind).parameters.items():
+        if name in offered:
+            arguments[name] = offered[name]
+        elif parameter.kind is parameter.VAR_KEYWORD:  # It passes them on to its parent.
+            parent = inspect.signature(kind.__mro__[1]).parameters
+            arguments |= {name: value for name, value in offered.items() if name in parent}
+        elif parameter.default is parameter.empty and parameter.kind is not parameter.VAR_POSITIONAL:
+            raise KitError(
+                f"{kind.__name__} needs an argument {name!r}. Give it a default, "
+                f"or use these names: {', '.join(offered)}."
+            )
+    return kind(**arguments)

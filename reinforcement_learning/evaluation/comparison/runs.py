@@ -1,0 +1,127 @@
+"""Finding runs, sorting them into groups that differ in more than their seed, and their learning curves."""
+
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from reinforcement_learning.errors import KitError, logger, suggestion
+from reinforcement_learning.evaluation.rendering import chart, colours, short
+from reinforcement_learning.formats.config_file import read_config
+from reinforcement_learning.formats.run_folder import RunFolder
+from reinforcement_learning.learners.hyperparameters import network_settings
+from reinforcement_learning.policies.loading import config_type
+
+BASE = "base"
+# They say how a run was carried out or watched, and not what was tried.
+_INCIDENTAL = (
+    "seed", "device", "worker_device", "ray", "num_threads", "threads", "trust_files", "ecml_folder",
+    "final_levels", "checkpoint_seconds", "checkpoint_interval", "keep_checkpoints", "save_replay_buffer",
+)  # fmt: skip
+XAxis = Literal["seconds", "decisions", "train_steps", "episodes"]
+_TAGS = {"evaluation": "evaluation/scores_mean", "training": "training/score"}
+_TITLES = {"evaluation": "score on selection seeds", "training": "score of training episodes"}
+
+
+@dataclass
+class Run:
+    folder: RunFolder
+    settings: dict[str, Any]
+
+
+def find_runs(path: Path) -> list[Run]:
+    """The run in this folder, or all those below it."""
+    folders = [RunFolder(config.parent) for config in sorted(path.rglob("config.toml"))]
+    for folder in folders:
+        if not folder.best.exists():
+            logger.warning(f"Leaving out {folder.path}: it has no checkpoint.")
+    runs = [Run(folder, read_config(folder.config)) for folder in folders if folder.best.exists()]
+    if not runs:
+        raise KitError(f"{path} holds no run with a checkpoint. Give run folders, or a folder of them.")
+    return runs
+
+
+def group_runs(runs: list[Run], keys: list[str] | None = None) -> dict[str, list[Run]]:
+    """By title. Without `keys`, runs share a group if they differ only in their seed."""
+    known = sorted({key for run in runs for key in run.settings})
+    for key in keys or ():
+        if key not in known:
+            raise KitError(
+                f"No run has a setting {key!r}.{suggestion(key, known) or ' See their config.toml.'}"
+            )
+    titles = [", ".join(_term(run, key) for key in keys) for run in runs] if keys else _titles(runs, known)
+    groups: dict[str, list[Run]] = {}
+    for title, run in zip(titles, runs, strict=True):
+        groups.setdefault(title, []).append(run)
+    for title, members in groups.items():
+        if mixed := [key for key in known if key not in _INCIDENTAL and _varies(members, key)]:
+            logger.warning(f"The runs of {title} also differ in {', '.join(mixed)}.")
+        elif len({run.settings.get("seed") for run in members}) < len(members):
+            logger.warning(f"Some runs of {title} share a seed, so its interval may be too narrow.")
+    return dict(sorted(groups.items(), key=lambda group: group[0] != BASE))
+
+
+def _titles(runs: list[Run], known: list[str]) -> list[str]:
+    """Each names only what sets its run apart."""
+    keys = sorted((key for key in known if key not in _INCIDENTAL), key=lambda key: key != "policy")
+    kinds = list({tuple(run.settings.get(key) for key in keys): run for run in runs}.values())
+    titles = []
+    for run in runs:
+        algorithm = run.settings["policy"]
+        siblings = [other for other in kinds if other.settings["policy"] == algorithm]
+        # Algorithms differ in their defaults, so a learner's setting is compared within its algorithm.
+        learners = {name for other in kinds for name in _learner_settings(other)}
+        peers = {key: siblings if key in learners else kinds for key in keys}
+        differing = [key for key in keys if _varies(peers[key], key)]
+        unusual = [key for key in differing if key == "policy" or not _is_usual(run, peers[key], key)]
+        titles.append(", ".join(_term(run, key) for key in unusual) or (BASE if differing else algorithm))
+    return titles
+
+
+def _learner_settings(run: Run) -> list[str]:
+    learner = config_type(run.settings["policy"])
+    return [*learner.model_fields, *network_settings(run.settings.get("network", "mlp"), learner).flags()]
+
+
+def _varies(runs: list[Run], key: str) -> bool:
+    return len({run.settings.get(key) for run in runs}) > 1
+
+
+def _is_usual(run: Run, peers: list[Run], key: str) -> bool:
+    return 2 * Counter(peer.settings.get(key) for peer in peers)[run.settings.get(key)] > len(peers)
+
+
+def _term(run: Run, key: str) -> str:
+    return str(run.settings[key]) if key == "policy" else f"{key}={run.settings.get(key, 'default')}"
+
+
+def learning_curves(groups: dict[str, list[Run]], x_axis: XAxis) -> Axes | None:
+    """From the evaluations during training if every run made two, or else from the training episodes."""
+    for kind in _TAGS:
+        curves = {title: [_curve(run, kind, x_axis) for run in runs] for title, runs in groups.items()}
+        if groups and all(curve.shape[1] >= 2 for own in curves.values() for curve in own):
+            break
+    else:
+        return None
+    with chart(f"{x_axis.replace('_', '-')} of training", _TITLES[kind]) as axes:
+        for (title, own), colour in zip(curves.items(), colours(len(curves)), strict=True):
+            x, scores = on_common_axis(own)
+            axes.plot(x, scores.mean(axis=0), color=colour, label=short(title))
+            axes.fill_between(x, scores.min(axis=0), scores.max(axis=0), color=colour, alpha=0.15, lw=0)
+        axes.set_xlim(left=0)
+        return axes
+
+
+def on_common_axis(curves: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+    """Only where every run has a score, so that nothing is extrapolated."""
+    first, last = max(curve[0, 0] for curve in curves), min(curve[0, -1] for curve in curves)
+    x = np.linspace(first, last, 60 if first <= last else 0)
+    return x, np.array([np.interp(x, *curve) for curve in curves])
+
+
+def _curve(run: Run, kind: str, x_axis: XAxis) -> np.ndarray:
+    lines = [line for line in run.folder.read_metrics(kind) if line.get(_TAGS[kind]) is not None]
+    return np.array([[line[x_axis] for line in lines], [line[_TAGS[kind]] for line in lines]], float)

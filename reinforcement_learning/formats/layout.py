@@ -1,0 +1,67 @@
+"""What a stored policy has to be shown, and what its actions mean."""
+
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+
+class Sizes(NamedTuple):
+    """All that is known of a starter-kit file, or of one from a user's own loop."""
+
+    size: int
+    actions: int
+
+    def stored(self) -> dict[str, Any]:
+        return self._asdict()
+
+    def __str__(self) -> str:
+        return f"not recorded; {self.size} values, {self.actions} actions"
+
+
+@dataclass(frozen=True)
+class Layout:
+    """All that it takes to make a builder again. Two are equal if their values and actions mean the same."""
+
+    observation: str  # A built-in one's name, or module:Class.
+    version: int
+    size: int
+    actions: int
+    options: dict[str, Any]
+    features: tuple[str, ...]  # Users' kernels.
+    control: str
+    control_version: int
+    control_options: dict[str, Any] = field(compare=False)
+
+    def stored(self) -> dict[str, Any]:
+        sizes = Sizes(self.size, self.actions).stored()
+        control = {"name": self.control, "version": self.control_version, "options": self.control_options}
+        others = {"features": list(self.features), "control": control}
+        return {"name": self.observation, "version": self.version, **sizes, **self.options, **others}
+
+    def __str__(self) -> str:
+        depth = f" of depth {self.options['max_depth']}" if "max_depth" in self.options else ""
+        features = f", with {', '.join(self.features)}" if self.features else ""
+        return (
+            f"{self.observation}{depth} ({self.size} values, layout version {self.version}{features}) "
+            f"under {self.control} (version {self.control_version})"
+        )
+
+
+def read_layout(stored: dict[str, Any]) -> Layout | Sizes:
+    if "name" not in stored:
+        return Sizes(**stored)
+    options = dict(stored)
+    name, version, size, actions, control = map(
+        options.pop, ("name", "version", "size", "actions", "control")
+    )
+    features = tuple(options.pop("features", ()))
+    return Layout(
+        name,
+        version,
+        size,
+        actions,
+        options,
+        features,
+        control["name"],
+        control["version"],
+        control.get("options", {}),
+    )

@@ -1,0 +1,84 @@
+"""Prioritised planning: trains one at a time, each around the reservations of those before it."""
+
+import numpy as np
+
+from reinforcement_learning.kernels.compiler import inline_jit, jit
+from reinforcement_learning.planning.costs import cancelled_cost, journey_cost
+from reinforcement_learning.planning.plan import NO_STOP, Plan
+from reinforcement_learning.planning.reservations import release_journey, reserve_journey
+from reinforcement_learning.planning.sipp import find_journey, least_cost
+from reinforcement_learning.railway.episode import DONE, NOWHERE, Episode
+
+DISCOUNT = 0.6
+
+
+@jit
+def plan_train(episode: Episode, plan: Plan, handle: int, bound: float) -> bool:
+    """Reserve the best journey below `bound`, or cancel the train. False if it is on the map and has none."""
+    train, journey = episode.trains[handle], plan.journeys[handle]
+    cancelled = cancelled_cost(episode, plan, train) if train.node == NOWHERE else np.inf
+    # The search's estimate of a journey that outlasts the episode is a little too high.
+    found = find_journey(episode, plan, handle, min(bound, cancelled) + 1)
+    if found:
+        journey.cost = journey_cost(episode, plan, handle)
+    if not found or journey.cost > cancelled:
+        journey.length, journey.cursor, journey.parked, journey.cost = 0, 0, False, cancelled
+    reserve_journey(episode, plan, handle)
+    return found or train.node == NOWHERE
+
+
+@inline_jit
+def park(episode: Episode, plan: Plan, handle: int) -> None:
+    journey, visit = plan.journeys[handle], plan.visits[handle, 0]
+    journey.length, journey.cursor, journey.parked = 1, 0, True
+    visit.node, visit.enter = episode.trains[handle].node, episode.clock[0].step
+    visit.stop, visit.tied = NO_STOP, False
+    journey.cost = journey_cost(episode, plan, handle)
+    reserve_journey(episode, plan, handle)
+
+
+@jit
+def plan_trains_on_map(episode: Episode, plan: Plan) -> None:
+    """When taking over: park them all, then send off whoever has a way, which may clear another's."""
+    for handle in range(len(episode.trains)):
+        if episode.trains[handle].node != NOWHERE:
+            park(episode, plan, handle)
+    send_off_parked(episode, plan)
+
+
+@jit
+def send_off_parked(episode: Episode, plan: Plan) -> None:
+    progressed = True
+    while progressed:
+        progressed = False
+        for handle in range(len(episode.trains)):
+            if plan.journeys[handle].parked and not episode.trains[handle].deadlocked:
+                release_journey(episode, plan, handle)
+                if plan_train(episode, plan, handle, np.inf):
+                    progressed = True
+                else:
+                    park(episode, plan, handle)
+
+
+@jit
+def appraise(episode: Episode, plan: Plan) -> None:
+    """Bring every journey's cost and lower bound up to date."""
+    for handle in range(len(episode.trains)):
+        appraise_train(episode, plan, handle)
+
+
+@jit
+def appraise_train(episode: Episode, plan: Plan, handle: int) -> None:
+    train, journey = episode.trains[handle], plan.journeys[handle]
+    excess_before = journey.cost - journey.lower_bound
+    journey.cost = journey.lower_bound = journey_cost(episode, plan, handle)
+    if train.state != DONE and not train.deadlocked:
+        journey.lower_bound = min(least_cost(episode, plan, train), journey.cost)
+    notice = (
+        plan.visits[handle, 0].enter - episode.clock[0].step
+        if train.node == NOWHERE and journey.length
+        else 0
+    )
+    journey.weight = 1 / (1 + DISCOUNT * plan.objective[0].focus * max(notice, 0))
+    if journey.cost - journey.lower_bound > excess_before + 0.5:
+        journey.tries = 0

@@ -1,0 +1,180 @@
+"""From a `PolicySpec` to a player: the policy, and the builder that it needs."""
+
+import inspect
+from pathlib import Path
+from typing import Any
+
+from reinforcement_learning.common.settings import flag
+from reinforcement_learning.common.user_code import construct_with, import_class, name_of, names_code
+from reinforcement_learning.control.five_actions import EveryStep
+from reinforcement_learning.envs.engines import stock_only_features
+from reinforcement_learning.errors import KitError, logger, suggestion
+from reinforcement_learning.formats.checkpoint import Checkpoint
+from reinforcement_learning.formats.layout import Sizes
+from reinforcement_learning.learners.hyperparameters import DDDQNConfig, Hyperparameters
+from reinforcement_learning.learners.registry import ALGORITHMS, is_learner, learner_class
+from reinforcement_learning.observations.builder import Builder
+from reinforcement_learning.observations.registry import (
+    PLANNERS_OWN,
+    BuilderSettings,
+    make_builder,
+    stored_builder,
+)
+from reinforcement_learning.policies.flatland_entry import EntryPolicy, is_flatland_entry
+from reinforcement_learning.policies.onnx_policy import OnnxPolicy
+from reinforcement_learning.policies.planner import Planner, PlannerSettings
+from reinforcement_learning.policies.player import Player
+from reinforcement_learning.policies.spec import (
+    BUILT_IN,
+    BuiltIn,
+    CheckpointFile,
+    FlatlandEntry,
+    KitClass,
+    OnnxFile,
+    PolicyObject,
+    PolicySpec,
+)
+from reinforcement_learning.policy import Policy
+from reinforcement_learning.scenarios.env_files import MOST_TRAINS
+
+WHOLE_ENV = "flatland.envs.observations:FullEnvObservation"
+
+
+def load(spec: PolicySpec) -> Player:
+    policy, builder = _policy_and_builder(spec)
+    futures = spec.settings.lookahead
+    if futures and (obstacles := stock_only_features([], builder, "default")):
+        raise KitError(f"--lookahead simulates on the twin, which cannot run {obstacles[0]}. Leave it out.")
+    if futures and not (policy.samples_actions and policy.works_in_batches):
+        # The flag may be meant for other policies in the same command.
+        logger.warning(
+            f"{spec.name} does not sample its actions as ppo does, so it plays without --lookahead."
+        )
+        futures = None
+    return Player(policy, builder, futures=futures)
+
+
+def _policy_and_builder(spec: PolicySpec) -> tuple[Policy, Builder]:
+    name, settings = spec.name, spec.settings
+    match spec:
+        case CheckpointFile(path=path):
+            checkpoint = Checkpoint.read(path)
+            builder = stored_builder(checkpoint.layout, path, settings)
+            return restore(checkpoint, path, builder, settings.device), builder
+        case OnnxFile(path=path):
+            exported = OnnxPolicy(path)
+            return exported, stored_builder(exported.description.layout, path, settings)
+        case BuiltIn():
+            kind = BUILT_IN[name]
+            arguments = PlannerSettings.own(vars(settings)) if kind is Planner else {}
+            return kind(**arguments), builder_for_class(kind, name, settings)
+        case KitClass():
+            builder = builder_for_class(policy_class(name), name, settings)
+            config = config_type(name)(device=settings.device)
+            return make_policy(name, builder, config, evaluation_mode=True), builder
+        case FlatlandEntry():
+            return EntryPolicy(name), _builder_for_entry(name, settings)
+        case PolicyObject(policy=policy):
+            # A learner's copy shares its weights, and leaves its hidden states and its generator alone.
+            playing = policy.for_evaluation() if is_learner(policy) else policy
+            return playing, _builder_for_object(policy, name, settings)
+    raise TypeError(spec)
+
+
+def restore(checkpoint: Checkpoint, path: Path, builder: Builder, device: str) -> Policy:
+    """The checkpoint's policy, for playing."""
+    values = checkpoint.config | {"device": device}
+    config = config_type(checkpoint.algorithm).parse(values, dict.fromkeys(values, str(path)))
+    policy = make_policy(checkpoint.algorithm, builder, config, evaluation_mode=True)
+    checkpoint.load_into(policy, path)
+    return policy
+
+
+def make_policy(algorithm: str, builder: Builder, config: Hyperparameters, evaluation_mode: bool) -> Policy:
+    """An untrained one. `algorithm` is a learner's name, or a user's class as module:Class."""
+    offered = {
+        "state_size": builder.size,
+        "action_size": builder.action_count,
+        "in_parameters": config,
+        "evaluation_mode": evaluation_mode,
+        "num_agents": MOST_TRAINS,
+        "departure_feature": builder.observation.departure_feature,
+        "parts": builder.parts,
+    }
+    policy = construct_with(policy_class(algorithm), offered)
+    if is_learner(policy) and len(builder.parts) > 1 and policy.parts != builder.parts:
+        raise KitError(
+            f"{builder.name} has several parts. Let {algorithm} take `parts`, and pass that on to its parent."
+        )
+    if config.network != _network_of(policy):
+        raise KitError(
+            f"{algorithm} makes no use of --network. Leave it out, or subclass a built-in learner."
+        )
+    if algorithm in ALGORITHMS and not evaluation_mode:
+        policy.compile_actor()
+    return policy
+
+
+def policy_class(algorithm: str) -> type[Policy]:
+    if algorithm in ALGORITHMS:
+        return learner_class(algorithm)
+    if not names_code(algorithm):
+        raise KitError(
+            f"Unknown policy {algorithm!r}.{suggestion(algorithm, ALGORITHMS)} "
+            f"Choose {', '.join(ALGORITHMS)}, or module:Class."
+        )
+    if is_flatland_entry(algorithm):
+        raise KitError(
+            f"{algorithm} has flatland-rl's interface, which cannot learn. Subclass the kit's Policy."
+        )
+    return import_class(algorithm, Policy)
+
+
+def config_type(algorithm: str) -> type[Hyperparameters]:
+    """A class that has no settings of its own, but asks for `in_parameters`, gets the starter kit's."""
+    kind = policy_class(algorithm)
+    asks = "in_parameters" in inspect.signature(kind).parameters
+    return kind.config_type or (DDDQNConfig if asks else Hyperparameters)
+
+
+def builder_for_class(kind: type[Policy], name: str, settings: BuilderSettings) -> Builder:
+    if not kind.observation_is_fixed:
+        if planners := {settings.observation, settings.control} & set(PLANNERS_OWN):
+            raise KitError(f"{planners.pop()} is the planner's own. Choose another, or leave the flag out.")
+        return make_builder(settings, default=kind.observation)
+    own = make_builder(default=kind.observation)
+    usable = {option: getattr(settings, option) for option in own.control.option_names}
+    _note_unused(name, settings, usable | {"observation": own.name, "control": own.control.name})
+    return make_builder(BuilderSettings(**usable), default=kind.observation)
+
+
+def _builder_for_entry(name: str, settings: BuilderSettings) -> Builder:
+    observation = settings.observation if names_code(settings.observation or "") else WHOLE_ENV
+    _note_unused(name, settings, {"observation": observation})
+    return make_builder(BuilderSettings(observation=observation, control=EveryStep.name))
+
+
+def _builder_for_object(policy: Policy, name: str, settings: BuilderSettings) -> Builder:
+    if isinstance(policy.builder, Builder):
+        return stored_builder(policy.builder.layout(), name, settings)
+    if is_learner(policy):
+        return stored_builder(Sizes(policy.state_size, policy.action_size), name, settings)
+    return builder_for_class(type(policy), name, settings)
+
+
+def _note_unused(name: str, settings: BuilderSettings, used: dict[str, Any]) -> None:
+    """They are not refused, because they may be meant for other policies in the same command."""
+    given = BuilderSettings.own(settings.plain())
+    if unused := [flag(option) for option, value in given.items() if used.get(option) != value]:
+        logger.warning(f"{name} has a builder of its own, so it plays without {', '.join(unused)}.")
+
+
+def _network_of(policy: Policy) -> str:
+    return policy.config.network if is_learner(policy) else "mlp"
+
+
+def code_names(player: Player) -> list[str]:
+    """The `module:name` of every class and function that playing needs, the user's included."""
+    policy, layout = player.policy, player.builder.layout()
+    own = policy.name if isinstance(policy, EntryPolicy) else name_of(type(policy))
+    return list(filter(names_code, [own, _network_of(policy), layout.observation, *layout.features]))

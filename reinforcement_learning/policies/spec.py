@@ -1,0 +1,146 @@
+"""What a POLICY can be. `parse_policy` decides that once, and `loading.load` makes it ready to play."""
+
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from pydantic import Field
+
+from reinforcement_learning.common.settings import PositiveCount, Settings, flag
+from reinforcement_learning.common.user_code import name_of, names_code
+from reinforcement_learning.errors import KitError, logger, suggestion
+from reinforcement_learning.formats.run_folder import RunFolder
+from reinforcement_learning.learners.registry import ALGORITHMS
+from reinforcement_learning.observations.registry import BuilderSettings
+from reinforcement_learning.policies.baselines import FirstComePolicy, RandomPolicy, ShortestPathPolicy
+from reinforcement_learning.policies.flatland_entry import is_flatland_entry
+from reinforcement_learning.policies.planner import Planner, PlannerSettings
+from reinforcement_learning.policy import Policy
+
+BUILT_IN: dict[str, type[Policy]] = {
+    "planner": Planner,
+    "shortest-path": ShortestPathPolicy,
+    "first-come": FirstComePolicy,
+    "random": RandomPolicy,
+}
+
+
+def shipped_folder() -> Path:
+    """Inside the package when it is installed from a wheel, and beside it in a clone."""
+    package = Path(__file__).parent.parent
+    return package / "checkpoints" if (package / "checkpoints").is_dir() else package.parent / "checkpoints"
+
+
+SHIPPED = tuple(sorted(path.stem for path in shipped_folder().glob("*.pt")))
+
+
+class PolicySettings(PlannerSettings, BuilderSettings):
+    """The flags that qualify a POLICY, in commands, submissions and bundles."""
+
+    device: str = "cpu"
+    """A torch device: cpu, cuda, cuda:1, mps."""
+    lookahead: PositiveCount | None = Field(default=None, ge=2, le=256)
+    """For a policy that samples its actions: simulate so many futures, and follow the best."""
+
+
+@dataclass(frozen=True)
+class PolicySpec:
+    name: str  # As the user wrote it. Results go by it.
+    settings: PolicySettings
+
+
+class BuiltIn(PolicySpec):
+    """The planner, or a rule that learns nothing."""
+
+
+class KitClass(PolicySpec):
+    """A user's subclass of the kit's `Policy`."""
+
+
+class FlatlandEntry(PolicySpec):
+    """A class on flatland-rl's own interface."""
+
+
+@dataclass(frozen=True)
+class PolicyFile(PolicySpec):
+    path: Path
+
+
+class CheckpointFile(PolicyFile):
+    """Also a shipped checkpoint, and a run folder's best.pt."""
+
+
+class OnnxFile(PolicyFile):
+    """An exported network."""
+
+
+@dataclass(frozen=True)
+class PolicyObject(PolicySpec):
+    """Given in Python. It plays in this process."""
+
+    policy: Policy = field(compare=False)
+
+
+def parse_policy(policy: Any, settings: Settings | None = None) -> PolicySpec:
+    """From a name, a path or a class. Of the `settings`, it keeps those that qualify a POLICY."""
+    if not isinstance(policy, str | Path | type):
+        raise KitError(
+            f"A {type(policy).__name__} is no POLICY. Give a name, a path, or a subclass of Policy."
+        )
+    name, own = name_of(policy) if isinstance(policy, type) else str(policy), PolicySettings.part_of(settings)
+    if name in BUILT_IN:
+        return BuiltIn(name, own)
+    if path := file_named(name):
+        return (
+            OnnxFile(name, own, path) if path.suffix.lower() == ".onnx" else CheckpointFile(name, own, path)
+        )
+    if names_code(name):
+        return FlatlandEntry(name, own) if is_flatland_entry(name) else KitClass(name, own)
+    if name in ALGORITHMS:
+        raise KitError(f"No {name} checkpoint is shipped. Train one with: flatland-kit train --policy {name}")
+    names = [*BUILT_IN, *SHIPPED]
+    raise KitError(
+        f"Unknown policy {name!r}.{suggestion(name, names)} "
+        f"Choose {', '.join(names)}, a checkpoint file or module:Class."
+    )
+
+
+def file_named(name: str) -> Path | None:
+    """None for a built-in name or a class. A run folder means its best checkpoint."""
+    folder = RunFolder(path := Path(name))
+    if name in BUILT_IN or ".py:" in name:
+        return None
+    if name in SHIPPED:
+        shipped = shipped_folder() / f"{name}.pt"
+        if folder.config.exists():
+            raise KitError(
+                f"{name} is both a run folder here and a shipped checkpoint. Write ./{name} or {shipped}."
+            )
+        return shipped
+    if folder.config.exists():
+        return folder.best
+    looks_like_a_file = "/" in name or "\\" in name or (path.suffix and not names_code(name))
+    return path if path.is_file() or looks_like_a_file else None
+
+
+def share_out_flags(specs: list[PolicySpec]) -> list[PolicySpec]:
+    """One command's flags go to all of its policies. This names those that none of them can use."""
+    settings = specs[0].settings
+    if BuiltIn("planner", settings) not in specs:
+        for option in PlannerSettings.own(settings.plain()):
+            logger.warning(f"{flag(option)} does nothing here. It is for the POLICY named planner.")
+    if settings.device != "cpu" and not any(isinstance(spec, CheckpointFile | KitClass) for spec in specs):
+        logger.warning(
+            "--device does nothing here. It is for checkpoints and classes that are given by name."
+        )
+    entries = [spec for spec in specs if isinstance(spec, FlatlandEntry)]
+    if not (0 < len(entries) < len(specs) and names_code(settings.observation or "")):
+        return specs
+    logger.warning(f"--observation is taken to be for {', '.join(entry.name for entry in entries)} alone.")
+    without = settings.replace(observation=None)
+    return [spec if spec in entries else replace(spec, settings=without) for spec in specs]
+
+
+def variable_for(flag: str) -> str:
+    """The environment variable that stands for this flag in a submission."""
+    return f"FLATLAND_KIT_{flag.upper()}"

@@ -1,0 +1,165 @@
+"""Metrics: gathering them, and writing them to metrics.jsonl, to TensorBoard and to the terminal."""
+
+import contextlib
+import json
+import math
+from collections import Counter, defaultdict
+from dataclasses import asdict, dataclass, field, replace
+from typing import Self
+
+import numpy as np
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
+from torch.utils.tensorboard import SummaryWriter
+
+from reinforcement_learning.errors import KitError
+from reinforcement_learning.formats.run_folder import RunFolder
+from reinforcement_learning.railway.episode import PENALTY_NAMES
+from reinforcement_learning.railway.fates import FATE_NAMES
+from reinforcement_learning.railway.outcome import Outcome
+from reinforcement_learning.training.schedules import Totals
+
+_PLAIN_LINES = 20
+LOG_SECONDS = 2.0
+
+
+@dataclass
+class Stats:
+    actions: np.ndarray  # How often each was chosen.
+    masked_actions: int = 0
+    outcomes: list[Outcome] = field(default_factory=list)
+    raw_rewards: list[float] = field(default_factory=list)  # The mean over an episode's trains.
+    shaped_rewards: list[float] = field(default_factory=list)
+    seconds: defaultdict[str, float] = field(default_factory=lambda: defaultdict(float))
+    counts: Counter[str] = field(default_factory=Counter)  # By tag.
+
+    def count_actions(self, actions: np.ndarray, masks: np.ndarray) -> None:
+        self.actions += np.bincount(actions, minlength=len(self.actions))
+        self.masked_actions += len(actions) - np.count_nonzero(masks[np.arange(len(actions)), actions])
+
+    def absorb(self, other: "Stats") -> None:
+        self.actions += other.actions
+        self.masked_actions += other.masked_actions
+        self.outcomes += other.outcomes
+        self.raw_rewards += other.raw_rewards
+        self.shaped_rewards += other.shaped_rewards
+        self.add_seconds(other.seconds)
+        self.counts.update(other.counts)
+
+    def add_seconds(self, by_phase: dict[str, float]) -> None:
+        for phase, seconds in by_phase.items():
+            self.seconds[phase] += seconds
+
+    def metrics(self, action_names: tuple[str, ...]) -> dict[str, float]:
+        decisions = max(int(self.actions.sum()), 1)
+        values = {
+            f"actions/{name}": count / decisions
+            for name, count in zip(action_names, self.actions, strict=True)
+        }
+        values["actions/masked"] = self.masked_actions / decisions
+        values |= {f"timer/{phase}": seconds for phase, seconds in self.seconds.items()}
+        values |= self.counts
+        if self.outcomes:
+            *columns, fates, _, _ = zip(*self.outcomes, strict=True)
+            score, arrived, deadlocked, punctuality, steps, _, penalties = (
+                np.mean(x, axis=0) for x in columns
+            )
+            weights = np.concatenate([np.full(len(own), 1 / len(own) / len(fates)) for own in fates])
+            shares = np.bincount(np.concatenate(fates), weights, len(FATE_NAMES))
+            values |= {
+                "training/score": score,
+                "training/completion": arrived,
+                "training/deadlocked": deadlocked,
+                "training/punctuality": punctuality,
+                "training/nb_steps": steps,
+                "training/raw_reward": np.mean(self.raw_rewards),
+                "training/shaped_reward": np.mean(self.shaped_rewards),
+            }
+            values |= {f"penalties/{name}": lost for name, lost in zip(PENALTY_NAMES, penalties, strict=True)}
+            values |= {f"fates/{name}": share for name, share in zip(FATE_NAMES[1:], shares[1:], strict=True)}
+        return {name: float(value) for name, value in values.items()}
+
+
+class Display:
+    def __init__(self) -> None:
+        self._console = Console(highlight=False, markup=False)
+        self._bar = Progress(
+            BarColumn(bar_width=16),
+            TaskProgressColumn(),
+            TimeElapsedColumn(),
+            TextColumn("{task.description}"),
+            console=self._console,
+            refresh_per_second=2,
+            disable=not self._console.is_terminal,
+        )
+        self._task = self._bar.add_task("starting", total=1.0)
+        self._latest: dict[str, float] = {}
+        self._lines = 0
+
+    def __enter__(self) -> Self:
+        self._bar.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._bar.stop()
+
+    def show_training(self, fraction: float, metrics: dict[str, float]) -> None:
+        latest = self._latest = self._latest | metrics
+        text = f"{latest['throughput/train_steps']:,.0f} train-steps/s"
+        if "training/score" in latest:
+            text = (
+                f"score {latest['training/score']:.3f}  arrived {latest['training/completion']:.0%}  {text}"
+            )
+        self._bar.update(self._task, completed=fraction, description=text)
+        if not self._console.is_terminal and int(fraction * _PLAIN_LINES) > self._lines:
+            self._lines = int(fraction * _PLAIN_LINES)
+            self.say(f"{fraction:4.0%}  {text}")
+
+    def show_evaluation(self, totals: Totals, metrics: dict[str, float], is_best: bool) -> None:
+        self.say(
+            f"{totals.seconds:4.0f} s  evaluation: score {metrics['evaluation/scores_mean']:.3f}  "
+            f"arrived {metrics['evaluation/completions_mean']:.0%}  "
+            f"deadlocked {metrics['evaluation/deadlocked_mean']:.1%}{'  (best)' if is_best else ''}"
+        )
+
+    def say(self, text: str) -> None:
+        self._console.print(text, soft_wrap=True)
+
+
+class MetricsLog:
+    def __init__(self, folder: RunFolder, display: Display, totals: Totals) -> None:
+        self._file, self._display, self._logged = folder.metrics, display, replace(totals)
+        self._board = SummaryWriter(str(folder.path), purge_step=totals.decisions + 1, flush_secs=10)
+
+    def is_due(self, totals: Totals) -> bool:
+        return totals.seconds - self._logged.seconds >= LOG_SECONDS
+
+    def log_training(self, totals: Totals, fraction: float, metrics: dict[str, float]) -> None:
+        before, self._logged = self._logged, replace(totals)
+        seconds = max(totals.seconds - before.seconds, 1e-9)
+        metrics = metrics | {
+            "throughput/train_steps": (totals.train_steps - before.train_steps) / seconds,
+            "throughput/decisions": (totals.decisions - before.decisions) / seconds,
+        }
+        self._write("training", totals, metrics)
+        self._display.show_training(fraction, metrics)
+
+    def log_evaluation(self, totals: Totals, metrics: dict[str, float], is_best: bool) -> None:
+        self._write("evaluation", totals, metrics)
+        self._display.show_evaluation(totals, metrics, is_best)
+
+    def _write(self, kind: str, totals: Totals, metrics: dict[str, float]) -> None:
+        finite = {tag: value if math.isfinite(value) else None for tag, value in metrics.items()}
+        try:
+            with self._file.open("a") as file:
+                file.write(json.dumps({"kind": kind, **asdict(totals), **finite}) + "\n")
+            for tag, value in metrics.items():
+                self._board.add_scalar(tag, value, totals.decisions)
+        except OSError as error:
+            raise KitError(
+                f"Cannot write {self._file}: {error.strerror}. Free space, then --resume."
+            ) from error
+
+    def close(self) -> None:
+        with contextlib.suppress(OSError):  # A full disk has been reported already.
+            self._board.close()

@@ -1,0 +1,190 @@
+"""From flags, and the files that they name, to a run's settings and folder."""
+
+import time
+from itertools import count
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from reinforcement_learning.common.settings import Settings, flag, plain_value, refuse_unknown_flags
+from reinforcement_learning.errors import KitError, logger, suggestion
+from reinforcement_learning.formats.checkpoint import Checkpoint
+from reinforcement_learning.formats.config_file import read_config
+from reinforcement_learning.formats.layout import Layout
+from reinforcement_learning.formats.run_folder import RunFolder
+from reinforcement_learning.learners.hyperparameters import Hyperparameters, network_settings
+from reinforcement_learning.learners.registry import ALGORITHMS
+from reinforcement_learning.policies.loading import config_type
+from reinforcement_learning.policies.spec import SHIPPED
+from reinforcement_learning.scenarios.selection import DENSE, ECML_SUITES, OWN_TEST
+from reinforcement_learning.training.settings import BUDGETS, PATHS, RunSettings
+
+Values = dict[str, Any]
+
+# For the built-in learners under dispatch. By its own reward, every train would book first. And with its
+# later gains in sight, it would book badly, so as to have more to claim.
+DISPATCH_DEFAULTS = {
+    "plays": 8,
+    "penalty_weight": 0.0,
+    "arrival_bonus": 0.0,
+    "track_toll": 0.0,
+    "gamma": 0.0,
+    "learning_rate": 1e-3,
+    "epochs": 3,
+    "rollout_size": 8192,
+    "entropy_coefficient": 0.0,
+    "greedy": True,
+}
+_EPISODES = ("suite", "envs", "tests", "evaluation_tests")
+_MAY_CHANGE_ON_RESUME = (
+    *BUDGETS, "ecml_folder", "device", "worker_device", "ray", "stragglers", "num_threads", "threads",
+    "checkpoint_seconds", "keep_checkpoints", "final_levels",
+)  # fmt: skip
+
+
+class Places(Settings):
+    out: Path | None = None
+    """The run's folder. By default a new one under runs/."""
+    config: Path | None = None
+    """A TOML file of settings, named like the flags. Flags win over it."""
+    resume: Path | None = None
+    """Go on with the run in this folder, optionally with a larger budget."""
+
+
+class Layer(NamedTuple):
+    origin: str
+    values: Values
+
+
+class Setup(NamedTuple):
+    run: RunSettings
+    learner: Hyperparameters
+    folder: RunFolder
+    origins: dict[str, str]  # By setting: the layer that its value comes from.
+
+
+def read_setup(flags: Values) -> Setup:
+    places = Places.parse(flags)
+    flags = _with_plain_policy({name: value for name, value in flags.items() if name not in Places.flags()})
+    learner_type, layers = setting_layers(flags, places)
+    values = {name: value for layer in layers for name, value in layer.values.items()}
+    origins = {name: layer.origin for layer in layers for name in layer.values if name not in flags}
+    run, learner = RunSettings.parse(values, origins), learner_type.parse(values, origins)
+    if places.resume:
+        before = {name: value for layer in layers[:-1] for name, value in layer.values.items()}
+        stored = RunSettings.parse(before).plain() | learner_type.parse(before).plain()
+        wanted = run.plain() | learner.plain()
+        for name in flags:
+            if wanted.get(name) != stored.get(name) and name not in _MAY_CHANGE_ON_RESUME:
+                raise KitError(f"{flag(name)} cannot change on --resume. Start a new run with --load-policy.")
+    _note_unused(set(flags), run, learner)
+    return Setup(run.settled(), learner, _folder(places, run.policy), origins)
+
+
+def setting_layers(flags: Values, places: Places) -> tuple[type[Hyperparameters], list[Layer]]:
+    """The learner's settings model, and every source of a value. Later layers win."""
+    path = _config_path(places)
+    file = _read_file(path) if path else {}
+    file = {name: value for name, value in file.items() if name not in _displaced(flags, file, places)}
+
+    # The algorithm and the network decide which other settings exist.
+    chosen = flags | file if places.resume else file | flags
+    given = RunSettings.parse(chosen, dict.fromkeys(file.keys() - flags.keys(), str(path)))
+    start_path = None if places.resume else given.starting_checkpoint()
+    start = Checkpoint.read(start_path) if start_path else None
+    algorithm = start.algorithm if start and "policy" not in chosen else given.policy
+    learner_type = config_type(algorithm)
+    network_name = plain_value(chosen.get("network") or (start and start.config.get("network")) or "mlp")
+    network = network_settings(str(network_name), learner_type)
+    for clash in network.flags().keys() & {*RunSettings.flags(), *Places.flags()}:
+        raise KitError(f"{network_name} has an argument {clash!r}, as the trainer does. Rename it.")
+
+    known = RunSettings.defaults() | learner_type.defaults() | network.defaults()
+    refuse_unknown_flags(flags, [*Places.flags(), *(known.keys() - learner_type.stored_only)])
+    for name in file.keys() - known.keys():
+        hint = suggestion(name, known) or f" Remove it: {algorithm} has no use for it."
+        raise KitError(f"{path} has an unknown setting {name!r}.{hint}")
+
+    loaded = learner_type.own(start.config) if start else {}
+    loaded.pop("device", None)  # It belongs to the machine, and not to the policy.
+    if start and start.algorithm != algorithm:  # Then only what the weights need in order to fit.
+        loaded = {name: value for name, value in loaded.items() if name in learner_type.shape_names}
+    control = start.layout.control if start and isinstance(start.layout, Layout) else None
+    dispatches = algorithm in ALGORITHMS and "dispatch" in (given.control, given.observation, control)
+    return learner_type, [
+        Layer("", RunSettings.defaults()),
+        Layer(algorithm, {"policy": algorithm} | learner_type.run_defaults | learner_type.defaults()),
+        Layer(network_name, network.defaults()),
+        Layer(
+            "dispatch",
+            {name: value for name, value in DISPATCH_DEFAULTS.items() if dispatches and name in known},
+        ),
+        Layer(str(start_path), loaded | network.own(start.config if start else {})),
+        Layer(str(path), file),
+        Layer("flags", flags),
+    ]
+
+
+def _read_file(path: Path) -> Values:
+    """Its paths count from the folder that it is in."""
+    file = _with_plain_policy(read_config(path))
+    paths = PATHS if file.get("load_policy") in SHIPPED else (*PATHS, "load_policy")
+    return file | {name: str(path.parent / file[name]) for name in paths if isinstance(file.get(name), str)}
+
+
+def _displaced(flags: Values, file: Values, places: Places) -> list[str]:
+    """A flag also displaces its alternatives: a budget the file's budget, and a suite its episodes."""
+    names = [*BUDGETS] if flags.keys() & BUDGETS else []
+    if places.resume:
+        return names
+    if "suite" in flags or "envs" in flags:
+        return [*names, *_EPISODES, *OWN_TEST, "scene", *["rewards"] * (flags.get("suite") in ECML_SUITES)]
+    return [*names, *_EPISODES] if flags.keys() & OWN_TEST and file.get("suite") != DENSE else names
+
+
+def _note_unused(given: set[str], run: RunSettings, learner: Any) -> None:
+    """Only of flags, as a config.toml holds every setting."""
+    by_episodes, has_files = learner.eps_decay is not None, run.envs and run.envs.suffix.lower() != ".csv"
+    reasons = {
+        "maps": has_files and "with environment files",
+        "evaluation_tests": not (run.evaluations or run.final_levels) and "without evaluations",
+        "n_evaluation_episodes": not run.evaluations and "with --evaluations 0",
+        "worker_device": not run.workers and "without --workers",
+        "eps_schedule": by_episodes and "with --eps-decay",
+        "eps_fraction": by_episodes and "with --eps-decay",
+        "buffer_size": getattr(learner, "critic", False) and "while PPO has a critic",
+    }
+    if not getattr(learner, "critic", True):
+        for name in ("gae_lambda", "value_clip", "value_coefficient", "normalise_returns", "popart"):
+            reasons[name] = "with --critic False"
+    for name, reason in reasons.items():
+        if reason and name in given:
+            logger.warning(f"{flag(name)} does nothing {reason}.")
+
+
+def _with_plain_policy(values: Values) -> Values:
+    """The starter kit writes PPO and DDDQN."""
+    name = str(values.get("policy")).lower()
+    return values | {"policy": name} if name in ALGORITHMS else values
+
+
+def _config_path(places: Places) -> Path | None:
+    if not places.resume:
+        return places.config
+    if not (path := RunFolder(places.resume).config).exists():
+        raise KitError(f"{places.resume} holds no run. Start one with --out.")
+    if places.config or places.out not in (None, places.resume):
+        raise KitError("--resume uses the run's own folder and config.toml. Leave out --out and --config.")
+    return path
+
+
+def _folder(places: Places, algorithm: str) -> RunFolder:
+    new_name = f"{algorithm.rpartition(':')[2]}-{time.strftime('%Y%m%d-%H%M%S')}"
+    candidates = (Path("runs") / (f"{new_name}-{number}" if number > 1 else new_name) for number in count(1))
+    folder = RunFolder(places.resume or places.out or next(path for path in candidates if not path.exists()))
+    if folder.is_taken() and not places.resume:
+        raise KitError(f"{folder.path} already holds a run. Go on with --resume, or choose another --out.")
+    if places.resume and not (folder.last.exists() or folder.previous.exists()):
+        if folder.saved_mark.exists():
+            raise KitError(f"{folder.last} is gone. Start a new run with --load-policy {folder.best}.")
+        logger.warning(f"{folder.path} has no last.pt yet, so the run starts from its beginning.")
+    return folder
