@@ -72,7 +72,7 @@ def settings_of(arguments):
 
 
 def spec_of(policy, **flags):
-    return parse_policy(policy, PolicySettings(**flags))
+    return parse_policy(policy, PolicySettings.parse(flags))
 
 
 def player_of(policy, **flags):

@@ -42,7 +42,8 @@ def decisions_per_second(seconds: float, workers: int, stragglers: int = 0, slow
 
         collect_for(0.001)  # The workers start,
         collect_for(3)  # and their episodes get under way.
-        assert isinstance(worker := collector.workers[0], ProcessWorker)
+        worker = collector.workers[0]
+        assert isinstance(worker, ProcessWorker)
         brake = threading.Thread(target=slow_tenfold, args=(psutil.Process(worker.process.pid), finished))
         if slowed:
             brake.start()

@@ -79,6 +79,7 @@ def run_comparison(names: Sequence[str], options: CompareSettings) -> None:
         options.processes,
         options.engine,
         options.episode_seconds,
+        options.resume,
     )
     by_name = {result.name: result for result in results}
     groups = {

@@ -25,6 +25,7 @@ from reinforcement_learning.policies.spec import (
     PolicyObject,
     PolicySettings,
     PolicySpec,
+    RunsBest,
     parse_policy,
     share_out_flags,
 )
@@ -73,7 +74,7 @@ def run_evaluation(
         raise KitError("No policy is named. Try: flatland-kit evaluate planner ppo --suite quick")
     check_outputs({"--json": flags.json, "--csv": flags.csv, "--report": flags.report})
     specs, origins = zip(*_entries(policies, flags), strict=True)
-    journal = Journal(share_out_flags(list(specs)), flags.cases(), flags.reward_name)
+    journal = Journal(share_out_flags(list(specs)), flags.cases(), flags.reward_name, flags.resume)
     total = len(set(specs)) * len(journal.cases)
 
     def finished(in_common: bool) -> list[PolicyResult]:
@@ -88,7 +89,7 @@ def run_evaluation(
             show(common)
         if 0 < done < total:
             logger.warning(
-                f"Only {done} of {total} results are there. They are kept, and the same command goes on."
+                f"Only {done} of {total} results are there. They are kept, and --resume goes on from them."
             )
 
     with journal, ExitStack() as stack:
@@ -132,7 +133,7 @@ def _entries(policies: Sequence[Any], flags: PolicySettings) -> list[tuple[Polic
 
 def _unfold_run(spec: PolicySpec) -> list[tuple[PolicySpec, dict]]:
     """A run folder stands for its best checkpoint, its last, and some from along the way."""
-    if not (isinstance(spec, CheckpointFile) and spec.path.parent == Path(spec.name)):
+    if not isinstance(spec, RunsBest):
         return [(spec, {})]
     best = spec.path
     kept = sorted(best.parent.glob("checkpoints/*.pt"))

@@ -9,6 +9,7 @@ import numpy as np
 
 from reinforcement_learning.common.batches import Decisions
 from reinforcement_learning.common.settings import Count, PositiveCount, Share
+from reinforcement_learning.control.dispatch.control import Dispatch
 from reinforcement_learning.envs.engines import CompiledEngine, stock_only_features
 from reinforcement_learning.envs.training_env import EnvSettings, StepResult, TrainingEnv
 from reinforcement_learning.errors import KitError, logger
@@ -25,9 +26,13 @@ MOST_SLOTS = 10**6
 
 class VectorEnvSettings(EnvSettings):
     episodes: PositiveCount = 64
+    """How many run side by side."""
     gamma: Share = 1.0
+    """Discount for each environment step."""
     note_size: Count = 0
+    """Numbers in each decision's note, which come back with its transition."""
     teacher: str | None = None
+    """A POLICY that labels the decisions."""
 
 
 @dataclass(frozen=True)
@@ -54,6 +59,8 @@ class VectorEnv(TrainingEnv):
             if given
             else builder_for_class(Policy, "", settings)
         )
+        if builder.control.name != Dispatch.name and "claim_weight" in arguments:
+            raise KitError("Only --control dispatch has claims. Leave out --claim-weight.")
         sources = settings.sources()
         if settings.episodes * max(source.train_count for source in sources) > MOST_SLOTS:
             raise KitError(f"At most {MOST_SLOTS:,} trains run side by side. Ask for fewer episodes.")

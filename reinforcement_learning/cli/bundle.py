@@ -6,7 +6,7 @@ import flatland
 
 from reinforcement_learning.cli.flags import Positional, parse
 from reinforcement_learning.errors import KitError, logger
-from reinforcement_learning.policies.spec import PolicySettings, parse_policy
+from reinforcement_learning.policies.spec import PolicySettings
 from reinforcement_learning.scenarios.env_files import EnvFile
 from reinforcement_learning.submission.bundle import write_bundle
 from reinforcement_learning.submission.bundle_check import CheckResult, check_bundle, reward_class
@@ -47,7 +47,7 @@ def main(arguments: list[str]) -> None:
         EnvFile(options.envs, trusted=options.trust_files).read_environment()
     if name == "planner":
         options = options.replace(effort=options.effort or "contest")
-    write_bundle(parse_policy(name, options), options.out, target)
+    write_bundle(name, options, options.out, target)
     print(f"Wrote {options.out}, with flatland-rl {target.flatland} pinned.", flush=True)
     if target.platform:
         print("Its README.md has the remaining steps.", flush=True)

@@ -13,7 +13,6 @@ def main(arguments: list[str]) -> None:
     setup = read_setup(read_train_flags([word for word in arguments if not asks_for_help(word)]))
     if any(map(asks_for_help, arguments)):
         _show_help(setup)
-        return
     from reinforcement_learning.api.training import run_training  # Slow to import, so after the checks.
 
     run_training(setup)
@@ -37,4 +36,4 @@ def _show_help(setup: Setup) -> None:
     parser.add_settings(RunSettings, "the run", defaults)
     parser.add_settings(type(learner), f"the learner, {run.policy}", defaults)
     parser.add_settings(network_settings(learner.network, type(learner)), "the network", defaults)
-    parser.print_help()
+    parser.parse_args(["--help"])

@@ -12,7 +12,6 @@ from reinforcement_learning.common.user_code import listed_names
 from reinforcement_learning.envs.teacher import Teacher
 from reinforcement_learning.envs.transitions import RewardWeights, TransitionAssembler
 from reinforcement_learning.envs.vector import BaseVectorEnv
-from reinforcement_learning.errors import KitError
 from reinforcement_learning.observations.builder import Builder
 from reinforcement_learning.observations.registry import BuilderSettings
 from reinforcement_learning.railway.outcome import Outcome
@@ -66,8 +65,6 @@ class TrainingEnv(BaseVectorEnv):
         plays: int = 1,
     ) -> None:
         super().__init__(builder, sources, settings.reward_name, num_envs, threads=settings.threads)
-        if builder.control.gains is None and settings.claim_weight != EnvSettings().claim_weight:
-            raise KitError("Only --control dispatch has claims. Leave out --claim-weight.")
         weights = RewardWeights(gamma, *(getattr(settings, name) for name in RewardWeights._fields[1:]))
         terms = listed_names(settings.reward_terms)
         self.assembler = TransitionAssembler(builder, num_envs, weights, terms, note_size)

@@ -3,7 +3,6 @@
 import hashlib
 import json
 import sys
-from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
 from typing import Self
@@ -13,7 +12,7 @@ import flatland
 from reinforcement_learning.common.files import cache_folder, write_text
 from reinforcement_learning.common.user_code import module_files
 from reinforcement_learning.evaluation.results import EpisodeResult, PolicyResult
-from reinforcement_learning.policies.spec import PolicySpec
+from reinforcement_learning.policies.spec import PolicyFile, PolicySpec
 from reinforcement_learning.scenarios.sources import Case
 
 _PACKAGE = Path(__file__).parent.parent
@@ -25,8 +24,10 @@ class Journal:
     Leaving it without a fault deletes them.
     """
 
-    def __init__(self, specs: list[PolicySpec], cases: list[Case], rewards: str) -> None:
-        self.specs, self.cases, self.rewards = specs, cases, rewards
+    def __init__(
+        self, specs: list[PolicySpec], cases: list[Case], rewards: str, resume: bool = False
+    ) -> None:
+        self.specs, self.cases, self.rewards, self._resume = specs, cases, rewards, resume
         self.results: dict[tuple[PolicySpec, int], EpisodeResult] = {}  # By spec and place in `cases`.
         self.engines: dict[PolicySpec, list[str]] = {}
         self._paths: dict[tuple[PolicySpec, int], Path] = {}
@@ -38,16 +39,21 @@ class Journal:
         for path in () if fault else self._paths.values():
             path.unlink(missing_ok=True)
 
-    def recall(self, spec: PolicySpec, data_files: list[Path], has_own_code: bool) -> None:
-        """Take up its earlier results, unless a file has changed since. New ones are kept from now on."""
+    def recall(self, spec: PolicySpec, has_own_code: bool) -> None:
+        """Take up its earlier results, unless a file has changed since. New ones are kept from now on.
+
+        Nobody can know all that a user's code depends on, so its results are taken up only on request.
+        """
         own_code = module_files(list(sys.modules)).values() if has_own_code else ()
-        files = sorted({*_PACKAGE.rglob("*.py"), *own_code, *data_files})
+        files = sorted(
+            {*_PACKAGE.rglob("*.py"), *own_code, *([spec.path] if isinstance(spec, PolicyFile) else [])}
+        )
         stamps = [(str(file), file.stat().st_mtime_ns, file.stat().st_size) for file in files]
         policy = _digest(spec, self.rewards, flatland.__version__, stamps)
         for index, (source, key) in enumerate(self.cases):
             name = _digest(policy, source.episode_name(key), source.identity(key), self.engines[spec][index])
             path = self._paths[spec, index] = cache_folder() / "unfinished" / f"{name}.json"
-            with suppress(FileNotFoundError):
+            if path.exists() and (self._resume or not has_own_code):
                 self.results[spec, index] = EpisodeResult(**json.loads(path.read_bytes()))
 
     def add(self, spec: PolicySpec, index: int, result: EpisodeResult) -> None:

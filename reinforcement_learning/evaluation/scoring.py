@@ -4,7 +4,6 @@ import sys
 import traceback
 from contextlib import nullcontext
 from functools import cache
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +11,12 @@ import numpy as np
 from reinforcement_learning.common.batches import Decisions
 from reinforcement_learning.common.interrupts import OutOfTime, time_limit
 from reinforcement_learning.common.processes import Helpers
-from reinforcement_learning.common.user_code import data_files, is_importable, module_files, module_of
+from reinforcement_learning.common.user_code import (
+    is_importable,
+    module_files,
+    module_of,
+    names_code,
+)
 from reinforcement_learning.envs.engines import CompiledEngine, Engine, StockEngine
 from reinforcement_learning.envs.vector import BaseVectorEnv
 from reinforcement_learning.errors import KitError, first_line, logger, printable
@@ -21,7 +25,7 @@ from reinforcement_learning.evaluation.journal import Journal
 from reinforcement_learning.evaluation.results import EpisodeResult, PolicyResult
 from reinforcement_learning.policies.loading import code_names, load
 from reinforcement_learning.policies.player import Player, Watcher
-from reinforcement_learning.policies.spec import PolicyFile, PolicyObject, PolicySpec
+from reinforcement_learning.policies.spec import PolicyObject, PolicySpec
 from reinforcement_learning.railway.episode import PENALTY_NAMES
 from reinforcement_learning.railway.outcome import Outcome, fate_shares
 from reinforcement_learning.scenarios.sources import Case
@@ -42,10 +46,11 @@ def evaluate(
     processes: int | None = None,
     engine: EngineName = "auto",
     episode_seconds: float | None = None,
+    resume: bool = False,
 ) -> list[PolicyResult]:
     with (
         Helpers(processes, len(specs) * len(cases)) as helpers,
-        Journal(specs, cases, rewards) as journal,
+        Journal(specs, cases, rewards, resume) as journal,
     ):
         return evaluate_with(helpers, journal, engine, episode_seconds)
 
@@ -55,20 +60,18 @@ def evaluate_with(
 ) -> list[PolicyResult]:
     """If it raises, the journal holds what was finished."""
     specs, cases, rewards = list(dict.fromkeys(journal.specs)), journal.cases, journal.rewards
-    helpers.prepare(_load, [spec for spec in specs if not isinstance(spec, PolicyObject)])
-    players = _load(specs)  # Refuses a bad policy before any long work.
+    helpers.prepare(_reload_players, [spec for spec in specs if not isinstance(spec, PolicyObject)])
+    players = _reload_players(specs)  # Refuses a bad policy before any long work.
     engines = choose_engines(players, cases, rewards, engine, helpers)
     local = []
     for spec in specs:
         journal.engines[spec] = [kind.name for kind in engines[spec.name]]
-        player, opened = _player(spec)
-        names = [rewards, *code_names(player)]
+        names = [rewards, *code_names(_player(spec))]
         # Another process, or a later one, cannot import what a script or a notebook defines.
         if isinstance(spec, PolicyObject) or not all(map(is_importable, names)):
             local.append(spec)
         else:
-            files = [*opened, spec.path] if isinstance(spec, PolicyFile) else opened
-            journal.recall(spec, files, any(map(_is_own_code, names)))
+            journal.recall(spec, any(map(_is_own_code, names)))
     if journal.results:
         logger.info(f"Going on from {len(journal.results)} results of an evaluation that did not finish.")
     # This process goes first, so that the helpers find the kernels compiled.
@@ -95,31 +98,31 @@ def evaluate_with(
             logger.warning(f"{failures[-1]}.")
     if failures:
         others = f", as did {len(failures) - 1} more" if len(failures) > 1 else ""
-        raise KitError(f"{failures[0]}{others}. Mend that, and run the same command again.")
+        raise KitError(f"{failures[0]}{others}. Mend that, and run the same command with --resume.")
     return [result for result in journal.finished() if result]
 
 
 def _is_own_code(name: str) -> bool:
-    return ":" in name and bool(module_files([module_of(name)]))
+    """Any that is not the kit's, even if it is installed."""
+    return names_code(name) and not (
+        module_of(name).startswith("reinforcement_learning.") and not module_files([module_of(name)])
+    )
 
 
-def _load(specs: list[PolicySpec]) -> dict[str, Player]:
+def _reload_players(specs: list[PolicySpec]) -> dict[str, Player]:
     _player.cache_clear()  # A checkpoint file may have changed since the last evaluation.
     _warm_player.cache_clear()
-    return {spec.name: _player(spec)[0] for spec in specs}
+    return {spec.name: _player(spec) for spec in specs}
 
 
 @cache
-def _player(spec: PolicySpec) -> tuple[Player, list[Path]]:
-    """With the files that it has read."""
-    with data_files() as opened:
-        player = load(spec)
-    return player, opened
+def _player(spec: PolicySpec) -> Player:
+    return load(spec)
 
 
 @cache
 def _warm_player(spec: PolicySpec, engine: type[Engine]) -> Player:
-    player, _ = _player(spec)
+    player = _player(spec)
     player.warm_up(StockEngine if engine is StockEngine else CompiledEngine)
     return player
 

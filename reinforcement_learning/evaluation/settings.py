@@ -18,3 +18,5 @@ class ScoringSettings(PlayingSettings):
     """How many episodes are played at once. By default one for each core."""
     episode_seconds: PositiveAmount | None = Field(default=None, le=1_000_000)
     """An episode that takes longer counts as failed, and the others go on."""
+    resume: bool = False
+    """Use the finished episodes of an unfinished evaluation again, even if code of your own played them."""

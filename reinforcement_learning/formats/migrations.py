@@ -22,7 +22,7 @@ _OWN_LOOP_DEFAULTS_1: dict[str, dict[str, float]] = {
 }
 # Version 2 kept all of these in one record, `control`.
 _PLAN_RECORDS = {
-    "objective": "gap:headway toll:demand_weight delivery haste margin margin_cost focus",
+    "objective": "gap:headway toll:demand_weight delivery:non_arrival_cost haste margin margin_cost focus",
     "search": "early_waits greed most_labels:most_states",
     "counters": "rounds:iterations expansions random",
 }
@@ -115,19 +115,23 @@ def _checkpoint_from_version_2(contents: dict[str, Any]) -> None:
         return
     policy, collector = contents["training"]["policy"], contents["training"]["collector"]
     if "proximal" in policy:  # Of PPO and PPG.
-        _name_extras([policy["memory"]["columns"], *(batch for batch, _ in policy.get("stored", ()))])
+        _name_extras(policy["memory"]["columns"], policy.get("stored", []))
     if "lanes" in collector:
         collector["envs"], assembler = collector.pop("lanes"), collector["assembler"]
         assembler["pending"] = _renamed(assembler["pending"], journey_reward="episode_return")
         for env in collector["envs"]:
+            if (spare := env["control"].get("spare_journeys")) is not None:
+                env["control"]["spare_journeys"] = _renamed(spare, floor="lower_bound")
             for plan in (env["control"].get("plan", {}), env.get("teacher", {})):
                 _split_plan_control(plan)
 
 
-def _name_extras(batches: list[dict[str, Any]]) -> None:
-    for batch in batches:
-        if (note := batch.pop("note", None)) is not None:
-            batch["log_prob"], batch["hidden"] = note[:, 0], note[:, 1:]
+def _name_extras(memory: dict[str, Any], stored_rollouts: list[Any]) -> None:
+    if (note := memory.pop("note", None)) is not None:
+        memory["log_prob"], memory["hidden"] = note[:, 0], note[:, 1:]
+    for batch, _ in stored_rollouts:
+        if "note" in batch:
+            batch["hidden"] = batch.pop("note")[:, 1:]
 
 
 def _split_plan_control(plan: dict[str, Any]) -> None:
@@ -179,7 +183,7 @@ def _set_config_state(config: Any, state: dict[str, Any]) -> None:
 def _set_ppo_state(learner: Any, state: dict[str, Any]) -> None:
     vars(learner).update(state)
     if not learner.evaluation_mode:
-        _name_extras([learner.memory.columns, *(batch for batch, _ in state.get("stored", ()))])
+        _name_extras(learner.memory.columns, state.get("stored", []))
 
 
 def _set_network_state(network: Any, state: dict[str, Any]) -> None:

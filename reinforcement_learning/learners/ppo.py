@@ -1,7 +1,7 @@
 """Proximal policy optimisation (Schulman et al. 2017, arXiv 1707.06347). All trains share actor and critic.
 
-`_act` samples actions. When a rollout is full, `_update` estimates its advantages, and `_policy_phase`
-takes gradient steps on `loss_of`.
+`_act` samples actions, and `_learn` gathers their transitions. When a rollout is full, `_update`
+estimates its advantages, and `_policy_phase` takes gradient steps on `loss_of`.
 """
 
 import copy
@@ -224,13 +224,13 @@ class PPOAgent(Learner):
         learning_rate = self._scheduled(config.learning_rate, config.learning_rate_schedule)
         self.optimiser.param_groups[0]["lr"] = learning_rate
         # The clip must be centred on the policy that the update starts from, even if an older one acted.
-        proximal = self.proximal.network if self.proximal else None
-        if proximal is None and self.data_is_stale:
-            proximal = copy.deepcopy(self.network).requires_grad_(False).eval()
+        proximal_network = self.proximal.network if self.proximal else None
+        if proximal_network is None and self.data_is_stale:
+            proximal_network = copy.deepcopy(self.network).requires_grad_(False).eval()
         reports = []
         for _ in range(config.epochs):
             for minibatch in self._minibatches(batch, successor, config.batch_size):
-                loss, report = self.loss_of(minibatch, clip, proximal)
+                loss, report = self.loss_of(minibatch, clip, proximal_network)
                 self._gradient_step(loss, self.optimiser, config.max_grad_norm)
                 reports.append(report)
                 if self.proximal:
@@ -243,19 +243,20 @@ class PPOAgent(Learner):
         return shuffled_rows(batch, size, self.random)
 
     def loss_of(
-        self, batch: Batch, clip: float, centre: ActorCritic | None = None
+        self, batch: Batch, clip: float, proximal_network: ActorCritic | None = None
     ) -> tuple[Tensor, dict[str, Tensor]]:
-        """The loss of a minibatch, and numbers to log. `centre` is the proximal policy, if not the actor."""
+        """The loss, and numbers to log. By default the proximal policy is the one that acted."""
         config, network = self.config, self.network
-        inputs = network.observations(batch["observation"]), batch["hidden"], batch.get("step_sizes")
+        normalised = network.observations(batch["observation"])
+        inputs = normalised, batch["hidden"], batch.get("step_sizes")
         logits, value = network.heads(*network.features(*inputs))  # [row, action], [row]
         log_probabilities = losses.masked_log_softmax(logits, batch["mask"])
 
         # [row]: the action's log-probability now, when it was taken, and where the clip is centred.
         taken = losses.chosen(log_probabilities, batch["action"])
         behaviour = proximal = batch["log_prob"]
-        if centre is not None:
-            centred = centre.actor(centre.actor_features(*inputs))
+        if proximal_network is not None:
+            centred = proximal_network.actor(proximal_network.actor_features(*inputs))
             proximal = losses.chosen(losses.masked_log_softmax(centred, batch["mask"]), batch["action"])
 
         report = {
@@ -266,7 +267,7 @@ class PPOAgent(Learner):
         }
         loss = report["policy_loss"] - config.entropy_coefficient * report["entropy"]
         if config.critic:
-            old_value, target = network.returns(batch["value"]), network.returns(batch["target"])
+            old_value, target = map(network.returns, (batch["value"], batch["target"]))  # Normalised.
             report["value_loss"] = losses.clipped_value_loss(value, old_value, target, config.value_clip)
             loss = loss + config.value_coefficient * report["value_loss"]
         return loss, {name: number.detach() for name, number in report.items()}

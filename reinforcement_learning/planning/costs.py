@@ -38,7 +38,9 @@ def risk_cost(episode: Episode, plan: Plan, train: Record, arrival: int) -> floa
     near_end = min(max(arrival + weights.margin - step_limit, 0), weights.margin)
     haste = weights.haste * (min(arrival, step_limit) - train.earliest_departure)
     return (
-        haste + weights.margin_cost * (near_deadline + near_end) + weights.delivery * (arrival > step_limit)
+        haste
+        + weights.margin_cost * (near_deadline + near_end)
+        + weights.non_arrival_cost * (arrival > step_limit)
     )
 
 

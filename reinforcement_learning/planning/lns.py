@@ -72,17 +72,20 @@ def run_lns(
 def _replan_members(
     episode: Episode, plan: Plan, neighbourhood: Neighbourhood, size: int, tolerance: float
 ) -> bool:
-    """False if the plan is as it was."""
+    """One iteration of LNS: take the members' journeys out, and plan them again in a random order.
+
+    If they then cost over `tolerance` more, the old journeys go back in. False if the plan is as it was.
+    """
     members, lead = neighbourhood.members[:size], neighbourhood.members[0]
     _shuffle(plan, members)
-    allowance = tolerance  # How far above their lower bounds the new journeys may lie, together.
+    slack = tolerance  # How far above their lower bounds the new journeys may lie, together.
     for place in range(size):
         journey = plan.journeys[members[place]]
-        allowance += journey.weight * (journey.cost - journey.lower_bound)
+        slack += journey.weight * (journey.cost - journey.lower_bound)
         _take_out(episode, plan, neighbourhood, place)
 
     replanned = 0
-    while replanned < size and allowance >= -1e-9:
+    while replanned < size and slack >= -1e-9:
         handle = members[replanned]
         train, journey = episode.trains[handle], plan.journeys[handle]
         if train.node != NOWHERE:
@@ -92,15 +95,15 @@ def _replan_members(
         if neighbourhood.kept[replanned]:
             reserve_journey(episode, plan, handle)
         elif (
-            not plan_train(episode, plan, handle, journey.lower_bound + allowance / journey.weight)
+            not plan_train(episode, plan, handle, journey.lower_bound + slack / journey.weight)
             and neighbourhood.journeys[replanned].parked
             and plan.booking_counts[episode.nodes[train.node].resource] == 0
         ):
             park(episode, plan, handle)
-        allowance -= journey.weight * (journey.cost - journey.lower_bound)
+        slack -= journey.weight * (journey.cost - journey.lower_bound)
         replanned += 1
 
-    if allowance < -1e-9:
+    if slack < -1e-9:
         for place in range(size):
             handle = members[place]
             if place < replanned:
@@ -109,7 +112,7 @@ def _replan_members(
                 unbook(plan, episode.nodes[episode.trains[handle].node].resource, handle)
         for place in range(size):
             _put_back(episode, plan, neighbourhood, place)
-    return allowance >= -1e-9
+    return slack >= -1e-9
 
 
 @inline_jit

@@ -79,7 +79,7 @@ BUCKET = record_type(search="i8", state="i4")
 OBJECTIVE = record_type(
     headway="i4",  # Steps for which a cell stays empty between two trains.
     demand_weight="f8",  # Of other trains' demand, under dispatch.
-    delivery="f8",  # For a train that does not arrive.
+    non_arrival_cost="f8",  # For a train that does not arrive.
     haste="f8",  # For each step until it does.
     margin="i4",  # Steps before its deadline, or the step limit, within which an arrival is at risk.
     margin_cost="f8",  # For each of those that it uses.
@@ -130,7 +130,7 @@ def empty_plan(episode: Episode, sharing_with: Plan | None = None) -> Plan:
     objective["headway"] = episode.reward_parameters[0].collision > 0
     # Waiting at the start keeps the track clear, and waiting late keeps time in hand. A mix does best.
     search["early_waits"] = 0.4
-    objective["delivery"], objective["haste"], objective["margin"], objective["margin_cost"] = (
+    objective["non_arrival_cost"], objective["haste"], objective["margin"], objective["margin_cost"] = (
         20,
         0.01,
         40,

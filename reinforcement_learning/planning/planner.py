@@ -75,7 +75,7 @@ class EpisodePlanner:
     def _allow_for_breakdowns(self) -> None:
         """The more a train can expect, the more time it keeps in hand."""
         objective, risk = self.plan.objective[0], min(self._breakdown_rate * self._step_limit, 1.0)
-        objective.delivery = 40
+        objective.non_arrival_cost = 40
         if self.episode.reward_parameters[0].collision == 0:
             objective.margin, objective.margin_cost = 40 + round(30 * risk), 0.2 + 0.05 * risk
             self.plan.search["early_waits"] *= 1 - risk

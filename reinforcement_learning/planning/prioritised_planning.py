@@ -9,7 +9,7 @@ from reinforcement_learning.planning.reservations import release_journey, reserv
 from reinforcement_learning.planning.sipp import find_journey, least_cost
 from reinforcement_learning.railway.episode import DONE, NOWHERE, Episode
 
-DISCOUNT = 0.6
+FAR_DEPARTURE_DECAY = 0.6
 
 
 @jit
@@ -79,6 +79,6 @@ def appraise_train(episode: Episode, plan: Plan, handle: int) -> None:
         if train.node == NOWHERE and journey.length
         else 0
     )
-    journey.weight = 1 / (1 + DISCOUNT * plan.objective[0].focus * max(notice, 0))
+    journey.weight = 1 / (1 + FAR_DEPARTURE_DECAY * plan.objective[0].focus * max(notice, 0))
     if journey.cost - journey.lower_bound > excess_before + 0.5:
         journey.tries = 0

@@ -67,7 +67,11 @@ class PolicyFile(PolicySpec):
 
 
 class CheckpointFile(PolicyFile):
-    """Also a shipped checkpoint, and a run folder's best.pt."""
+    """Also a shipped checkpoint."""
+
+
+class RunsBest(CheckpointFile):
+    """A run folder was named, and `path` is its best.pt."""
 
 
 class OnnxFile(PolicyFile):
@@ -91,9 +95,9 @@ def parse_policy(policy: Any, settings: Settings | None = None) -> PolicySpec:
     if name in BUILT_IN:
         return BuiltIn(name, own)
     if path := file_named(name):
-        return (
-            OnnxFile(name, own, path) if path.suffix.lower() == ".onnx" else CheckpointFile(name, own, path)
-        )
+        is_run = path.parent == Path(name)
+        kind = OnnxFile if path.suffix.lower() == ".onnx" else RunsBest if is_run else CheckpointFile
+        return kind(name, own, path)
     if names_code(name):
         return FlatlandEntry(name, own) if is_flatland_entry(name) else KitClass(name, own)
     if name in ALGORITHMS:

@@ -21,7 +21,9 @@ from reinforcement_learning.policies.spec import (
     CheckpointFile,
     OnnxFile,
     PolicyFile,
+    PolicySettings,
     PolicySpec,
+    parse_policy,
     share_out_flags,
     variable_for,
 )
@@ -46,7 +48,7 @@ _CPU_TORCH = (
 )
 
 
-def write_bundle(spec: PolicySpec, out: Path, target: Target) -> None:
+def write_bundle(name: str, settings: PolicySettings, out: Path, target: Target) -> None:
     if target.flatland not in SIMULATED_VERSIONS:
         raise KitError(
             f"flatland-rl {target.flatland} is not supported. Choose {' or '.join(SIMULATED_VERSIONS)}."
@@ -54,6 +56,7 @@ def write_bundle(spec: PolicySpec, out: Path, target: Target) -> None:
     with atomic_folder(out) as folder:
         known_modules = set(sys.modules)
         with data_files() as opened:
+            spec = parse_policy(name, settings)  # In here, as it imports the user's code.
             player = load(*share_out_flags([spec]))
             player.warm_up()  # Shows that it plays, and makes it import and read all that it needs.
         sources = module_files((set(sys.modules) - known_modules) | _class_modules(player))
@@ -86,7 +89,7 @@ def _fill(
         if not any(Path(part).match(pattern) for part in inner.parts for pattern in _NOT_FOR_PLAYING):
             _copy(source, folder / _PACKAGE.name / inner)
 
-    packages = {"numba", "llvmlite", "numpy", "pydantic", "charset-normalizer", "joblib"} | _packages_needed(
+    packages = {"numba", "llvmlite", "numpy", "pydantic", "charset-normalizer"} | _packages_needed(
         user_files, _class_modules(player)
     )
     policy = repr(spec.name)

@@ -13,6 +13,7 @@ import torch
 
 from reinforcement_learning.common.files import write_text
 from reinforcement_learning.common.interrupts import HeldInterrupts, Interrupted
+from reinforcement_learning.control.dispatch.control import Dispatch
 from reinforcement_learning.envs.engines import stock_only_features
 from reinforcement_learning.errors import KitError, logger
 from reinforcement_learning.formats.checkpoint import Checkpoint
@@ -70,6 +71,8 @@ class Trainer:
             wants_neighbours = self.learner_config.network == "attention" and not config.observation
             flags = config.replace(observation="neighbours") if wants_neighbours else config
             self.builder = builder_for_class(policy_class(config.policy), config.policy, flags)
+        if self.builder.control.name != Dispatch.name and config.claim_weight != RunSettings().claim_weight:
+            logger.warning("--claim-weight does nothing without --control dispatch.")
         seed_global_generators(config.seed % 2**32)
         self.policy = make_policy(config.policy, self.builder, self.learner_config, evaluation_mode=False)
         _check_abilities(self.policy, config)

@@ -97,7 +97,7 @@ def test_a_test_of_ones_own(tmp_path):
         (lambda: evaluate("random", level=1), "levels"),
         (lambda: train(minutes=-1), "above 0"),
         (lambda: train(learning_rat=1), "learning-rate"),
-        (lambda: Planner(plan_rounds=-1), "not below 0"),
+        (lambda: Planner(plan_rounds=-1), "at least 0"),
     ],
 )
 def test_bad_input_raises_and_never_exits(call, cause):

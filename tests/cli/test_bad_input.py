@@ -3,6 +3,7 @@
 import gzip
 import os
 import pickle
+import re
 import shlex
 import tarfile
 import warnings
@@ -12,8 +13,7 @@ import torch
 from flatland.envs.persistence import RailEnvPersister
 
 from reinforcement_learning import KitError, evaluate
-from reinforcement_learning.api.evaluating import EvaluateSettings
-from reinforcement_learning.common.settings import flag
+from reinforcement_learning.api.evaluating import EvaluateSettings, _replay_command
 from reinforcement_learning.evaluation.results import interval_text, margin
 from tests.helpers import EAST, LINE, ROOT, SMALL_RUN, drawn_env, save_env, settings_of, train
 
@@ -27,11 +27,26 @@ def line_file(path, **changes):
     return path
 
 
-@pytest.mark.parametrize("name", LIMITS)
-def test_a_size_past_its_documented_limit_is_refused(refusal, name):
-    assert f"at most {LIMITS[name]:,}" in refusal("train", flag(name), LIMITS[name] + 1)
-    rows = (ROOT / "docs/formats.md").read_text().splitlines()
-    assert any(f"`{flag(name)}`" in row and f"| {LIMITS[name]:,} |" in row for row in rows)
+def documented_limits():
+    table = (ROOT / "docs/formats.md").read_text().partition("## Limits")[2]
+    for flags, limit in re.findall(r"^\| (`--.*`) \| ([\d,]+) \|$", table, re.MULTILINE):
+        yield from ((name, int(limit.replace(",", ""))) for name in re.findall(r"--[a-z-]+", flags))
+
+
+# A command that takes the flag. All others are those of plain `train`.
+COMMAND_WITH = {
+    **dict.fromkeys(["--levels", "--lookahead", "--processes", "--episode-seconds"], "evaluate random"),
+    **dict.fromkeys(["--auxiliary-batch-size", "--policy-iterations"], "train --policy ppg"),
+    "--attention-size": "train --network attention",
+    "--history": "train --policy dmc",
+    "--n-step": "train --policy dddqn",
+}
+
+
+@pytest.mark.parametrize(("name", "limit"), list(documented_limits()))
+def test_a_size_past_its_documented_limit_is_refused(refusal, name, limit):
+    message = refusal(*COMMAND_WITH.get(name, "train").split(), name, limit + 1)
+    assert f"{name} cannot be '{limit + 1}'. Give at most {limit:,}." in message
 
 
 def test_limits_hold_in_configs_and_in_python(refusal, tmp_path):
@@ -122,8 +137,11 @@ def test_flags_that_would_do_nothing_are_refused_or_named(kit, refusal, tmp_path
     printed = kit("evaluate", "random", *ONE, "--plan-rounds", 5, "--device", "cuda")
     assert "--plan-rounds does nothing" in printed
     assert "--device does nothing" in printed
-    settings_of(["--envs", str(line_file(tmp_path / "e.pkl")), "--maps", "2", "--claim-weight", "1"])
-    assert capsys.readouterr().err.count("does nothing") == 2
+    settings_of(["--envs", str(line_file(tmp_path / "e.pkl")), "--maps", "2"])
+    assert capsys.readouterr().err.count("does nothing") == 1
+    assert "--claim-weight does nothing" in kit(
+        "train", *SMALL_RUN, "--decisions", 9, "--claim-weight", 1, "--out", tmp_path / "run"
+    )
 
 
 def test_intervals_stay_within_what_is_possible():
@@ -145,7 +163,7 @@ def test_odd_names_stay_text(kit, tmp_path):
     assert "\x1b" not in printed
     assert len((tmp_path / "out.csv").read_text().splitlines()) == 5
     flags = EvaluateSettings(envs=tmp_path / "set")
-    command = flags.replay_command([], "random", "-dash/a b", str(tmp_path / "page.html"))
+    command = _replay_command(flags, [], "random", "-dash/a b", str(tmp_path / "page.html"))
     assert "-dash/a b" in kit(*shlex.split(command)[1:])
 
 

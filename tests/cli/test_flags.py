@@ -1,6 +1,3 @@
-import ast
-import dataclasses
-import inspect
 import random
 import subprocess
 import sys
@@ -8,10 +5,13 @@ from importlib import import_module
 
 import pytest
 
+from reinforcement_learning import PPOAgent
+from reinforcement_learning.api.evaluating import EvaluateSettings
 from reinforcement_learning.cli import evaluate
 from reinforcement_learning.cli.flags import parse
-from reinforcement_learning.cli.main import COMMANDS
+from reinforcement_learning.cli.main import COMMANDS, main
 from reinforcement_learning.common.files import read_text
+from reinforcement_learning.common.settings import Settings
 from reinforcement_learning.formats.config_file import read_config
 from reinforcement_learning.learners.registry import ALGORITHMS
 from reinforcement_learning.policies.loading import config_type
@@ -28,50 +28,55 @@ def test_help_imports_nothing_heavy():
         [sys.executable, "-c", script], env=child_environment(), text=True
     ).split()
     assert set(COMMANDS) <= set(printed)
-    assert not {"torch", "numba", "numpy", "flatland", "tyro"} & set(printed)
+    assert not {"torch", "numba", "numpy", "flatland"} & set(printed)
 
 
 @pytest.mark.parametrize("command", COMMANDS)
-def test_every_command_has_help(kit, capsys, command):
+def test_every_command_has_help(capsys, command):
     with pytest.raises(SystemExit) as stop:
-        kit(command, "--help")
+        main([command, "--help"])
     assert stop.value.code == 0
     printed = capsys.readouterr().out
     assert f"flatland-kit {command}" in printed
-    assert "{None}" not in printed
+    assert "None" not in printed
 
 
 def test_every_flag_has_a_description():
-    options = [
-        import_module(f"reinforcement_learning.cli.{name}").Options for name in COMMANDS if name != "train"
-    ]
-    for schema in (*options, Places, RunSettings, *map(config_type, ALGORITHMS)):
-        for kind in filter(dataclasses.is_dataclass, schema.__mro__):
-            body = ast.parse(inspect.getsource(kind)).body[0].body
-            for node, after in zip(body, [*body[1:], None], strict=True):
-                if isinstance(node, ast.AnnAssign) and node.target.id in schema.names():
-                    assert isinstance(after, ast.Expr), f"{kind.__name__}.{node.target.id}"
+    for command in COMMANDS:
+        import_module(f"reinforcement_learning.cli.{command}")
+    models = [*map(config_type, ALGORITHMS), *Settings.__subclasses__()]
+    for model in models:
+        models += model.__subclasses__()
+        if model.__module__.startswith("reinforcement_learning."):
+            assert [name for name, field in model.flags().items() if not field.description] == []
+    assert {RunSettings, Places, EvaluateSettings} <= set(models)
+
+
+def test_help_says_where_a_default_comes_from(kit, capsys):
+    with pytest.raises(SystemExit):
+        kit("train", "--control", "dispatch", "--network", "attention", "--help")
+    printed = " ".join(capsys.readouterr().out.split())
+    assert "(default: 8, from dispatch; at most 256)" in printed
+    assert "--attention-heads" in printed
 
 
 def test_flags_are_read_in_every_spelling():
     line = "ppo --trust-files random --max_depth=1 --standoff-mask no --tests None --levels 1e1 --json=--x"
-    options = parse(evaluate.Options, "evaluate", line.split())
-    assert (options.policies, options.trust_files, options.max_depth) == (("ppo", "random"), True, 1)
-    assert (options.standoff_mask, options.tests, options.levels, str(options.json)) == (
-        False,
-        None,
-        10,
-        "--x",
-    )
+    options, names = parse("evaluate", "", EvaluateSettings, line.split(), evaluate.POLICY)
+    assert (names, options.trust_files, options.max_depth) == (["ppo", "random"], True, 1)
+    assert (options.standoff_mask, options.tests, options.levels) == (False, None, 10)
+    assert str(options.json) == "--x"
 
 
-def test_later_settings_win_and_a_flag_displaces_its_alternatives():
-    defaults = dict.fromkeys(("a", "b", "c", "d", "device", "minutes", "decisions", "suite", "tests"))
-    loaded = {"b": 1, "c": 1, "d": 1, "device": "cuda"}
-    file, flags = {"c": 2, "d": 2, "minutes": 2, "tests": "2"}, {"d": 3, "decisions": 3, "suite": "quick"}
-    merged = merge_settings(defaults, loaded, file, flags, resuming=False)
-    assert merged == defaults | {"b": 1, "c": 2, "d": 3, "decisions": 3, "suite": "quick"}
-    assert merge_settings(defaults, {}, file, {"c": 2, "decisions": 9}, resuming=True)["tests"] == "2"
+def test_later_settings_win_and_a_flag_displaces_its_alternatives(tmp_path):
+    loaded = PPOAgent(78, 3, in_parameters={"epochs": 7, "gamma": 0.7, "batch_size": 7})
+    loaded.config.device = "cuda"
+    loaded.save(tmp_path / "start.pt")
+    file = tmp_path / "config.toml"
+    file.write_text('load_policy = "start.pt"\ngamma = 0.8\nbatch_size = 8\nminutes = 2\ntests = "2"')
+    run, learner, _ = settings_of(["--config", str(file), "--batch-size=9", "--decisions=9", "--suite=quick"])
+    assert (learner.device, learner.epochs, learner.gamma, learner.batch_size) == ("cpu", 7, 0.8, 9)
+    assert (run.minutes, run.decisions, run.tests) == (None, 9, None)
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
@@ -106,16 +111,16 @@ def test_text_in_each_encoding_reads_back_as_it_was_written(tmp_path, encoding):
         ("train --minutes soon", "soon"),
         ("train --minutes -1", "--minutes"),
         ("train --gamma nan", "--gamma"),
-        ("train --gamma 1.5", "0 to 1"),
+        ("train --gamma 1.5", "at most 1"),
         ("train --minutes 1 --decisions 5", "Choose one"),
         ("train --max-depth 9", "1, 2 or 3"),
         ("train --device quantum", "quantum"),
         ("train --resume nowhere", "holds no run"),
         ("train --stragglers 1", "--workers"),
         ("train --use_gpu maybe", "True or False"),
-        ("train --minutes", "--minutes cannot be"),
+        ("train --minutes", "--minutes: expected one"),
         ("train --decisions 1.000", "whole number"),
-        ("train --eps-schedule steep", "one of exponential, linear"),
+        ("train --eps-schedule steep", "'exponential' or 'linear'"),
         ("train ppo", "'ppo' belongs to no flag"),
         ("train --control dispatcher", "signals, five-actions"),
         ("train --control five-actions", "needs the control signals"),
@@ -193,7 +198,7 @@ def test_configs_are_read_as_people_save_them_and_flags_win(tmp_path, content):
         ("seed = 1\nminutes =", "in 'minutes ='"),
         ('epochs = "many"', "whole number"),
         ("gamma = nan", "--gamma"),
-        ("format_version = 3", "Upgrade"),
+        ("format_version = 4", "Upgrade"),
         ("", "no settings"),
     ],
 )

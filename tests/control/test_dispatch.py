@@ -55,8 +55,11 @@ class Disrupted(Source):
         return episode
 
 
-def drive(env, answer, check_every=3):
-    """In the stock environment, through the interface for loops of one's own. Returns the episode."""
+def drive(env, answer, check_every=3, claims=None):
+    """In the stock environment, through the interface for loops of one's own. Returns the episode.
+
+    `claims` is given each train whose claim was legal.
+    """
     builder, mirror = load_policy("first-come").builder, Mirror(env)
     builder.reset(env)
     while not env.dones["__all__"]:
@@ -64,7 +67,12 @@ def drive(env, answer, check_every=3):
         asked = builder.deciding
         builder.get_many()
         assert builder.deciding == asked, "observing twice changes nothing"
-        actions = builder.env_actions({handle: answer(handle) for handle in asked})
+        answers = {handle: answer(handle) for handle in asked}
+        if claims is not None:
+            claims += [
+                handle for handle in asked if answers[handle] == CLAIM and builder.masks[handle, CLAIM]
+            ]
+        actions = builder.env_actions(answers)
         if env._elapsed_steps % check_every == 0:
             assert conflicts_in(builder.control.plans.items[0], env, mirror.network.places) == []
         mirror.step(actions)
@@ -82,7 +90,7 @@ def test_random_answers_cause_no_deadlock_jam_or_forced_stop(seed):
     policy = load_policy("random", control="dispatch")
     cases = [(source, EpisodeKey(Purpose.TRAINING, 0, 1000 * seed + play)) for play in range(PLAYS)]
     outcomes = Player(policy, policy.builder).play(
-        CompiledEngine(("default", "ecml2026")[seed // 4 % 2]), cases
+        cases, ("default", "ecml2026")[seed // 4 % 2], CompiledEngine
     )
     assert not np.isin([outcome.fates for outcome in outcomes], [JAMMED, DEADLOCKED]).any()
     assert not any(outcome.penalties[COLLISION] for outcome in outcomes)
@@ -98,10 +106,15 @@ def test_no_plan_has_a_conflict_in_the_stock_environment(seed):
     assert not episode.penalties[:, COLLISION].any()
 
 
-@pytest.mark.parametrize("seed", range(40 if THOROUGH else 6))
-def test_claims_cause_no_conflict_in_the_stock_environment(seed):
-    env = varied_env(seed, gradual_speeds=False, n_agents=25) if seed % 2 else crowded_loop(seed, trains=9)
-    drive(env, lambda _: CLAIM, check_every=7)
+def test_claims_cause_no_conflict_in_the_stock_environment():
+    seeds, episodes_with_claims = range(40 if THOROUGH else 6), 0
+    for seed in seeds:
+        env = (
+            varied_env(seed, gradual_speeds=False, n_agents=25) if seed % 2 else crowded_loop(seed, trains=9)
+        )
+        drive(env, lambda _: CLAIM, check_every=2, claims=(claims := []))
+        episodes_with_claims += bool(claims)
+    assert episodes_with_claims >= len(seeds) / 2
 
 
 def urgent_train_behind_a_slow_one():

@@ -6,7 +6,7 @@ from reinforcement_learning.control.signals.memory import BEST, BUCKETS, HOLD, O
 from reinforcement_learning.kernels.compiled_list import CompiledList
 from reinforcement_learning.learners.sampling import sample
 from reinforcement_learning.observations import route as features
-from reinforcement_learning.observations.registry import BuilderSettings
+from reinforcement_learning.observations.registry import BuilderSettings, make_builder
 from reinforcement_learning.railway.deadlocks import mark_deadlocks
 from reinforcement_learning.railway.episode import COLLISION, DONE, NOWHERE, UNREACHABLE, copy_episode
 from reinforcement_learning.railway.simulator import apply_actions
@@ -29,7 +29,7 @@ SIDING = grid_of([(0, 0), (0, 15)], [(0, 3), (0, 4), (1, 4), (1, 8), (0, 8), (0,
 
 def drive(env, choose, **options):
     """Yields each decision as (handle, cell, observation, mask), through flatland-rl's own interface."""
-    builder = env.obs_builder = new_builder(BuilderSettings(**options))
+    builder = env.obs_builder = make_builder(BuilderSettings(**options))
     builder.reset(env)
     observations = builder.get_many(env.get_agent_handles())
     while not env.dones["__all__"]:

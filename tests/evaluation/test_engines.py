@@ -15,7 +15,7 @@ from flatland.envs.malfunction_effects_generators import (
 from reinforcement_learning.envs import engines
 from reinforcement_learning.envs.engines import ExactEngine
 from reinforcement_learning.evaluation.scoring import evaluate
-from reinforcement_learning.policies.player import Player
+from reinforcement_learning.policies.loading import load
 from reinforcement_learning.railway.malfunction_draws import RING_SIZE
 from reinforcement_learning.scenarios import episode_cache
 from reinforcement_learning.scenarios.selection import EvaluationEpisodes
@@ -78,7 +78,7 @@ def test_identical_rows_on_public_files(name):
 
 
 def test_identical_rows_from_the_middle_of_an_episode_and_under_five_actions(tmp_path):
-    env, player = generate_env(n_agents=10, seed=3, malfunction_interval=60), Player(*resolve(POLICIES[0]))
+    env, player = generate_env(n_agents=10, seed=3, malfunction_interval=60), load(POLICIES[0])
     for _ in range(50):
         env.step(player.actions(env))
     cases = EvaluationEpisodes(envs=save_env(env, tmp_path / "env.pkl")).cases()
@@ -114,7 +114,7 @@ def test_changing_all_later_breakdowns_changes_no_earlier_action(monkeypatch, ch
     (case,), last_shared_step = EvaluationEpisodes(suite="starter", tests="1", levels=1).cases(), 30
 
     def history(changed):
-        def load(*arguments):
+        def changed_episode(*arguments):
             episode, draws = episode_cache.load_exact_episode(*arguments)
             generator, used = draws.generators[0], last_shared_step * len(episode.trains)
             hits = np.flatnonzero(draws.random.rand(RING_SIZE) < generator.probability)
@@ -125,9 +125,9 @@ def test_changing_all_later_breakdowns_changes_no_earlier_action(monkeypatch, ch
             arrays = b"".join(env.episode(0).trains[name].tobytes() for name in ("action", "malfunction"))
             steps.append((arrays, None if choices is None else choices.tolist()))
 
-        monkeypatch.setattr(engines, "load_exact_episode", load)
+        monkeypatch.setattr(engines, "load_exact_episode", changed_episode)
         steps = []
-        player_for(choice).play(ExactEngine("default"), [case], watch)
+        load(choice).play([case], "default", ExactEngine, watch)
         return steps
 
     one, other = history(False), history(True)
@@ -187,14 +187,14 @@ def test_episodes_are_cached_once_and_anew_if_their_file_changes_or_the_entry_is
         with (tmp_path / "out.csv").open() as table:
             return printed, next(csv.DictReader(table))["score"]
 
-    monkeypatch.setattr(episode_cache, "cache_folder", lambda: tmp_path / "cache")
+    monkeypatch.setattr("reinforcement_learning.scenarios.cache.cache_folder", lambda: tmp_path / "cache")
     file = save_env(generate_env(seed=1), tmp_path / "env.pkl")
     printed, score = run("random")
     assert "Preparing" in printed
     assert "Preparing" not in run("shortest-path")[0]
-    (entry,) = (tmp_path / "cache").rglob("*.npz")
+    entry = max((tmp_path / "cache").rglob("output.pkl"), key=lambda path: path.stat().st_size)
     entry.write_bytes(entry.read_bytes()[:900])
-    printed, again = run("random")
-    assert ("damaged" in printed, again) == (True, score)
+    assert run("random")[1] == score
+    assert entry.stat().st_size > 900
     save_env(generate_env(seed=2), file)
     assert run("random")[1] != score

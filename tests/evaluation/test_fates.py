@@ -5,7 +5,7 @@ import pytest
 
 from reinforcement_learning import Policy
 from reinforcement_learning.envs.engines import StockEngine
-from reinforcement_learning.observations.registry import BuilderSettings
+from reinforcement_learning.observations.registry import BuilderSettings, make_builder
 from reinforcement_learning.policies.baselines import ShortestPathPolicy
 from reinforcement_learning.policies.player import Player
 from reinforcement_learning.railway.fates import FATE_NAMES
@@ -30,8 +30,8 @@ class Scripted(Policy):
 
 
 def outcome(env, policy=None, **flags):
-    player = Player(policy or ShortestPathPolicy(), new_builder(BuilderSettings(**flags)))
-    return player.play(StockEngine("default"), [OpenEnv(env).case()])[0]
+    player = Player(policy or ShortestPathPolicy(), make_builder(BuilderSettings(**flags)))
+    return player.play([OpenEnv(env).case()], "default", StockEngine)[0]
 
 
 def fates(*arguments, **flags):

@@ -56,13 +56,19 @@ def test_a_failing_episode_is_named_the_others_are_kept_and_it_goes_on(
     assert "Test_0/Level_1" in message
     assert cause in message
     assert episodes_in(out) == (False, [["0", "1", "2"], ["0", "2"]])
-    assert "Going on from 5 results" in kit(*command)
+    assert "Going on from 5 results" in kit(*command, "--resume")
     assert episodes_in(out) == (True, [["0", "1", "2"]] * 2)
 
 
 def test_results_of_code_that_has_changed_are_not_used(kit, refusal, shaky):
     refusal("evaluate", shaky("1 / 0"), *EPISODES)
-    assert "Going on" not in kit("evaluate", shaky("assert True"), *EPISODES)
+    assert "Going on" not in kit("evaluate", shaky("assert True"), *EPISODES, "--resume")
+
+
+def test_results_of_own_code_are_used_again_only_on_request(kit, refusal, shaky):
+    command = ("evaluate", "shortest-path", shaky("1 / 0"), *EPISODES)
+    refusal(*command)
+    assert "Level_1" in refusal(*command), "all three are played again, and so the same one fails"
 
 
 def test_sigterm_writes_what_is_finished_and_tells_the_scheduler(shaky, tmp_path):

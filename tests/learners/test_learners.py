@@ -186,7 +186,7 @@ def test_a_nan_loss_is_refused_before_it_reaches_the_weights():
     policy, state = new_learner("ppo"), np.ones(STATE_SIZE)
     policy.step(0, state, 0, float("nan"), state, True)
     with pytest.raises(KitError, match="NaN"):
-        policy.update()
+        policy._update()
     assert all(parameter.isfinite().all() for parameter in policy.network.parameters())
 
 

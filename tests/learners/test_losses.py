@@ -93,7 +93,7 @@ def test_ppg_auxiliary_loss():
     agent.network.critic[-1].bias.data[:] = 1
     agent.network.auxiliary[-1].bias.data[:] = 4
     agent.network.actor[-1].bias.data = tensor([math.log(3), 0])
-    batch = {"observation": torch.zeros(1, 2), "note": torch.zeros(1, 1), "mask": tensor([[True, True]]),
+    batch = {"observation": torch.zeros(1, 2), "hidden": torch.zeros(1, 0), "mask": tensor([[True, True]]),
              "target": tensor([2.0])}  # fmt: skip
     kl = 0.5 * math.log(0.5 / 0.75) + 0.5 * math.log(0.5 / 0.25)
     assert agent.auxiliary_loss_of(batch, before)[0].item() == pytest.approx(2 * 0.5 + 3 * 2 + 5 * kl)

@@ -25,9 +25,7 @@ def new_learner(variant, network, parts=PARTS):
     algorithm, settings = VARIANTS[variant]
     torch.manual_seed(0)
     kind, size = learner_class(algorithm), max(part.columns.stop for part in parts.values())
-    return kind(
-        size, 2, in_parameters=kind.config_type.from_values({**settings, "network": network}), parts=parts
-    )
+    return kind(size, 2, in_parameters=kind.config_type.parse({**settings, "network": network}), parts=parts)
 
 
 def right_of_way_task(random, rows):

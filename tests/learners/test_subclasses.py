@@ -74,15 +74,14 @@ def test_an_action_that_ppo_did_not_choose_is_warned_of(capsys):
 
 def test_settings_are_used_however_they_are_passed(capsys):
     for policy in (
-        PPOAgent(STATE_SIZE, ACTIONS, PPOConfig(hidden_size=9)),
-        PPOAgent(STATE_SIZE, ACTIONS, {"hidden_size": 9}),
+        PPOAgent(STATE_SIZE, ACTIONS, in_parameters=PPOConfig(hidden_size=9)),
         PPOAgent(STATE_SIZE, ACTIONS, 5, in_parameters={"hidden_size": 9}),
         DDDQNPolicy(STATE_SIZE, ACTIONS, in_parameters={"hidden_size": 9, "hiden_size": 4}),
     ):
         assert next(policy.network.parameters()).shape == (9, STATE_SIZE)
     assert "no use for 'hiden_size'" in capsys.readouterr().err
-    with pytest.raises(KitError, match="twice"):
-        PPOAgent(STATE_SIZE, ACTIONS, PPOConfig(), PPOConfig())
+    with pytest.raises(KitError, match="in_parameters="):
+        PPOAgent(STATE_SIZE, ACTIONS, PPOConfig())
 
 
 @pytest.mark.parametrize(
@@ -117,7 +116,7 @@ def test_with_stale_data_the_clip_is_centred_on_the_policy_that_the_update_start
         policy.step(handle, STATE, policy.act(handle, STATE), float(handle), STATE, True)
     with torch.no_grad():
         policy.network.actor[-1].bias[0] = 2  # As by the update that ran while a worker collected.
-    policy.update()
+    policy._update()
     assert policy.metrics()["clip_fraction"] == clipped
 
 

@@ -11,7 +11,7 @@ from reinforcement_learning.learners.registry import ALGORITHMS
 from reinforcement_learning.observations import registry
 from reinforcement_learning.observations.base import Observation
 from reinforcement_learning.observations.route import Route
-from tests.helpers import SMALL_RUN, metrics_of, spec_of
+from tests.helpers import SMALL_RUN, metrics_of, player_of
 
 BRIEF = (*SMALL_RUN, "--decisions", 600, "--evaluations", 1)
 QUICK = ("--suite", "quick", "--levels", 1, "--processes", 1)
@@ -42,10 +42,10 @@ def test_a_checkpoint_gets_the_versions_that_it_was_trained_with(kit, monkeypatc
         later.setattr(registry, "CONTROLS", [*registry.CONTROLS, LaterSignals])
         kit("train", *BRIEF, "--out", tmp_path)
         for name, kinds in (("ppo", (Route, Signals)), (str(tmp_path), (LaterRoute, LaterSignals))):
-            builder = resolve(spec_of(name))[1]
+            builder = player_of(name).builder
             assert (type(builder.observation), type(builder.control)) == kinds
     with pytest.raises(KitError, match="no version 2 of the observation route"):
-        resolve(spec_of(str(tmp_path)))
+        player_of(tmp_path)
 
 
 @pytest.mark.parametrize("observation", ["tree", "tests.release.user_code:Position"])
@@ -71,8 +71,8 @@ def test_a_control_asks_and_drives_the_same_whatever_is_observed(kit, tmp_path):
 
 def test_a_controls_options_are_stored_and_a_flag_overrides_them(kit, tmp_path):
     def options(**flags):
-        layout = resolve(spec_of(str(tmp_path), **flags))[1].control.layout()
-        return layout["options"]["hold_steps"], layout["options"]["standoff_mask"]
+        layout = player_of(str(tmp_path), **flags).builder.layout().control_options
+        return layout["hold_steps"], layout["standoff_mask"]
 
     kit("train", *BRIEF, "--hold-steps", 2, "--standoff-mask", False, "--out", tmp_path)
     assert (options(), options(hold_steps=5)) == ((2, False), (5, False))

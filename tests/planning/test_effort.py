@@ -3,6 +3,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
+from reinforcement_learning.planning import anytime_lns
 from reinforcement_learning.planning import planner as dispatching
 from reinforcement_learning.planning.effort import EFFORTS, Allowance, Budget, Effort
 from reinforcement_learning.planning.lns import work_done
@@ -45,7 +46,7 @@ def test_shares_by_hand():
 def test_results_do_not_depend_on_the_cores_and_work_pays(small_contest, monkeypatch):
     results = []
     for cores in (1, 3):
-        monkeypatch.setattr(copies, "core_count", lambda cores=cores: cores)
+        monkeypatch.setattr(anytime_lns, "core_count", lambda cores=cores: cores)
         results.append(played(small_contest))
     assert results[0] == results[1]
     assert results[0][0] < 0.8 * played(Budget(plan_rounds=0, repair_rounds=0))[0]
@@ -75,7 +76,7 @@ def test_compiling_takes_no_time_from_the_first_repair(monkeypatch, capsys):
     monkeypatch.setattr(dispatching, "retime", lambda *arguments: calls.append(retime(*arguments)))
     clock = SimpleNamespace(perf_counter=lambda: 60 if calls else 0)  # The first call takes a minute.
     monkeypatch.setattr(dispatching, "time", clock)
-    monkeypatch.setattr(lns, "time", clock)
+    monkeypatch.setattr(anytime_lns, "time", clock)
     played(Budget(effort="quick"), test=2)
     assert len(calls) > 1
     assert "time limit" not in capsys.readouterr().err

@@ -22,7 +22,7 @@ def planned_and_paid(env):
     mirror = Mirror(env)
     planner = EpisodePlanner(mirror.episode, Budget(plan_rounds=40))
     planner.actions()
-    for term in ("delivery", "haste", "margin_cost"):
+    for term in ("non_arrival_cost", "haste", "margin_cost"):
         planner.plan.objective[term] = 0
     appraise(mirror.episode, planner.plan)
     planned = planner.plan.journeys["cost"].copy()

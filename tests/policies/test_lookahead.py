@@ -2,7 +2,6 @@ import numpy as np
 import pytest
 
 from reinforcement_learning import KitError, evaluate, train
-from reinforcement_learning.envs.engines import CompiledEngine
 from reinforcement_learning.policies import lookahead
 from reinforcement_learning.scenarios.sources import EpisodeKey, GeneratedSource, Purpose
 from reinforcement_learning.scenarios.suites import generated_suite
@@ -19,7 +18,7 @@ def few_searches(monkeypatch):
 
 def scores(player, source, count):
     cases = [(source, EpisodeKey(Purpose.EVALUATION, 0, draw)) for draw in range(count)]
-    return [player.play(CompiledEngine("default"), [case])[0].score for case in cases]
+    return [player.play([case], "default")[0].score for case in cases]
 
 
 def test_it_raises_the_score():
@@ -39,7 +38,7 @@ def test_without_breakdowns_the_episode_goes_as_its_best_future_did(tmp_path, mo
     )
     source = GeneratedSource("calm", 3, 30, generated_suite("flatland3")[3].recipe, malfunction_interval=0)
     (outcome,) = player_of(str(run), lookahead=3).play(
-        CompiledEngine("default"), [(source, EpisodeKey(Purpose.EVALUATION, 0))]
+        [(source, EpisodeKey(Purpose.EVALUATION, 0))], "default"
     )
     searches = np.reshape(prospects, (-1, 3))
     assert searches[1:, 0].tolist() == searches[:-1].max(axis=1).tolist()

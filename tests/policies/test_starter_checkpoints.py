@@ -7,7 +7,7 @@ import pytest
 import torch
 from torch import nn
 
-from tests.helpers import SMALL_RUN, data_path, spec_of
+from tests.helpers import SMALL_RUN, data_path, player_of
 
 
 class DuelingQNetwork(nn.Module):
@@ -45,10 +45,10 @@ def test_every_layout_and_container_gives_the_original_values(tmp_path, monkeypa
             torch.save(network.state_dict(), f"{path}.local")
         else:
             torch.save(network, path, _use_new_zipfile_serialization=container == "zip")
-    policy, builder = resolve(spec_of(str(path)))
+    player = player_of(path)
     state = torch.rand(1, 55)
-    assert builder.layout()["max_depth"] == 1
-    np.testing.assert_allclose(policy.outputs(state.numpy())[0], network(state).detach(), atol=1e-6)
+    assert player.builder.layout().options["max_depth"] == 1
+    np.testing.assert_allclose(player.policy.outputs(state.numpy())[0], network(state).detach(), atol=1e-6)
 
 
 def test_code_in_the_file_is_not_run(tmp_path, refusal):

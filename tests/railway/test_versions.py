@@ -34,6 +34,6 @@ def test_the_twin_equals_flatland_4_2_6_too(tmp_path):
 
 def test_an_unknown_version_is_never_simulated(monkeypatch):
     monkeypatch.setattr(flatland, "__version__", "5.0.0")
-    assert isinstance(fastest_engine([], RouteObservation(), "default"), StockEngine)
+    assert fastest_engine([], RouteObservation(), "default") is StockEngine
     with pytest.raises(KitError, match=r"cannot run flatland-rl 5\.0\.0"):
         evaluate("ppo", suite="quick", lookahead=2, processes=1)

@@ -13,10 +13,10 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
-import torch
 
 from reinforcement_learning import RouteObservation, TreeObservation
 from reinforcement_learning.cli.main import main
+from reinforcement_learning.formats.checkpoint import Checkpoint
 from tests.helpers import crowded_loop, varied_env
 
 OWN = "tests.release.user_code"
@@ -61,10 +61,10 @@ def scores_of(policy):
 
 def ending_of(run):
     """The totals of a run, and the size of each of its weights."""
-    last = torch.load(run / "last.pt", weights_only=True)
-    tensors = [tensor for tensor in last["weights"].values() if isinstance(tensor, torch.Tensor)]
-    totals = [last["totals"][name] for name in ("train_steps", "decisions", "episodes")]
-    return {"totals": totals, "weights": [tensor.double().abs().sum().item() for tensor in tensors]}
+    last = Checkpoint.read(run / "last.pt")
+    arrays = last.weights.values()
+    totals = [last.totals[name] for name in ("train_steps", "decisions", "episodes")]
+    return {"totals": totals, "weights": [float(np.abs(np.asarray(array, float)).sum()) for array in arrays]}
 
 
 def resumed(run):

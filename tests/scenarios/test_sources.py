@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from reinforcement_learning.common.processes import Helpers
 from reinforcement_learning.scenarios.map_pool import MapRecipe, load_or_generate
 from reinforcement_learning.scenarios.selection import EpisodeSettings
 from reinforcement_learning.scenarios.sources import EpisodeKey, Purpose, seed_of
@@ -46,18 +47,18 @@ def test_pooled_timetables_look_like_flatlands_own():
     assert statistics(drawn) == pytest.approx(statistics(stock), rel=0.08)
 
 
-def test_processes_share_the_map_cache_and_a_damaged_entry_is_rebuilt(tmp_path, monkeypatch, capsys):
-    monkeypatch.setattr("reinforcement_learning.scenarios.map_pool.cache_folder", lambda: tmp_path)
-    expected, path = load_or_generate(RECIPE, 1), cache_path(RECIPE, 1)
-    path.write_bytes(path.read_bytes()[:200])
-    rebuilt = load_or_generate(RECIPE, 1)
-    assert "damaged" in capsys.readouterr().err
-    for other in (
-        rebuilt,
-        load_or_generate(RECIPE, 1),
-        *dict(run_jobs(load_or_generate, [(RECIPE, 1)] * 2, 2)).values(),
-    ):
-        np.testing.assert_array_equal(other.distances, expected.distances)
+def test_processes_share_the_map_cache_and_a_damaged_entry_is_rebuilt(tmp_path, monkeypatch):
+    monkeypatch.setattr("reinforcement_learning.scenarios.cache.cache_folder", lambda: tmp_path)
+    expected = load_or_generate(RECIPE, 1)
+    (path,) = tmp_path.rglob("output.pkl")
+    whole = path.read_bytes()
+    for damaged in (whole[:200], whole[:500] + bytes(50) + whole[550:]):
+        path.write_bytes(damaged)
+        np.testing.assert_array_equal(load_or_generate(RECIPE, 1).distances, expected.distances)
+        assert path.read_bytes() != damaged
+    with Helpers(2) as helpers:
+        for _, other in helpers.share(load_or_generate, [(RECIPE, 1)] * 2):
+            np.testing.assert_array_equal(other.distances, expected.distances)
     assert load_or_generate(RECIPE, 2).nodes.tobytes() != expected.nodes.tobytes()
 
 

@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 from reinforcement_learning import evaluate
+from reinforcement_learning.api.evaluating import load_policy
 from reinforcement_learning.policies.onnx_policy import OnnxPolicy
 from reinforcement_learning.policies.player import seed_global_generators
 from reinforcement_learning.stock.client import Client
@@ -24,7 +25,6 @@ from tests.helpers import (
     require,
     run_kit,
     save_env,
-    spec_of,
 )
 from tests.learners.variants import flags_of
 
@@ -124,10 +124,8 @@ def needs_onnx():
 def test_onnx_outputs_match_torchs_at_any_batch_size(kit, tmp_path, needs_onnx, options):
     kit("train", *SMALL_RUN, *options, "--decisions", 5000, "--evaluations", 0, "--out", tmp_path)
     kit("export", tmp_path / "last.pt", "--onnx", tmp_path / "policy.onnx")
-    (learner, builder), exported = (
-        resolve(spec_of(str(tmp_path / "last.pt"))),
-        OnnxPolicy(tmp_path / "policy.onnx"),
-    )
+    learner, exported = load_policy(tmp_path / "last.pt"), OnnxPolicy(tmp_path / "policy.onnx")
+    builder = learner.builder
     random, recurrent_size = np.random.default_rng(0), exported.description.recurrent_size
     for rows in (1, 2, 37):
         # No flag is negative, and negative ones would let attention divide by nearly 0.

@@ -1,17 +1,21 @@
 import importlib.util
-import multiprocessing
 import os
+import pickle
 import signal
 import subprocess
 import sys
-from contextlib import closing, contextmanager
-from unittest import mock
+from contextlib import contextmanager
 
 import psutil
 import pytest
 import torch
 
+from reinforcement_learning.common.batches import Decisions
 from reinforcement_learning.formats.checkpoint import Checkpoint
+from reinforcement_learning.observations.registry import make_builder
+from reinforcement_learning.policies.loading import make_policy
+from reinforcement_learning.training.schedules import Conditions
+from reinforcement_learning.training.workers.worker import Request, Worker, WorkerSpec
 from tests.helpers import (
     OWN_CODE,
     ROOT,
@@ -23,6 +27,7 @@ from tests.helpers import (
     metrics_of,
     require,
     save_env,
+    settings_of,
     wait_until,
 )
 from tests.learners.variants import flags_of
@@ -87,7 +92,7 @@ def test_every_kind_of_learner_trains_and_resumes_with_workers(kit, tmp_path, op
 
 
 @pytest.mark.parametrize(
-    ("options", "sign"), [((), "spawn_main"), (("--ray", "local"), "_RemoteWorker")], ids=["local", "ray"]
+    ("options", "sign"), [((), "spawn_main"), (("--ray", "local"), "Worker")], ids=["local", "ray"]
 )
 def test_a_killed_worker_is_replaced_and_a_killed_learner_leaves_nobody(tmp_path, options, sign):
     require(not options or importlib.util.find_spec("ray"), "needs the extra: ray")
@@ -133,8 +138,6 @@ def test_learning_goes_on_without_a_straggler_whose_stale_data_is_dropped(tmp_pa
 
 
 def test_a_source_takes_its_file_along_to_a_worker(tmp_path):
-    import pickle
-
     from reinforcement_learning.scenarios.selection import EpisodeSettings
     from reinforcement_learning.scenarios.sources import EpisodeKey, Purpose
 
@@ -183,18 +186,12 @@ def test_workers_are_told_the_progress_and_each_has_its_device(kit, refusal, tmp
     assert "--workers" in refusal("train", "--workers", 1, "--worker-device", "cpu,cpu")
 
 
-def test_a_worker_that_stalls_in_the_middle_of_its_reply_is_not_ready(monkeypatch):
-    ours, theirs = multiprocessing.Pipe()
-    theirs.send("a reply")
-    message = os.read(ours.fileno(), 1000)
-    context = multiprocessing.get_context("spawn")
-    monkeypatch.setattr(context, "Pipe", lambda: (ours, mock.Mock()))
-    monkeypatch.setattr(context, "Process", mock.Mock())
-    with closing(ProcessPool(weight_bytes=0)) as pool, theirs:
-        pool.start(0, mock.Mock())
-        pool.send(0, "a request", b"")
-        os.write(theirs.fileno(), message[:-1])
-        assert pool.wait([0], seconds=0.1) == []
-        os.write(theirs.fileno(), message[-1:])
-        assert pool.wait([0], seconds=60) == [0]
-        assert pool.receive(0) == "a reply"
+def test_a_worker_explores_although_its_policy_plays_greedily():
+    config, learner_config, _ = settings_of([*map(str, SMALL_RUN), "--greedy"])
+    builder = make_builder(config)
+    weights = pickle.dumps(make_policy("ppo", builder, learner_config, evaluation_mode=True).weights())
+    worker = Worker(WorkerSpec(config, learner_config, config.sources(), builder.layout(), seed=(0,)))
+    rows = worker.serve(Request(500, Conditions(0.0, 1), weights)).transitions
+    greedy = make_policy("ppo", builder, learner_config, evaluation_mode=True)
+    greedy.load_weights(pickle.loads(weights))
+    assert (greedy.act_batch(Decisions(rows.slot, rows.observation, rows.mask)) != rows.action).mean() > 0.2

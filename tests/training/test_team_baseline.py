@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from reinforcement_learning import Transitions
+from reinforcement_learning.observations.registry import make_builder
 from reinforcement_learning.policies.baselines import RandomPolicy
 from reinforcement_learning.railway.episode import STOPPED
 from reinforcement_learning.railway.simulator import draw_malfunctions
@@ -34,7 +35,7 @@ def outcome(env_index, score, arrived):
 
 
 def test_a_trajectory_ends_with_its_plays_lead_over_the_others_once_all_have_ended():
-    team = TeamBaseline(lanes=6, max_trains=10, plays=3, weight=10, arrival_weight=0.5)
+    team = TeamBaseline(num_envs=6, max_trains=10, plays=3, weight=10, arrival_weight=0.5)
     first = team.judge(
         rows([0, 0, 11, 30], [0, 1, 1, 1]), [outcome(0, 0.9, 0), outcome(1, 0.3, 0.6), outcome(3, 1, 1)]
     )
@@ -47,7 +48,7 @@ def test_a_trajectory_ends_with_its_plays_lead_over_the_others_once_all_have_end
 
 @pytest.mark.parametrize("gamma", [0, 0.9])
 def test_the_return_of_every_decision_holds_the_lead_once(gamma):
-    team = TeamBaseline(lanes=2, max_trains=1, plays=2, weight=10, arrival_weight=0)
+    team = TeamBaseline(num_envs=2, max_trains=1, plays=2, weight=10, arrival_weight=0)
     first, last = (
         team.judge(rows([0, 0], [0, 1], gamma), [outcome(0, 0.9, 0), outcome(1, 0.5, 0)]).reward - 0.5
     )
@@ -58,7 +59,7 @@ def test_the_return_of_every_decision_holds_the_lead_once(gamma):
 def test_plays_share_their_timetable_and_breakdowns_and_differ_in_their_decisions(control):
     config = RunSettings(suite="starter", tests="2", maps=2, concurrent_trains=120, plays=3, control=control)
     collector, totals, delivered = (
-        Collector(config, 1.0, config.sources(), RandomPolicy(), new_builder(config), 0),
+        Collector(config, 1.0, config.sources(), RandomPolicy(), make_builder(config), 0),
         Totals(),
         [],
     )

@@ -47,7 +47,7 @@ def assert_same_weights(one, other):
 
 def test_a_run_folder_holds_what_the_docs_promise(trained_run):
     assert list((trained_run / "checkpoints").glob("*.pt"))
-    assert torch.load(trained_run / "last.pt", weights_only=True)["format_version"] == 2
+    assert torch.load(trained_run / "last.pt", weights_only=True)["format_version"] == 3
     assert Checkpoint.read(trained_run / "best.pt").training is None
     last = metrics_of(trained_run)[-1]
     assert last["train_steps"] > last["decisions"] >= 30_000 > last["episodes"] > 0

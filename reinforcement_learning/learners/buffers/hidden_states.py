@@ -25,8 +25,9 @@ class HiddenStates:
         return {"hidden": self.read(np.arange(slots.start, slots.stop))}
 
     def restore(self, slots: slice, state: dict[str, np.ndarray]) -> None:
-        self.read(np.array([slots.stop - 1]))  # Makes room.
-        self.rows[slots] = state.get("hidden", 0)
+        if self.rows.shape[1]:
+            self.read(np.array([slots.stop - 1]))  # Makes room.
+            self.rows[slots] = state["hidden"]
 
     def clear(self, slots: slice = slice(None)) -> None:
         self.rows[slots] = 0
