@@ -92,7 +92,7 @@ def test_every_kind_of_learner_trains_and_resumes_with_workers(kit, tmp_path, op
 
 
 @pytest.mark.parametrize(
-    ("options", "sign"), [((), "spawn_main"), (("--ray", "local"), "Worker")], ids=["local", "ray"]
+    ("options", "sign"), [((), "spawn_main"), (("--ray", "local"), "ray::Worker")], ids=["local", "ray"]
 )
 def test_a_killed_worker_is_replaced_and_a_killed_learner_leaves_nobody(tmp_path, options, sign):
     require(not options or importlib.util.find_spec("ray"), "needs the extra: ray")
