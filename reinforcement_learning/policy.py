@@ -21,8 +21,10 @@ class Preferences(NamedTuple):
 class Policy(PerTrainAdapter):
     """Override `act`, and `step` to learn. For speed, override `act_batch` and `step_batch` instead."""
 
-    observation: ClassVar[str] = "route"  # The one to use when none is named.
+    observation: ClassVar[Any] = "route"  # A name or a kernel, for when no flag names one.
     observation_is_fixed: ClassVar[bool] = False  # It can use no other.
+    train_defaults: ClassVar[dict[str, Any]] = {}  # Flags of `train` that suit it better than the kit's.
+    works_on_workers: ClassVar[bool] = True  # False if `step_batch` needs what `act_batch` has kept.
     samples_actions: bool = False  # From the probabilities that it then shows in `preferences`.
     note_size: int = 0
     on_policy_batch: int = 0  # Transitions for each update, if they must come from the latest weights.

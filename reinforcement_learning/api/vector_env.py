@@ -18,7 +18,7 @@ from reinforcement_learning.observations.registry import stored_builder
 from reinforcement_learning.policies.loading import builder_for_class
 from reinforcement_learning.policies.teachers import new_teacher
 from reinforcement_learning.policy import Policy
-from reinforcement_learning.railway.view import TRAIN_VIEW, copy_all_trains
+from reinforcement_learning.railway.view import TRAIN_VIEW, copy_trains
 from reinforcement_learning.scenarios.map_pool import prepare_maps
 
 MOST_SLOTS = 10**6
@@ -133,7 +133,9 @@ class VectorEnv(TrainingEnv):
         """[episode, handle]: a record for every train, as it is now."""
         rows = np.zeros((self.num_envs, self.max_trains), TRAIN_VIEW)
         if self.decisions is not None:
-            copy_all_trains(self.engine.episodes.typed, rows)
+            copy_trains(
+                self.engine.episodes.typed, 0, self.builder.control.branches(range(self.num_envs)), rows
+            )
         rows.flags.writeable = False
         return rows.view(np.recarray)
 

@@ -1,6 +1,6 @@
 """What a policy is given: named tuples of arrays, with a row for each train."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -24,12 +24,17 @@ class Decisions(_DecisionItems):
     episode: np.ndarray  # Its env index: its place among the episodes that run side by side.
     handle: np.ndarray
     step: np.ndarray  # How many its episode has taken.
+    view: Callable[[int], Any]  # Of an episode, as the kernels see it. Until the environment steps.
     label: np.ndarray | None = None  # The teacher's action, or NO_LABEL.
 
     def _replace(self, **changes: Any) -> Self:  # type: ignore[override]
         changed = super()._replace(**changes)
         vars(changed).update(vars(self))
         return changed
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy leaves the environment behind."""
+        return {name: value for name, value in vars(self).items() if name != "view"}
 
 
 class _TransitionItems(NamedTuple):

@@ -2,11 +2,14 @@
 
 import signal
 import threading
+import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any, NoReturn, Self
 
 from reinforcement_learning.errors import KitError
+
+GRACE_SECONDS = 2
 
 
 class Interrupted(KeyboardInterrupt):
@@ -65,4 +68,8 @@ class HeldInterrupts(ExitStack):
     def _note(self, number: int, frame: Any) -> None:
         if self.received:
             interrupt(number, frame)
-        self.received = number
+        self.received, self._deadline = number, time.monotonic() + GRACE_SECONDS
+
+    def is_overdue(self) -> bool:
+        """Long work asks this. Short work is finished after a signal, so that a resume is exact."""
+        return bool(self.received) and time.monotonic() > self._deadline

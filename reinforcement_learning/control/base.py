@@ -33,9 +33,8 @@ class Control:
     def open(self, episodes: CompiledList[Episode], shares: list[range], max_trains: int) -> None:
         """Each share of the envs may be served by another thread."""
         self.episodes, self.max_trains = episodes, max_trains
-        self._waits = np.zeros(
-            shares[-1].stop * max_trains, WAIT
-        )  # By slot. `command` keeps them up to date.
+        self._waits = np.zeros(shares[-1].stop * max_trains, WAIT)  # By slot. `command` keeps them.
+        self._branches = np.full((shares[-1].stop, max_trains, 2), NOWHERE, np.int32)
 
     def start(self, env_index: int, seed: int) -> None:
         """A new episode has been put into this env."""
@@ -59,9 +58,9 @@ class Control:
         self._find_blockers(env_index, waits)
         return waits
 
-    def branches(self, env_index: int) -> np.ndarray | None:
-        """[train, answer]: the node that each of an asked train's first answers leads to, for replays."""
-        return None
+    def branches(self, env_indices: range) -> np.ndarray:
+        """[env, handle, 2]: where an asked train's answers best and other lead. Up to date for these envs."""
+        return self._branches
 
     def _find_blockers(self, env_index: int, waits: np.ndarray) -> None:
         _find_blockers(self.episodes.typed, env_index, waits, np.empty(SIGHT, np.int32))

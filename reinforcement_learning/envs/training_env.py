@@ -93,7 +93,7 @@ class TrainingEnv(BaseVectorEnv):
     def step(self, actions: np.ndarray, notes: np.ndarray | None = None) -> StepResult:
         """`actions` answer the latest decisions. `notes` come back with their transitions."""
         assert self.decisions is not None
-        self.builder.choose(self.decisions.slot, actions)
+        self.builder.choose(self.decisions.slot, actions, self.decisions.mask)
         self.assembler.open(self.decisions, actions.astype(np.int64, copy=False), notes)
         decisions, outcomes = self._advance()
         transitions = self.assembler.close(decisions, list(self._ended_slots.values()))

@@ -8,7 +8,7 @@ from reinforcement_learning.common.batches import Decisions, Transitions
 from reinforcement_learning.kernels.compiler import inline_jit, jit
 from reinforcement_learning.observations.builder import Builder
 from reinforcement_learning.railway.episode import DONE, NOWHERE, Episode, Record, record_type, restore_array
-from reinforcement_learning.railway.view import UserKernel
+from reinforcement_learning.railway.user_functions import UserKernel
 
 HALF_TOLL_TRAINS = 15  # The toll stands for delay to others, so it grows with the trains on the map.
 PENDING = record_type(
@@ -61,6 +61,7 @@ class TransitionAssembler:
         self._notes = np.zeros((slots, note_size), np.float32)
         self._continues = np.zeros(slots, bool)
         self._own_rewards = np.zeros(slots if terms else 0)
+        self._no_branches = np.full((num_envs, self.max_trains, 2), NOWHERE, np.int32)  # Nobody is asked yet.
 
     def start_episode(self, env_index: int, trains: int) -> None:
         _reset_slots(self._pending, self._continues, env_index * self.max_trains, self.max_trains, trains)
@@ -82,7 +83,10 @@ class TransitionAssembler:
         first, end = env_indices.start * self.max_trains, env_indices.stop * self.max_trains
         if self._terms:
             slots = first + np.flatnonzero(~self._pending["finished"][first:end])
-            self._own_rewards[slots] = sum(term(episodes, self.max_trains, slots) for term in self._terms)
+            paid = np.empty((len(slots), 1), np.float32)
+            self._own_rewards[slots] = 0
+            for term in self._terms:
+                self._own_rewards[slots] += term(episodes, slots, self._no_branches, paid)[:, 0]
         if self._gains is not None:  # Not discounted: they belong to the decision, however late they show.
             for field in ("reward", "episode_return"):
                 self._pending[field][first:end] += self._weights.claim_weight * self._gains[first:end]

@@ -1,5 +1,6 @@
 """The one vector environment. Training, validation, evaluation and submissions all drive it."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -7,10 +8,12 @@ import numpy as np
 from reinforcement_learning.common.batches import Decisions
 from reinforcement_learning.common.stopwatch import Stopwatch
 from reinforcement_learning.envs.engines import Engine, StockEngine, fastest_engine
+from reinforcement_learning.errors import KitError
 from reinforcement_learning.kernels.threads import Threads
 from reinforcement_learning.observations.builder import Builder
 from reinforcement_learning.railway.episode import Episode
 from reinforcement_learning.railway.outcome import Outcome, outcome_of
+from reinforcement_learning.railway.view import View
 from reinforcement_learning.scenarios.sources import EpisodeKey, Source
 
 
@@ -35,7 +38,7 @@ class BaseVectorEnv:
         self.max_trains = max(source.train_count for source in sources)
         self.idle = list(range(num_envs))  # The envs without a running episode.
         self.decisions: Decisions | None = None
-        self.train_steps = self._running_trains = 0
+        self.train_steps = self._running_trains = self._asked_count = 0
         self.stopwatch = Stopwatch()
         self.steps = np.zeros(num_envs, np.int64)  # That each episode has taken.
         self._tests = [""] * num_envs
@@ -67,13 +70,13 @@ class BaseVectorEnv:
     def command(self, actions: np.ndarray) -> None:
         """The first half of `advance`, for an environment that somebody else steps."""
         assert self.decisions is not None
-        self.builder.choose(self.decisions.slot, actions)
+        self.builder.choose(self.decisions.slot, actions, self.decisions.mask)
         self._threads.map(self.builder.command)
 
     def advance(self, actions: np.ndarray) -> tuple[Decisions, list[Outcome]]:
         """One step. `actions` answer the latest decisions. Returns the next, and the episodes that ended."""
         assert self.decisions is not None
-        self.builder.choose(self.decisions.slot, actions)
+        self.builder.choose(self.decisions.slot, actions, self.decisions.mask)
         return self._advance()
 
     def _advance(self) -> tuple[Decisions, list[Outcome]]:
@@ -108,7 +111,24 @@ class BaseVectorEnv:
         decisions = self.decisions = Decisions(*(parts[0][:3] if len(parts) == 1 else columns))
         decisions.episode, decisions.handle = np.divmod(decisions.slot, self.max_trains)
         decisions.step = self.steps.take(decisions.episode)
+        self._asked_count += 1
+        decisions.view = partial(self._view_when, self._asked_count)
         return decisions
+
+    def view(self, episode: int) -> View:
+        """As the kernels see it now, in read-only arrays."""
+        if self.decisions is None or episode not in range(self.num_envs):
+            raise KitError(
+                f"There is no episode {episode}. After reset(), there are 0 to {self.num_envs - 1}."
+            )
+        return self.builder.view(int(episode))
+
+    def _view_when(self, asked_count: int, episode: int) -> View:
+        if asked_count != self._asked_count:
+            raise KitError(
+                "The episodes have gone on since these decisions. Take their views before the step."
+            )
+        return self.view(episode)
 
     def _finish(self, env_index: int) -> Outcome:
         self.stop(env_index)

@@ -85,10 +85,10 @@ def record(player: Player, case: Case, rewards: str, engine: type[Engine]) -> Re
             note_decisions(step, decisions, choices)
 
     def note_decisions(step: int, decisions: Decisions, choices: np.ndarray) -> None:
-        preferences, branches = player.policy.preferences, control.branches(0)
+        preferences, branches = player.policy.preferences, control.branches(range(1))[0]
         recording.rating_kind = preferences.kind if preferences else None
         ratings = np.where(decisions.mask, preferences.values if preferences else 0, np.nan)
-        own = np.full((len(choices), 2), -1) if branches is None else branches[decisions.slot]
+        own = branches[decisions.slot]
         recording.decisions.append(RecordedDecisions(step, decisions.slot, choices, ratings, own))
 
     recording.result, outcome = play(player, case, rewards, engine, note)

@@ -9,9 +9,10 @@ class Sizes(NamedTuple):
 
     size: int
     actions: int
+    tree_version: int = 1  # If it turns out to be for the tree: that of `TreeObservation`.
 
     def stored(self) -> dict[str, Any]:
-        return self._asdict()
+        return {"size": self.size, "actions": self.actions}
 
     def __str__(self) -> str:
         return f"not recorded; {self.size} values, {self.actions} actions"
@@ -30,19 +31,21 @@ class Layout:
     control: str
     control_version: int
     control_options: dict[str, Any] = field(compare=False)
+    mask: str | None = field(default=None, compare=False)  # A user's kernel.
 
     def stored(self) -> dict[str, Any]:
         sizes = Sizes(self.size, self.actions).stored()
         control = {"name": self.control, "version": self.control_version, "options": self.control_options}
-        others = {"features": list(self.features), "control": control}
+        others = {"features": list(self.features), "control": control, "mask": self.mask}
         return {"name": self.observation, "version": self.version, **sizes, **self.options, **others}
 
     def __str__(self) -> str:
         depth = f" of depth {self.options['max_depth']}" if "max_depth" in self.options else ""
         features = f", with {', '.join(self.features)}" if self.features else ""
+        mask = f", masked by {self.mask}" if self.mask else ""
         return (
             f"{self.observation}{depth} ({self.size} values, layout version {self.version}{features}) "
-            f"under {self.control} (version {self.control_version})"
+            f"under {self.control} (version {self.control_version}){mask}"
         )
 
 
@@ -53,7 +56,7 @@ def read_layout(stored: dict[str, Any]) -> Layout | Sizes:
     name, version, size, actions, control = map(
         options.pop, ("name", "version", "size", "actions", "control")
     )
-    features = tuple(options.pop("features", ()))
+    features, mask = tuple(options.pop("features", ())), options.pop("mask", None)
     return Layout(
         name,
         version,
@@ -64,4 +67,5 @@ def read_layout(stored: dict[str, Any]) -> Layout | Sizes:
         control["name"],
         control["version"],
         control.get("options", {}),
+        mask,
     )

@@ -70,7 +70,7 @@ def read_starter_checkpoint(path: Path) -> tuple[Sizes, dict[str, Any], dict[str
     config = {"hidden_size": widths[1]}
     if widths[1:-1] != [widths[1]] * 2:
         config["layer_sizes"] = ",".join(map(str, widths[1:-1]))
-    return Sizes(widths[0], widths[-1]), config, weights
+    return Sizes(widths[0], widths[-1], tree_version=2), config, weights
 
 
 def _load(path: Path) -> Any:

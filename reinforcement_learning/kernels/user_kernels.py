@@ -16,7 +16,7 @@ _CONSTANTS = (numbers.Number, np.ndarray, np.generic, str, tuple)
 
 
 def kernel(function: Callable[..., Any]) -> Any:
-    """Mark a feature, a reward term or a helper of theirs. numba compiles it when it is first used.
+    """Mark an observation, mask, feature, reward term or helper. numba compiles it when it is first used.
 
     Nothing is cached on disk, so an edit to it, or to anything that it uses, always takes effect.
     """

@@ -20,6 +20,7 @@ class Observation:
     needs_stock_env: ClassVar[bool] = False
     option_names: ClassVar[tuple[str, ...]] = ()  # The constructor's arguments, each kept as an attribute.
     departure_feature: ClassVar[int | None] = None  # The value, if any, that is positive only off the map.
+    kernels: tuple[str, ...] = ()  # Of users. Their values follow its own.
     dtype: ClassVar[Any] = np.float32
 
     def parts(self) -> Parts:

@@ -17,11 +17,12 @@ from reinforcement_learning.errors import KitError
 from reinforcement_learning.formats.layout import Layout
 from reinforcement_learning.kernels.compiled_list import CompiledList
 from reinforcement_learning.observations.base import Observation
-from reinforcement_learning.observations.parts import Part, side_by_side
+from reinforcement_learning.observations.own_kernels import with_kernels
 from reinforcement_learning.observations.route import Route
-from reinforcement_learning.observations.tree import Tree
+from reinforcement_learning.observations.tree import StockTree
 from reinforcement_learning.railway.episode import Episode
-from reinforcement_learning.railway.view import UserKernel
+from reinforcement_learning.railway.user_functions import UserKernel
+from reinforcement_learning.railway.view import View, view_of
 from reinforcement_learning.stock.mirror import Mirror, actions_of
 
 
@@ -38,15 +39,18 @@ class Builder(ObservationBuilder):
         self._stated_size = getattr(type(self), "size", observation.size)  # A subclass may state its own.
         self.use_features([name_of(function) for function in self.features])
         self.use_control(control)
+        self.use_mask(None)
         self._mirror: Mirror | None = None
 
     def use_features(self, names: list[str]) -> None:
-        """These functions' values follow the observation's own."""
-        self.own_features = [UserKernel(name) for name in names]
-        parts = self.observation.parts()
-        own = parts["own"].features + tuple(name.rpartition(":")[2] for name in names)
-        self.parts = side_by_side(parts | {"own": Part(own)})
-        self.size = max(self._stated_size, self.observation.size + len(names))
+        """These kernels' values follow the observation's own."""
+        self._feature_names = tuple(names)
+        self._kernels = [UserKernel(name) for name in (*self.observation.kernels, *names)]
+        self.parts, self._columns = with_kernels(self.observation.parts(), self._kernels)
+        self.size = max(self._stated_size, self.observation.size + sum(map(len, self._columns)))
+
+    def use_mask(self, name: str | None) -> None:
+        self._mask = UserKernel(name, is_mask=True) if name else None
 
     def use_control(self, control: Control) -> None:
         if self.observation.needs_default_control and control.name != self.observation.default_control:
@@ -64,10 +68,11 @@ class Builder(ObservationBuilder):
             size=self.size,
             actions=self.action_count,
             options={name: getattr(observation, name) for name in observation.option_names},
-            features=tuple(feature.name for feature in self.own_features),
+            features=self._feature_names,
             control=control.name,
             control_version=control.version,
             control_options=control.options(),
+            mask=self._mask.name if self._mask else None,
         )
 
     def open(self, episodes: CompiledList[Episode], shares: list[range], max_trains: int) -> None:
@@ -82,21 +87,38 @@ class Builder(ObservationBuilder):
 
     def observe(self, env_indices: range) -> Decisions:
         """The trains of these envs that must choose now."""
+        slots, masks = self._ask(env_indices)
+        return Decisions(slots, self.describe(slots), masks)
+
+    def _ask(self, env_indices: range) -> tuple[np.ndarray, np.ndarray]:
         first = env_indices.start * self.control.max_trains
         rows = slice(first, first + self.control.ask(env_indices, self._slots[first:], self._masks[first:]))
-        slots = self._slots[rows].copy()
-        return Decisions(slots, self.describe(slots), self._masks[rows].copy())
+        slots, masks = self._slots[rows].copy(), self._masks[rows].copy()
+        if self._mask and len(slots):
+            self._call(self._mask, slots, masks)
+        return slots, masks
 
     def describe(self, slots: np.ndarray) -> np.ndarray:
         values = np.zeros((len(slots), self.size), self.observation.dtype)
         if len(slots):
             self.observation.describe(slots, values)
-            first = len(self.parts["own"].features) - len(self.own_features)
-            for column, feature in enumerate(self.own_features, first):
-                values[:, column] = feature(self.control.episodes.typed, self.control.max_trains, slots)
+            for kernel, columns in zip(self._kernels, self._columns, strict=True):
+                values[:, columns] = self._call(
+                    kernel, slots, np.empty((len(slots), len(columns)), np.float32)
+                )
         return values
 
-    def choose(self, slots: np.ndarray, choices: np.ndarray) -> None:
+    def _call(self, kernel: UserKernel, slots: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        control = self.control
+        env_indices = range(slots[0] // control.max_trains, slots[-1] // control.max_trains + 1)
+        return kernel(control.episodes.typed, slots, control.branches(env_indices), rows)
+
+    def view(self, episode: int = 0) -> View:
+        """As the kernels see it."""
+        branches = self.control.branches(range(episode, episode + 1))
+        return view_of(self.control.episodes, episode, branches[episode:])
+
+    def choose(self, slots: np.ndarray, choices: np.ndarray, masks: np.ndarray) -> None:
         """Take the asked trains' answers."""
         if choices.shape != slots.shape or choices.dtype.kind not in "iu":
             raise KitError(f"The policy must return {len(slots)} whole numbers, one for each decision.")
@@ -106,6 +128,8 @@ class Builder(ObservationBuilder):
                 f"The policy chose action {wrong}, but the control {self.control.name} has 0 to "
                 f"{self.action_count - 1} ({', '.join(self.control.action_names)}). Return one of those."
             )
+        if self._mask:  # The control knows only its own mask.
+            choices = np.where(masks[np.arange(len(slots)), choices], choices, masks.argmax(axis=1))
         self._choices.fill(-1)
         self._choices[slots] = choices
 
@@ -126,10 +150,10 @@ class Builder(ObservationBuilder):
     def get_many(self, handles: list[int] | None = None) -> dict[int, np.ndarray]:
         """Also sets `deciding`, the handles that have a choice now, and `masks`, a row for each handle."""
         self._follow_env()
-        count, trains = self.control.ask(range(1), self._slots, self._masks), len(self._slots)
-        self.deciding: list[int] = self._slots[:count].tolist()
+        (slots, masks), trains = self._ask(range(1)), len(self._slots)
+        self.deciding: list[int] = slots.tolist()
         self.masks = np.tile(self.control.unasked_mask, (trains, 1))
-        self.masks[self.deciding] = self._masks[:count]
+        self.masks[self.deciding] = masks
         values = self.describe(np.arange(trains))
         return {handle: values[handle].copy() for handle in handles or ()}
 
@@ -145,7 +169,8 @@ class Builder(ObservationBuilder):
     def env_actions(self, choices: dict[int, int]) -> dict[int, int]:
         """Flatland actions for all trains, from the choices of those in `deciding`."""
         handles = np.array(list(choices), np.int64)
-        self.choose(handles, np.array([operator.index(choice) for choice in choices.values()], np.int64))
+        answers = np.array([operator.index(choice) for choice in choices.values()], np.int64)
+        self.choose(handles, answers, self.masks[handles])
         self.command(range(1))
         return actions_of(self.control.episodes.items[0])
 
@@ -170,10 +195,10 @@ class RouteObservation(Builder):
 
 
 class TreeObservation(Builder):
-    """`tree` under `five-actions`."""
+    """flatland-rl's own tree, which is version 1 of `tree`, under `five-actions`."""
 
     action_count = len(FiveActions.action_names)
 
     def __init__(self, max_depth: int = 2) -> None:
-        super().__init__(FiveActions(), Tree(max_depth))
+        super().__init__(FiveActions(), StockTree(max_depth))
         self.max_depth = max_depth

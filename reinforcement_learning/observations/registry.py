@@ -7,8 +7,9 @@ from flatland.core.env_observation_builder import ObservationBuilder
 from pydantic import Field
 
 from reinforcement_learning.common.settings import Count, PositiveCount, Settings, flag
-from reinforcement_learning.common.user_code import import_class, listed_names, names_code
+from reinforcement_learning.common.user_code import import_class, import_named, listed_names, names_code
 from reinforcement_learning.control.base import Control
+from reinforcement_learning.control.decision_points import DecisionPoints
 from reinforcement_learning.control.dispatch.control import Dispatch
 from reinforcement_learning.control.five_actions import EveryStep, FiveActions
 from reinforcement_learning.control.signals.control import Signals
@@ -18,13 +19,22 @@ from reinforcement_learning.observations.base import Observation
 from reinforcement_learning.observations.builder import Builder
 from reinforcement_learning.observations.dispatch import DispatchObservation
 from reinforcement_learning.observations.neighbours import Neighbours
+from reinforcement_learning.observations.own_kernels import KernelObservation
 from reinforcement_learning.observations.plain import Plain, Raw, State
 from reinforcement_learning.observations.route import Route
-from reinforcement_learning.observations.tree import Tree
+from reinforcement_learning.observations.tree import StarterKitTree, StockTree, Tree
 
 # A new version goes in beside the old one, which existing checkpoints go on using.
-OBSERVATIONS: list[type[Observation]] = [Route, Neighbours, Tree, DispatchObservation, State]
-CONTROLS: list[type[Control]] = [Signals, FiveActions, Dispatch, EveryStep]
+OBSERVATIONS: list[type[Observation]] = [
+    Route,
+    Neighbours,
+    StockTree,
+    StarterKitTree,
+    Tree,
+    DispatchObservation,
+    State,
+]
+CONTROLS: list[type[Control]] = [Signals, DecisionPoints, FiveActions, Dispatch, EveryStep]
 PLANNERS_OWN = (State.name, EveryStep.name)
 Kind = TypeVar("Kind", type[Observation], type[Control])
 
@@ -33,27 +43,31 @@ class BuilderSettings(Settings):
     """None means: as the checkpoint has it, or else the default."""
 
     observation: str | None = None
-    """What a train sees: route (the default), neighbours, tree, dispatch, or a builder as module:Class."""
+    """What a train sees: route (the default), neighbours, tree, dispatch, or your own as module:name."""
     features: str | None = None
     """Kernels of your own whose values it sees too, as module:function, with commas between them."""
+    mask: str | None = None
+    """A kernel of your own that forbids actions, as module:function. An empty one removes a checkpoint's."""
     neighbours: PositiveCount | None = Field(default=None, le=64)
     """How many other trains the observation neighbours describes. By default 6."""
     max_depth: Count | None = None
     """Depth of the tree observation: 1, 2 (the default) or 3."""
+    tree_version: PositiveCount | None = None
+    """1 has flatland-rl's values, 2 adds potential conflicts, and 3 (the default) the train's timetable."""
     control: str | None = None
-    """Who is asked, and what for: signals, five-actions or dispatch. By default the observation's."""
+    """Who is asked: signals, decision-points, five-actions or dispatch. By default the observation's."""
     trap_mask: bool | None = None
-    """Under signals: forbid a branch on which every way meets an oncoming train. By default on."""
+    """At decision points: forbid a branch on which every way meets an oncoming train. By default on."""
     standoff_mask: bool | None = None
-    """Under signals: forbid a move that leaves two trains no way round each other. By default on."""
+    """At decision points: forbid a move that leaves two trains no way round each other. By default on."""
     ask_when_clear: bool | None = None
-    """Under signals: also ask a train that has nothing in its way. By default off."""
+    """At decision points: also ask a train that has nothing in its way. By default off."""
     congestion_costs: bool | None = None
-    """Under signals: choose the best branch with regard to other trains. By default on."""
+    """At decision points: choose the best branch with regard to other trains. By default on."""
     hold_steps: PositiveCount | None = None
-    """Under signals: how long a hold lasts on the map. By default 4."""
+    """At decision points: how long a hold lasts on the map. By default 4."""
     hold_steps_off_map: PositiveCount | None = None
-    """Under signals: how long a hold lasts before departure. By default 8."""
+    """At decision points: how long a hold lasts before departure. By default 8."""
 
 
 def make_builder(
@@ -72,7 +86,10 @@ def make_builder(
     added = layout.features if layout and settings.features is None else listed_names(settings.features)
     builder.use_features(list(dict.fromkeys([*builder.layout().features, *added])))
 
-    used = {"observation", "control", "features", *kind.option_names}
+    builder.use_mask(layout.mask if layout and settings.mask is None else settings.mask)
+
+    used = {"observation", "control", "features", "mask", *kind.option_names}
+    used.update(["tree_version"] * (name == Tree.name))
     used.update(() if names_code(name) else builder.observation.option_names)
     for unused in sorted(BuilderSettings.own(settings.plain()).keys() - used):
         raise KitError(f"{flag(unused)} does nothing for {name} under {kind.name}. {_way_out(unused)}")
@@ -80,7 +97,7 @@ def make_builder(
 
 
 def _implied_observation(settings: BuilderSettings, default: str) -> str:
-    if settings.max_depth is not None:
+    if settings.max_depth is not None or settings.tree_version:
         return Tree.name
     if settings.neighbours:
         return Neighbours.name
@@ -89,10 +106,13 @@ def _implied_observation(settings: BuilderSettings, default: str) -> str:
 
 def _with_observation(name: str, settings: BuilderSettings, stored: Layout | None) -> Builder:
     if not names_code(name):
-        kind = _find(OBSERVATIONS, "observation", name, stored.version if stored else None)
+        version = settings.tree_version if name == Tree.name else None
+        kind = _find(OBSERVATIONS, "observation", name, version or (stored.version if stored else None))
         observation = kind(**_options(kind, settings, stored.options if stored else {}))
     elif settings.control == EveryStep.name:  # For an entry on flatland-rl's interface.
         observation = Raw(name, import_class(name, ObservationBuilder))
+    elif not isinstance(import_named(name, "Class"), type):
+        observation = KernelObservation(name)
     elif issubclass(builder_class := import_class(name, ObservationBuilder), Builder):
         builder = builder_class()  # type: ignore[call-arg]
         builder.name = name
@@ -117,14 +137,22 @@ def stored_builder(stored: Layout | Sizes, owner: object, settings: BuilderSetti
 
 
 def _builder_by_size(sizes: Sizes, owner: object, settings: BuilderSettings) -> Builder:
+    """Such files come from loops of users' own, which had neither decision-points nor the newest tree."""
+    settings = settings.replace(
+        control=settings.control or {3: Signals.name, 5: FiveActions.name}.get(sizes.actions)
+    )
     candidates = [settings]
     if not (settings.observation or settings.max_depth or settings.neighbours):
-        control = settings.control or (Signals.name if sizes.actions == 3 else None)
-        candidates = [settings, settings.replace(observation=Neighbours.name)] * (control == Signals.name)
-        candidates += [settings.replace(max_depth=depth, control=control) for depth in (1, 2, 3)]
+        candidates = [settings, settings.replace(observation=Neighbours.name)] * (
+            settings.control == Signals.name
+        )
+        candidates += [settings.replace(max_depth=depth) for depth in (1, 2, 3)]
+    for index, candidate in enumerate(candidates):
+        if candidate.observation == Tree.name or candidate.max_depth:
+            candidates[index] = candidate.replace(tree_version=candidate.tree_version or sizes.tree_version)
     builders = [make_builder(candidate) for candidate in candidates]
     for builder in builders:
-        if (builder.size, builder.action_count) == sizes:
+        if (builder.size, builder.action_count) == sizes[:2]:
             if not settings.observation:
                 logger.warning(f"{owner} names no observation. By its size it is {builder.layout()}.")
             return builder
@@ -152,7 +180,10 @@ def _find(table: Sequence[Kind], what: str, name: str, version: int | None) -> K
             f"Unknown {what} {name!r}.{suggestion(name, names)} Choose {', '.join(names)}{others}."
         )
     if version is not None and version not in versions:
-        raise KitError(f"There is no version {version} of the {what} {name}. Upgrade flatland-kit.")
+        raise KitError(
+            f"There is no version {version} of the {what} {name}. Choose up to {max(versions)}, or upgrade "
+            "flatland-kit."
+        )
     return versions[version or max(versions)]
 
 
@@ -162,6 +193,7 @@ def _options(kind: Kind, settings: BuilderSettings, stored: dict[str, Any]) -> d
 
 
 def _way_out(option: str) -> str:
+    option = "max_depth" if option == "tree_version" else option
     for what, table in (("observation", OBSERVATIONS), ("control", CONTROLS)):
         for kind in table:
             if option in kind.option_names:

@@ -1,7 +1,7 @@
 """The starter kit's vector: flatland-rl's tree observation, normalised.
 
-It reproduces the stock values exactly. So CONFLICT is always "none": flatland-rl 4 compares a list
-with a number there, and its predictor never has any effect.
+Version 1 reproduces the stock values exactly. So CONFLICT is always "none": flatland-rl 4 compares a list
+with a number there, and its predictor never has any effect. Each later version adds to the one before.
 """
 
 from typing import Any, NamedTuple
@@ -24,6 +24,8 @@ from reinforcement_learning.railway.episode import (
     Record,
     record_type,
 )
+from reinforcement_learning.railway.motion import nearest_exit, steps_for
+from reinforcement_learning.railway.rewards import has_halted_at
 
 # The eleven values of a tree node.
 OWN_TARGET, OTHER_TARGET, OTHER_TRAIN, CONFLICT, UNUSABLE_SWITCH, NEXT_BRANCH, TO_TARGET = range(7)
@@ -37,7 +39,13 @@ _GROUPS = (
 RADIUS = 10
 _DIAMOND_CROSSING = 0b1000_0100_0010_0001
 
-CELL = record_type(train="i4", is_target="?")
+HORIZON = 30  # Steps for which paths are predicted, as by the starter kit.
+# In version 3, these take places at the root that are always 0 before.
+ROOT_VALUES = ("on_map", "slack", "slack_to_limit", "trains_on_map", "max_speed", "at_stop")
+
+CELL = record_type(train="i4", is_target="?", last_visit="i4")
+# A train's predicted stay in a cell, with a bit for each step, and the visit to that cell listed before it.
+VISIT = record_type(train="i4", heading="i4", steps="i8", earlier="i4")
 # A node of the tree, in depth-first order, and where the stretch of track that it describes begins.
 BRANCH = record_type(start="i4", distance="i4", subtree_size="i4")
 
@@ -47,11 +55,12 @@ class TreeMemory(NamedTuple):
     branches: np.ndarray
     values: np.ndarray  # [tree node, value], before normalising
     walked: np.ndarray  # By node: the number of the last walk that came by. Walks are counted in [-1].
+    visits: np.ndarray  # Of the trains' predicted paths. Empty in version 1.
 
 
-class Tree(Observation):
+class StockTree(Observation):
     name = "tree"
-    default_control = "five-actions"
+    default_control = "decision-points"
     option_names = ("max_depth",)
 
     def __init__(self, max_depth: int = 2) -> None:
@@ -80,12 +89,34 @@ class Tree(Observation):
         cells["is_target"][episode.nodes["cell"][is_target]] = True
         values = np.zeros((len(self._branches), VALUES_PER_NODE))
         walked = np.zeros(len(episode.nodes) + 1, np.int64)
-        self._memories.put(env_index, TreeMemory(cells, self._branches.copy(), values, walked))
+        visits = np.zeros(len(episode.trains) * HORIZON * (self.version > 1), VISIT)
+        self._memories.put(env_index, TreeMemory(cells, self._branches.copy(), values, walked, visits))
 
     def describe(self, slots: np.ndarray, values: np.ndarray) -> None:
         _describe_all(
-            self.control.episodes.typed, self._memories.typed, self.control.max_trains, slots, values
+            self.control.episodes.typed,
+            self._memories.typed,
+            self.control.max_trains,
+            self.version > 2,
+            slots,
+            values,
         )
+
+
+class StarterKitTree(StockTree):
+    """With potential conflicts, as they worked when the starter kit's checkpoints were trained."""
+
+    version = 2
+
+
+class Tree(StockTree):
+    """With what the stock tree leaves out: whether the train is on the map, and how much time it has."""
+
+    version = 3
+
+    def parts(self) -> Parts:
+        names = super().parts()["own"].features
+        return {"own": Part((*ROOT_VALUES, *names[len(ROOT_VALUES) :]))}
 
 
 def _node_names(name: str, depth: int) -> list[str]:
@@ -104,26 +135,57 @@ def _subtree_sizes(depth: int) -> list[int]:
 
 @jit
 def _describe_all(
-    episodes: Any, memories: Any, max_trains: int, slots: np.ndarray, values: np.ndarray
+    episodes: Any, memories: Any, max_trains: int, with_timetable: bool, slots: np.ndarray, values: np.ndarray
 ) -> None:
     row = 0
     while row < len(slots):
         env_index = slots[row] // max_trains
         episode, memory = episodes[env_index], memories[env_index]
-        _survey(episode, memory)
+        on_map = _survey(episode, memory)
         while row < len(slots) and slots[row] < (env_index + 1) * max_trains:
             _grow_tree(episode, memory, slots[row] - env_index * max_trains)
             _normalise(memory.values, values[row])
+            if with_timetable:
+                _describe_root(
+                    episode, episode.trains[slots[row] - env_index * max_trains], on_map, values[row]
+                )
             row += 1
 
 
 @jit
-def _survey(episode: Episode, memory: TreeMemory) -> None:
+def _survey(episode: Episode, memory: TreeMemory) -> int:
+    """Notes where trains are and will be. Returns how many are on the map."""
     for cell in memory.cells:
-        cell.train = NOBODY
+        cell.train = cell.last_visit = NOBODY
+    on_map = visits = 0
     for handle in range(len(episode.trains)):
-        if episode.trains[handle].node != NOWHERE:
-            memory.cells[episode.nodes[episode.trains[handle].node].cell].train = handle
+        train = episode.trains[handle]
+        if train.node != NOWHERE:
+            memory.cells[episode.nodes[train.node].cell].train = handle
+            on_map += 1
+        if len(memory.visits) and train.state != DONE:
+            visits = _predict(episode, memory, handle, visits)
+    return on_map
+
+
+@inline_jit
+def _predict(episode: Episode, memory: TreeMemory, handle: int, visits: int) -> int:
+    """Along the shortest path at top speed, from now on, even if it has not departed. Counts the visits."""
+    train = episode.trains[handle]
+    here, pace = (
+        train.start if train.node == NOWHERE else train.node,
+        episode.clock[0].cell_length // train.max_speed,
+    )
+    for cells in range(HORIZON):
+        after = nearest_exit(episode, here, train.goal) if episode.distances[train.goal, here] else NOWHERE
+        is_last = after == NOWHERE or cells == HORIZON - 1 or (cells + 1) * pace > HORIZON
+        visit, cell = memory.visits[visits], memory.cells[episode.nodes[here].cell]
+        visit.train, visit.heading, visit.earlier = handle, episode.nodes[here].heading, cell.last_visit
+        visit.steps = (-1 if is_last else (1 << pace) - 1) << cells * pace
+        cell.last_visit, visits, here = visits, visits + 1, after
+        if is_last:
+            break
+    return visits
 
 
 @jit
@@ -181,6 +243,8 @@ def _walk_branch(episode: Episode, memory: TreeMemory, handle: int, index: int) 
     while True:
         node = episode.nodes[here]
         _note_cell(episode, memory, handle, node, distance, values)
+        if _is_conflict(episode, memory, handle, node, distance):
+            values[CONFLICT] = min(values[CONFLICT], distance)
         values[TO_TARGET] = _distance_to_target(episode, train, here)
         if node.cell == train.target_cell:
             values[OWN_TARGET] = values[NEXT_BRANCH] = distance
@@ -219,6 +283,45 @@ def _note_cell(
             values[OTHER_WAY] += 1
     if cell.is_target and node.cell != episode.trains[handle].target_cell:
         values[OTHER_TARGET] = min(values[OTHER_TARGET], distance)
+
+
+@inline_jit
+def _is_conflict(episode: Episode, memory: TreeMemory, handle: int, node: Record, distance: int) -> bool:
+    """Whether another train is predicted here within a step of us, and comes from where we are going."""
+    last = memory.cells[node.cell].last_visit
+    when = distance * episode.clock[0].cell_length // episode.trains[handle].max_speed
+    if last == NOBODY or when > HORIZON:
+        return False
+    for step in (when, max(when - 1, 0), min(when + 1, HORIZON)):  # Only the first with a visitor counts.
+        is_visited = is_opposed = False
+        index = last
+        while index != NOBODY:
+            visit = memory.visits[index]
+            if visit.steps >> step & 1:
+                is_visited |= visit.train != handle
+                is_opposed |= (
+                    visit.heading != node.heading and node.neighbours[(visit.heading + 2) % 4] != NOWHERE
+                )
+            index = visit.earlier
+        if is_visited:
+            return is_opposed
+    return False
+
+
+@inline_jit
+def _describe_root(episode: Episode, train: Record, on_map: int, vector: np.ndarray) -> None:
+    """In the order of ROOT_VALUES."""
+    clock, here = episode.clock[0], train.start if train.node == NOWHERE else train.node
+    arrival = clock.step + steps_for(min(episode.distances[train.goal, here], clock.step_limit), train, clock)
+    vector[0] = train.node != NOWHERE
+    vector[1] = _clip(4 * (train.latest_arrival - arrival) / clock.step_limit)
+    vector[2] = _clip(2 * (clock.step_limit - arrival) / clock.step_limit)
+    vector[3] = on_map / (on_map + 15)
+    vector[4] = train.max_speed / clock.cell_length
+    for stop in episode.stops[train.first_stop : train.end_stop]:
+        must_stay = not has_halted_at(episode, stop) or clock.step + 1 < stop.earliest_departure
+        if episode.distances[stop.goal, here] == 0 and must_stay:
+            vector[5] = 1
 
 
 @jit

@@ -4,7 +4,7 @@ import inspect
 from pathlib import Path
 from typing import Any
 
-from reinforcement_learning.common.settings import flag
+from reinforcement_learning.common.settings import flag, plain_value
 from reinforcement_learning.common.user_code import construct_with, import_class, name_of, names_code
 from reinforcement_learning.control.five_actions import EveryStep
 from reinforcement_learning.envs.engines import stock_only_features
@@ -59,6 +59,7 @@ def _policy_and_builder(spec: PolicySpec) -> tuple[Policy, Builder]:
     match spec:
         case CheckpointFile(path=path):
             checkpoint = Checkpoint.read(path)
+            policy_class(checkpoint.algorithm)  # First, as its file may hold the observation too.
             builder = stored_builder(checkpoint.layout, path, settings)
             return restore(checkpoint, path, builder, settings.device), builder
         case OnnxFile(path=path):
@@ -141,11 +142,11 @@ def builder_for_class(kind: type[Policy], name: str, settings: BuilderSettings) 
     if not kind.observation_is_fixed:
         if planners := {settings.observation, settings.control} & set(PLANNERS_OWN):
             raise KitError(f"{planners.pop()} is the planner's own. Choose another, or leave the flag out.")
-        return make_builder(settings, default=kind.observation)
-    own = make_builder(default=kind.observation)
+        return make_builder(settings, default=plain_value(kind.observation))
+    own = make_builder(default=plain_value(kind.observation))
     usable = {option: getattr(settings, option) for option in own.control.option_names}
     _note_unused(name, settings, usable | {"observation": own.name, "control": own.control.name})
-    return make_builder(BuilderSettings(**usable), default=kind.observation)
+    return make_builder(BuilderSettings(**usable), default=plain_value(kind.observation))
 
 
 def _builder_for_entry(name: str, settings: BuilderSettings) -> Builder:
@@ -177,4 +178,8 @@ def code_names(player: Player) -> list[str]:
     """The `module:name` of every class and function that playing needs, the user's included."""
     policy, layout = player.policy, player.builder.layout()
     own = policy.name if isinstance(policy, EntryPolicy) else name_of(type(policy))
-    return list(filter(names_code, [own, _network_of(policy), layout.observation, *layout.features]))
+    return list(
+        filter(
+            names_code, [own, _network_of(policy), layout.observation, *layout.features, layout.mask or ""]
+        )
+    )

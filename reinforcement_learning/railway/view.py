@@ -1,18 +1,24 @@
 """An episode as users' own code sees it: in plain units, and with no way to change it or foresee it."""
 
 from collections.abc import Callable
-from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba.core.errors import NumbaError
-from numba.core.imputils import impl_ret_borrowed
-from numba.extending import intrinsic
+from numba.core import types
+from numba.extending import intrinsic, overload_attribute, overload_method, register_jitable
 
-from reinforcement_learning.errors import KitError
-from reinforcement_learning.kernels import user_kernels
+from reinforcement_learning.kernels.compiled_list import CompiledList
 from reinforcement_learning.kernels.compiler import IS_COMPILING, allocating_jit, inline_jit, jit
-from reinforcement_learning.railway.episode import DONE, NOWHERE, UNREACHABLE, Episode, record_type
+from reinforcement_learning.railway.episode import (
+    DONE,
+    FORWARD,
+    LEFT,
+    NOWHERE,
+    RIGHT,
+    UNREACHABLE,
+    Episode,
+    record_type,
+)
 from reinforcement_learning.railway.rewards import has_halted_at
 
 TRAIN_VIEW = record_type(
@@ -34,10 +40,14 @@ TRAIN_VIEW = record_type(
     latest_arrival="i4",
     stops_left="i4",
     reward="f4",
+    action="i1",
+    branches="2i4",
 )
 
 
 class View(NamedTuple):
+    """docs/research.md describes it. Its methods work in kernels too."""
+
     step: int
     step_limit: int
     trains: np.ndarray  # A copy.
@@ -45,23 +55,74 @@ class View(NamedTuple):
     distances: np.ndarray  # [goal, node]
     cells: np.ndarray  # By node.
     occupants: np.ndarray  # By cell.
+    rows: np.ndarray  # By node, as are the next two.
+    columns: np.ndarray
+    headings: np.ndarray
+    turns: np.ndarray  # [node, 3]: where left, forward and right lead, by Flatland's rules.
+    sections: np.ndarray  # By node.
+    section_lengths: np.ndarray
+    section_exits: np.ndarray  # [section, 3]
+
+    def after(self, node: int, action: int) -> int:
+        """The node that this one of Flatland's actions leads to. -1 for a turn that is not there."""
+        if node < 0 or not LEFT <= action <= RIGHT:
+            return NOWHERE
+        there = self.turns[node, action - LEFT]
+        return there if action == FORWARD or there != self.turns[node, FORWARD - LEFT] else NOWHERE
+
+    def towards(self, goal: int, node: int) -> int:
+        """The next node of the shortest path, and of equal ones the leftmost. -1 where the track ends."""
+        if node < 0:
+            return NOWHERE
+        best = self.exits[node, 0]
+        for index in (1, 2):
+            other = self.exits[node, index]
+            if other >= 0 and self.distances[goal, other] < self.distances[goal, best]:
+                best = other
+        return best
+
+    @property
+    def section_edges(self) -> np.ndarray:
+        """[2, edge]: from each section to those that a train can go on to."""
+        return _edges(self.section_exits)
+
+
+@allocating_jit
+def _edges(exits: np.ndarray) -> np.ndarray:
+    edges, count = np.empty((2, exits.size), np.int64), 0
+    for section in range(len(exits)):
+        for after in exits[section]:
+            if after != NOWHERE:
+                edges[0, count], edges[1, count], count = section, after, count + 1
+    return edges[:, :count].copy()
+
+
+_CHECKED: Any = {"jit_options": {"boundscheck": True, "forceinline": True}, "strict": False}
+overload_method(types.NamedTuple, "after", **_CHECKED)(lambda self, node, action: View.after)
+overload_method(types.NamedTuple, "towards", **_CHECKED)(lambda self, goal, node: View.towards)
+overload_attribute(types.NamedTuple, "section_edges")(lambda view: lambda view: _edges(view.section_exits))
 
 
 @intrinsic
-def _typed_read_only(_: Any, array_type: Any) -> Any:
-    """Code that writes to the result does not compile."""
+def _lent(_: Any, array_type: Any) -> Any:
+    """Code that writes to the result does not compile. It has no owner, which spares counting references."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return impl_ret_borrowed(context, builder, signature.return_type, arguments[0])
+        array = context.make_array(array_type)(context, builder, arguments[0])
+        array.meminfo, array.parent = array.meminfo.type(None), array.parent.type(None)
+        return array._getvalue()
 
     return array_type.copy(readonly=True)(array_type), generate
 
 
-_read_only: Any = _typed_read_only if IS_COMPILING else lambda array: np.broadcast_to(array, array.shape)
+def _read_only(array: np.ndarray) -> np.ndarray:
+    array = array.view()
+    array.flags.writeable = False
+    return array
 
 
 @inline_jit
-def _copy_trains(episode: Episode, rows: np.ndarray) -> None:
+def _copy_trains(episode: Episode, branches: np.ndarray, rows: np.ndarray) -> None:
     cell_length = episode.clock[0].cell_length
     for handle in range(len(episode.trains)):
         train, row = episode.trains[handle], rows[handle]
@@ -74,69 +135,50 @@ def _copy_trains(episode: Episode, rows: np.ndarray) -> None:
         row.speed, row.max_speed = train.speed * row.on_map / cell_length, train.max_speed / cell_length
         row.earliest_departure, row.latest_arrival = train.earliest_departure, train.latest_arrival
         row.malfunction, row.reward, row.stops_left = train.malfunction, train.reward, 0
+        row.action, row.branches[0], row.branches[1] = train.action, branches[handle, 0], branches[handle, 1]
         for stop in range(train.first_stop, train.end_stop):
             row.stops_left += not has_halted_at(episode, episode.stops[stop])
 
 
 @jit
-def copy_all_trains(episodes: Any, rows: np.ndarray) -> None:
-    for env_index in range(len(rows)):
-        _copy_trains(episodes[env_index], rows[env_index])
+def copy_trains(episodes: Any, first: int, branches: np.ndarray, rows: np.ndarray) -> None:
+    """Into `rows`, [env, handle], from env `first` on. `branches` is [env, handle, 2]."""
+    for index in range(len(rows)):
+        _copy_trains(episodes[first + index], branches[index], rows[index])
 
 
-@allocating_jit
-def _view_of(episodes: Any, env_index: int, rows: np.ndarray) -> View:
-    episode = episodes[env_index]
-    _copy_trains(episode, rows)
-    return View(
-        episode.clock[0].step,
-        episode.clock[0].step_limit,
-        _read_only(rows[: len(episode.trains)]),
-        _read_only(episode.nodes["exits"]),
-        _read_only(episode.distances),
-        _read_only(episode.nodes["resource"]),
-        _read_only(episode.resources["occupant"]),
-    )
+def _view_maker(lend: Any) -> Callable[[Episode, np.ndarray], View]:
+    """So that kernels and Python get their views from the same lines."""
+
+    def view_of(episode: Episode, trains: np.ndarray) -> View:
+        nodes, clock = episode.nodes, episode.clock[0]
+        return View(
+            np.int64(clock.step),  # type: ignore[arg-type]
+            np.int64(clock.step_limit),  # type: ignore[arg-type]
+            lend(trains[: len(episode.trains)]),
+            lend(nodes["exits"]),
+            lend(episode.distances),
+            lend(nodes["resource"]),
+            lend(episode.resources["occupant"]),
+            lend(nodes["row"]),
+            lend(nodes["column"]),
+            lend(nodes["heading"]),
+            lend(nodes["after_action"]),
+            lend(nodes["section"]),
+            lend(episode.sections["length"]),
+            lend(episode.sections["exits"]),
+        )
+
+    return view_of
 
 
-@cache
-def _loop_over_slots(function: Callable[[View, int], float], version: str) -> Callable[..., None]:
-    @user_kernels.kernel
-    def loop(episodes: Any, max_trains: int, slots: np.ndarray, rows: np.ndarray, values: np.ndarray) -> None:
-        index = 0
-        while index < len(slots):
-            env_index = slots[index] // max_trains
-            view = _view_of(episodes, env_index, rows)
-            while index < len(slots) and slots[index] < (env_index + 1) * max_trains:
-                values[index] = function(view, slots[index] - env_index * max_trains)
-                index += 1
-
-    return loop
+_python_view = _view_maker(_read_only)
+kernels_view = register_jitable(_view_maker(_lent)) if IS_COMPILING else _python_view
 
 
-class UserKernel:
-    """A user's feature or reward term: a kernel from a view and a handle to a number."""
-
-    def __init__(self, name: str) -> None:
-        function = user_kernels.import_kernel(name)
-        self.name, self._loop = name, _loop_over_slots(function, user_kernels.refresh(function))
-
-    def __call__(self, episodes: Any, max_trains: int, slots: np.ndarray) -> np.ndarray:
-        """For each of these slots, which are in rising order."""
-        values = np.empty(len(slots), np.float32)
-        try:
-            self._loop(episodes, max_trains, slots, np.empty(max_trains, TRAIN_VIEW), values)
-        except (NumbaError, ArithmeticError, IndexError, TypeError) as error:
-            raise KitError(
-                f"{self.name} failed: {_cause_of(error)} It must take a view and a handle, only read, and "
-                "return one number. NUMBA_DISABLE_JIT=1 runs it as plain Python."
-            ) from error
-        if not np.isfinite(values).all():
-            raise KitError(f"{self.name} returned NaN or infinity. Return finite numbers.")
-        return values
-
-
-def _cause_of(error: Exception) -> str:
-    """numba begins with lines about its pipeline."""
-    lines = [line.strip() for line in str(error).splitlines() if line.strip() and "pipeline" not in line]
-    return " ".join(lines[:2])[:200].rstrip(".:") + "."
+def view_of(episodes: CompiledList[Episode], env_index: int, branches: np.ndarray) -> View:
+    """It stays as it is when the episode goes on."""
+    episode = episodes.items[env_index]
+    trains = np.zeros((1, len(episode.trains)), TRAIN_VIEW)
+    copy_trains(episodes.typed, env_index, branches, trains)
+    return _python_view(episode._replace(resources=episode.resources.copy()), trains[0].view(np.recarray))

@@ -3,10 +3,12 @@
 import re
 from dataclasses import replace
 
+from flatland.envs.rail_env import RailEnv
+
 from reinforcement_learning.errors import KitError
 from reinforcement_learning.scenarios.env_files import LONGEST_SIDE, MOST_TRAINS
 from reinforcement_learning.scenarios.map_pool import MapRecipe
-from reinforcement_learning.scenarios.sources import GeneratedSource, Source
+from reinforcement_learning.scenarios.sources import EpisodeKey, GeneratedSource, Purpose, Source
 
 # Trains, width, height, cities, mean steps between a train's breakdowns: Flatland 3, round 2.
 _FLATLAND3 = (
@@ -64,3 +66,10 @@ def own_test(trains: int | None, size: str | None, cities: int | None) -> Source
         )
     name = f"{trains}_trains_{width}x{height}_{cities}_cities"
     return GeneratedSource(name, _OWN_TEST_NUMBER, trains, MapRecipe(width, height, cities), 90 * trains)
+
+
+def trial_env() -> RailEnv:
+    """A small and crowded one, on which to try out users' code."""
+    return GeneratedSource("trial", 0, 12, MapRecipe(25, 25, 2), 30).open_env(
+        EpisodeKey(Purpose.TRAINING, 0), "default"
+    )

@@ -48,6 +48,7 @@ class Mirror:
         self.env = env
         self._agents, self._resets, self._resource_map = env.agents, env.num_resets, env.resource_map
         self.network, self.episode = read_scenario(env)
+        self._first_step = elapsed_steps(env)
         self.update()
         self._recall_platform_visits()
 
@@ -74,6 +75,8 @@ class Mirror:
                 node_of[self._arrival_place(agent)] if arrived else NOWHERE,
             ))  # fmt: skip
         _take_over(self.episode, np.array(rows, np.int64).reshape(-1, 7))
+        for handle, reward in self.env.rewards_dict.items() if clock.step > self._first_step else ():
+            self.episode.trains["reward"][handle] = _total(reward)
 
     def step(self, actions: dict[int, int]) -> None:
         """Step the environment, and record what it paid."""
@@ -90,7 +93,6 @@ class Mirror:
             else:
                 raise KitError(f"{type(self.env.rewards).__name__} pays {reward!r}. It must pay a number.")
         self.episode.penalties[:] += paid
-        self.episode.trains["reward"] = paid.sum(axis=1)
 
     @staticmethod
     def _arrival_place(agent: Any) -> Any:
@@ -118,6 +120,12 @@ class Mirror:
                         platform.entered = step
                         if visit < len(left):
                             close_visit(episode.reward_parameters[0], stop, platform, left[visit])
+
+
+def _total(reward: Any) -> float:
+    if isinstance(reward, dict):
+        return sum(reward.values())
+    return float(reward) if isinstance(reward, numbers.Real) else 0.0
 
 
 def actions_of(episode: Episode) -> dict[int, int]:

@@ -20,7 +20,7 @@ from reinforcement_learning.training.schedules import Conditions, Totals
 from reinforcement_learning.training.settings import RunSettings
 from reinforcement_learning.training.team_baseline import TeamBaseline
 
-_MOST_STOCK_ENVS = 4
+_MOST_STOCK_ENVS = 16
 _FEWEST_TRAINS = 4  # A smaller episode counts as so many. Thousands of envs would take too long to save.
 
 
@@ -50,7 +50,13 @@ class Collector:
         )
         self.stats = Stats(np.zeros(builder.action_count, np.int64))
 
-    def collect(self, totals: Totals, conditions: Conditions, deliver: Callable[[Transitions], None]) -> None:
+    def collect(
+        self,
+        totals: Totals,
+        conditions: Conditions,
+        deliver: Callable[[Transitions], None],
+        must_stop: Callable[[], bool] = lambda: False,
+    ) -> None:
         """One step of every episode. A policy that works train by train gets one whole episode."""
         env, policy = self.env, self.policy
         env.stopwatch.restart()
@@ -63,7 +69,7 @@ class Collector:
         env.stopwatch.lap("reset")
         self._step(totals, conditions.eps, deliver)
         if not self._side_by_side:
-            while not env.idle:
+            while not (env.idle or must_stop()):
                 self._step(totals, conditions.eps, deliver)
             policy.end_episode(train=True)
 

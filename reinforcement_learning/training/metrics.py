@@ -134,7 +134,8 @@ class MetricsLog:
     def is_due(self, totals: Totals) -> bool:
         return totals.seconds - self._logged.seconds >= LOG_SECONDS
 
-    def log_training(self, totals: Totals, fraction: float, metrics: dict[str, float]) -> None:
+    def log_training(self, totals: Totals, fraction: float, metrics: dict[str, float]) -> dict[str, float]:
+        """Returns what it has logged."""
         before, self._logged = self._logged, replace(totals)
         seconds = max(totals.seconds - before.seconds, 1e-9)
         metrics = metrics | {
@@ -143,6 +144,7 @@ class MetricsLog:
         }
         self._write("training", totals, metrics)
         self._display.show_training(fraction, metrics)
+        return metrics
 
     def log_evaluation(self, totals: Totals, metrics: dict[str, float], is_best: bool) -> None:
         self._write("evaluation", totals, metrics)

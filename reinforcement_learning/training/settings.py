@@ -93,6 +93,11 @@ class RunSettings(EnvSettings):
         if self.ray and not self.workers:
             raise KitError("--ray needs workers to place. Add --workers N.")
 
+    @property
+    def has_default_tests(self) -> bool:
+        is_flatland3 = (self.suite or "flatland3").startswith("flatland3")
+        return is_flatland3 and self.tests is None and not (self.envs or self.is_own_test)
+
     def starting_checkpoint(self) -> Path | None:
         if self.load_policy is None:
             return None
@@ -121,7 +126,7 @@ class RunSettings(EnvSettings):
             changes["load_policy"] = str(Path(self.load_policy).resolve())
         if not (self.suite or self.envs or self.is_own_test):
             changes["suite"] = "flatland3"
-        if self.tests is None and str(changes.get("suite", self.suite)).startswith("flatland3"):
+        if self.has_default_tests:
             # One large test teaches what crowds are like. Evaluating on it would take too long.
             changes |= {"tests": "0-8,11", "evaluation_tests": self.evaluation_tests or "0-8"}
         return self.replace(**changes)

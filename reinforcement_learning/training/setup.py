@@ -6,6 +6,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from reinforcement_learning.common.settings import Settings, flag, plain_value, refuse_unknown_flags
+from reinforcement_learning.common.user_code import names_code
+from reinforcement_learning.envs.engines import stock_only_features
 from reinforcement_learning.errors import KitError, logger, suggestion
 from reinforcement_learning.formats.checkpoint import Checkpoint
 from reinforcement_learning.formats.config_file import read_config
@@ -13,27 +15,22 @@ from reinforcement_learning.formats.layout import Layout
 from reinforcement_learning.formats.run_folder import RunFolder
 from reinforcement_learning.learners.hyperparameters import Hyperparameters, network_settings
 from reinforcement_learning.learners.registry import ALGORITHMS
-from reinforcement_learning.policies.loading import config_type
+from reinforcement_learning.observations.registry import make_builder
+from reinforcement_learning.policies.loading import config_type, policy_class
 from reinforcement_learning.policies.spec import SHIPPED
 from reinforcement_learning.scenarios.selection import DENSE, ECML_SUITES, OWN_TEST
+from reinforcement_learning.training.defaults import (
+    COMPILED,
+    DISPATCH_DEFAULTS,
+    PER_TRAIN,
+    STOCK,
+    episode_defaults,
+    learning_defaults,
+)
 from reinforcement_learning.training.settings import BUDGETS, PATHS, RunSettings
 
 Values = dict[str, Any]
 
-# For the built-in learners under dispatch. By its own reward, every train would book first. And with its
-# later gains in sight, it would book badly, so as to have more to claim.
-DISPATCH_DEFAULTS = {
-    "plays": 8,
-    "penalty_weight": 0.0,
-    "arrival_bonus": 0.0,
-    "track_toll": 0.0,
-    "gamma": 0.0,
-    "learning_rate": 1e-3,
-    "epochs": 3,
-    "rollout_size": 8192,
-    "entropy_coefficient": 0.0,
-    "greedy": True,
-}
 _EPISODES = ("suite", "envs", "tests", "evaluation_tests")
 _MAY_CHANGE_ON_RESUME = (
     *BUDGETS, "ecml_folder", "device", "worker_device", "ray", "stragglers", "num_threads", "threads",
@@ -108,20 +105,56 @@ def setting_layers(flags: Values, places: Places) -> tuple[type[Hyperparameters]
     loaded.pop("device", None)  # It belongs to the machine, and not to the policy.
     if start and start.algorithm != algorithm:  # Then only what the weights need in order to fit.
         loaded = {name: value for name, value in loaded.items() if name in learner_type.shape_names}
-    control = start.layout.control if start and isinstance(start.layout, Layout) else None
-    dispatches = algorithm in ALGORITHMS and "dispatch" in (given.control, given.observation, control)
-    return learner_type, [
+    layers = [
         Layer("", RunSettings.defaults()),
         Layer(algorithm, {"policy": algorithm} | learner_type.run_defaults | learner_type.defaults()),
         Layer(network_name, network.defaults()),
-        Layer(
-            "dispatch",
-            {name: value for name, value in DISPATCH_DEFAULTS.items() if dispatches and name in known},
-        ),
+    ]
+    if not places.resume:  # Then the file has every setting.
+        usual = {name: value for layer in layers for name, value in layer.values.items()}
+        layers += _suited_layers(given.replace(policy=algorithm), start, usual)
+    return learner_type, [
+        *layers,
         Layer(str(start_path), loaded | network.own(start.config if start else {})),
         Layer(str(path), file),
         Layer("flags", flags),
     ]
+
+
+def _suited_layers(given: RunSettings, start: Checkpoint | None, usual: Values) -> list[Layer]:
+    """Defaults for this run's control, engine, budget and policy class."""
+    kind, layout = (
+        policy_class(given.policy),
+        start.layout if start and isinstance(start.layout, Layout) else None,
+    )
+    if given.policy in ALGORITHMS and "dispatch" in (
+        given.control,
+        given.observation,
+        layout and layout.control,
+    ):
+        return [
+            Layer("dispatch", {name: value for name, value in DISPATCH_DEFAULTS.items() if name in usual})
+        ]
+
+    own = {name: plain_value(value) for name, value in kind.train_defaults.items()}
+    for name in own.keys() - usual.keys():
+        raise KitError(
+            f"{given.policy} has an unknown setting {name!r} in train_defaults.{suggestion(name, usual)}"
+        )
+    if not given.has_default_tests:
+        own = {name: value for name, value in own.items() if name not in _EPISODES}
+    if any(getattr(given, name) for name in BUDGETS):
+        own = {name: value for name, value in own.items() if name not in BUDGETS}
+    given = RunSettings.parse(own | given.model_dump(exclude_unset=True), dict.fromkeys(own, given.policy))
+
+    observation = given.observation or (layout.observation if layout else plain_value(kind.observation))
+    builder = make_builder(default=observation) if names_code(observation) else make_builder()
+    on_stock = stock_only_features(given.sources() if given.envs else [], builder, given.reward_name)
+    pace = STOCK if on_stock else COMPILED if kind.works_in_batches else PER_TRAIN
+    suited = learning_defaults(given, pace, usual) | (
+        {} if pace is COMPILED else episode_defaults(given, pace)
+    )
+    return [Layer(pace.origin, suited), Layer(given.policy, own)]
 
 
 def _read_file(path: Path) -> Values:

@@ -35,6 +35,7 @@ from reinforcement_learning.training import schedules
 from reinforcement_learning.training.checkpointing import Checkpointer, read_latest
 from reinforcement_learning.training.collector import Collector
 from reinforcement_learning.training.metrics import Display, MetricsLog
+from reinforcement_learning.training.pace import pace_sentence
 from reinforcement_learning.training.schedules import Totals
 from reinforcement_learning.training.settings import RunSettings
 from reinforcement_learning.training.validation import Validator
@@ -50,6 +51,8 @@ class Trainer:
         """Goes on from the folder's last.pt, if there is one. Nothing is written before `run`."""
         self.config, self.learner_config, self.folder = config, learner_config, folder
         self.totals = Totals()
+        self._must_stop: Callable[[], bool] = lambda: False
+        self._has_told_pace = False
         self._resumed_state: dict[str, Any] | None = None
         torch.set_num_threads(config.num_threads)
         self.sources = config.sources()
@@ -143,6 +146,8 @@ class Trainer:
                 log = MetricsLog(self.folder, stack.enter_context(Display()), self.totals)
                 stack.enter_context(closing(log))
             interrupts = stack.enter_context(HeldInterrupts())
+            if distributed.world_size() == 1:  # Ranks must learn equally often, and stop together.
+                self._must_stop = interrupts.is_overdue
             self._spend_budget(log, interrupts)
         if interrupts.received or schedules.progress(self.config, self.totals) < 1:
             hint = f"Saved. To go on: flatland-kit train --resume {shlex.quote(str(self.folder.path))}"
@@ -184,7 +189,7 @@ class Trainer:
             )
             self.policy.set_progress(fraction)
             gained = Totals()
-            self.collector.collect(gained, conditions, self.policy.step_batch)
+            self.collector.collect(gained, conditions, self.policy.step_batch, self._must_stop)
             # The first collection is not timed, as it may have had to compile.
             clock, before = time.perf_counter(), clock
             gained.seconds = clock - (before or clock)
@@ -212,11 +217,14 @@ class Trainer:
         if stopping or log.is_due(totals):
             metrics = self.collector.take_stats().metrics(self.builder.control.action_names)
             metrics |= {f"training/{name}": float(value) for name, value in policy.metrics().items()}
-            log.log_training(totals, fraction, metrics | {"training/epsilon": eps})
-        if self._validator.is_due(before, fraction, totals.seconds):
-            metrics = self._validator.validate(policy)
-            is_best = self._checkpointer.keep_if_best(policy, totals, metrics["evaluation/scores_mean"])
-            log.log_evaluation(totals, metrics, is_best)
+            logged = log.log_training(totals, fraction, metrics | {"training/epsilon": eps})
+            if not (self._has_told_pace or stopping):
+                self._has_told_pace = True
+                logger.info(pace_sentence(logged, self.config, self.builder, policy))
+        is_due = self._validator.is_due(before, fraction, totals.seconds)
+        if is_due and (scores := self._validator.validate(policy, self._must_stop)):
+            is_best = self._checkpointer.keep_if_best(policy, totals, scores["evaluation/scores_mean"])
+            log.log_evaluation(totals, scores, is_best)
         if stopping or self._checkpointer.is_due(totals):
             self._checkpointer.save(policy, totals, self.collector.state(), is_final=stopping)
 

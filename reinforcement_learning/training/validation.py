@@ -2,9 +2,11 @@
 
 import math
 import time
+from collections.abc import Callable
 
 import numpy as np
 
+from reinforcement_learning.common.interrupts import OutOfTime
 from reinforcement_learning.envs.engines import CompiledEngine, fastest_engine
 from reinforcement_learning.formats.layout import Layout
 from reinforcement_learning.observations.registry import make_builder
@@ -34,16 +36,25 @@ class Validator:
         affordable = not self._config.minutes or self._seconds < 0.1 * training_seconds or fraction == 1
         return int(fraction * count) > int(fraction_before * count) and affordable
 
-    def validate(self, policy: Policy) -> dict[str, float]:
-        """Its metrics."""
+    def validate(self, policy: Policy, must_stop: Callable[[], bool]) -> dict[str, float] | None:
+        """Its metrics, or None if it had to stop."""
+
+        def watch(*_: object) -> None:
+            if must_stop():
+                raise OutOfTime
+
         began, builder = time.perf_counter(), make_builder(layout=self._layout)
         sources, rewards = [source for source, _ in self.cases], self._config.reward_name
         engine = fastest_engine(sources, builder, rewards)
         side_by_side = engine is CompiledEngine
         num_envs = MOST_ENVS if side_by_side and policy.works_in_batches else 1
         player, outcomes = Player(policy.for_evaluation(), builder, reseeds=False), []
-        for first in range(0, len(self.cases), num_envs):
-            outcomes += player.play(self.cases[first : first + num_envs], rewards, engine)
+        try:
+            for first in range(0, len(self.cases), num_envs):
+                outcomes += player.play(self.cases[first : first + num_envs], rewards, engine, watch)
+        except OutOfTime:
+            player.finish()
+            return None
         seconds = time.perf_counter() - began
         self._seconds += seconds
         return {**_metrics_of(outcomes), "timer/evaluation": seconds}

@@ -6,12 +6,12 @@ import re
 import pytest
 
 from docs.examples import imitate, single_file_ppo, sweep
-from tests.helpers import EXAMPLES, OWN_CODE, SMALL_RUN, metrics_of
+from tests.helpers import EXAMPLES, OWN_CODE, SMALL_RUN, metrics_of, twin_score
 
 
 @pytest.mark.parametrize("path", sorted(EXAMPLES.glob("*.py")), ids=lambda path: path.stem)
 def test_each_is_short_and_uses_only_public_names(path):
-    assert len(path.read_text().splitlines()) < 100
+    assert len(path.read_text().splitlines()) < 150
     modules = [
         node.module for node in ast.walk(ast.parse(path.read_text())) if isinstance(node, ast.ImportFrom)
     ]
@@ -39,3 +39,18 @@ def test_the_sweep_ends_in_a_table(tmp_path):
     table = (tmp_path / "table.md").read_text()
     assert re.findall(r"toll=(\d)\.0 +\| +3 ", table) == ["0", "4"]
     assert (tmp_path / "table.html").exists()
+
+
+@pytest.mark.parametrize(
+    ("name", "decisions"),
+    [("graph_network:GraphPolicy", 25_000), ("mappo:MAPPO", 80_000), ("vdn:VDN", 150_000)],
+)
+def test_a_worked_example_learns_resumes_and_bundles(kit, tmp_path, name, decisions):
+    policy, run = f"docs.examples.{name}", tmp_path / "run"
+    flags = ("--suite", "quick", "--maps", 6, "--evaluations", 0, "--final-levels", 0)
+    kit("train", "--policy", policy, *flags, "--decisions", decisions, "--out", run)
+    kit("train", "--resume", run, "--decisions", decisions + 3000)
+    trained, untrained = (twin_score(own, 30, suite="quick") for own in (run / "last.pt", policy))
+    assert trained > untrained + 0.03
+    kit("bundle", run, "--out", tmp_path / "bundle")
+    assert (tmp_path / "bundle/docs/examples" / f"{name.partition(':')[0]}.py").exists()

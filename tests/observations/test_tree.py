@@ -1,12 +1,16 @@
+from unittest import mock
+
 import numpy as np
 import pytest
 from flatland.envs.observations import TreeObsForRailEnv
 from flatland.envs.predictions import ShortestPathPredictorForRailEnv
+from flatland.envs.step_utils.states import TrainState
 
-from reinforcement_learning import TreeObservation
+from reinforcement_learning import DDDQNPolicy, TreeObservation
+from reinforcement_learning.observations.registry import BuilderSettings, make_builder
 from reinforcement_learning.scenarios.env_files import EnvFile
 from reinforcement_learning.stock.reward_classes import new_rewards
-from tests.helpers import crowded_loop, data_path, generate_env, varied_env
+from tests.helpers import crowded_loop, data_path, generate_env, player_of, varied_env
 from tests.observations.stock_tree import normalised
 from tests.railway.twin_check import play_on_both
 
@@ -55,3 +59,47 @@ def test_equals_the_stock_tree_on_public_files(name):
 
 def test_sizes_are_the_starter_kits():
     assert [TreeObservation(depth).size for depth in (1, 2, 3)] == [55, 231, 935]
+
+
+class MendedTree(TreeObsForRailEnv):
+    """flatland-rl's, with its comparison mended, and with arrived trains gone from the map."""
+
+    def get(self, handle=0):
+        arrived = [agent.state == TrainState.DONE for agent in self.env.agents]
+        self.predicted_pos = {step: np.where(arrived, -1, own) for step, own in self.predicted_pos.items()}
+        with mock.patch("flatland.envs.observations.fast_delete", np.delete):
+            return super().get(handle)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_version_2_equals_the_stock_tree_with_its_conflicts_mended(seed):
+    env = generate_env(seed=seed, n_agents=15, n_cities=3, rewards=new_rewards("default"))
+    stock, conflicts = MendedTree(2, ShortestPathPredictorForRailEnv(30)), 0
+    ours, newest = (make_builder(BuilderSettings(tree_version=version)) for version in (2, 3))
+    for builder in (stock, ours, newest):
+        builder.reset(env)
+    handles = env.get_agent_handles()
+    for step, _ in enumerate(play_on_both(env, "sensible", 0, 150)):
+        if step % 5 == 0:
+            expected, found, more = (builder.get_many(handles) for builder in (stock, ours, newest))
+            for handle, agent in enumerate(env.agents):
+                if agent.state != TrainState.DONE:
+                    np.testing.assert_allclose(
+                        found[handle], normalised(expected[handle], 2), atol=1e-6, rtol=0
+                    )
+                conflicts += (abs(found[handle][9:126:6]) < 1).sum()
+                np.testing.assert_array_equal(more[handle][6:], found[handle][6:])
+                assert not found[handle][:6].any()
+                assert more[handle][0] == agent.state.is_on_map_state()
+                assert more[handle][4] == pytest.approx(float(agent.speed_counter.max_speed))
+    assert conflicts > 20
+
+
+def test_files_that_name_no_observation_keep_the_tree_and_the_control_that_they_knew(tmp_path):
+    DDDQNPolicy(231, 5).save(tmp_path / "own-loop.pt")
+    starter = data_path("starter-kit/double_dueling_dqn_20000.pth")
+    layouts = [player_of(path).builder.layout() for path in (tmp_path / "own-loop.pt", starter)]
+    assert [(layout.version, layout.control) for layout in layouts] == [
+        (1, "five-actions"),
+        (2, "five-actions"),
+    ]

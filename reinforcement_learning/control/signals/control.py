@@ -1,6 +1,6 @@
 """At a decision point, a train takes the best branch, takes the other, or holds."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -35,8 +35,8 @@ DEFAULT_OPTIONS = {
 
 class Signals(Control):
     name = "signals"
-    action_names = ("best", "other", "hold")
-    unasked_mask = (False, False, True)
+    action_names: ClassVar[tuple[str, ...]] = ("best", "other", "hold")
+    unasked_mask: ClassVar[tuple[bool, ...]] = (False, False, True)
     option_names = tuple(DEFAULT_OPTIONS)
 
     def __init__(self, **options: int) -> None:
@@ -81,10 +81,12 @@ class Signals(Control):
         )
 
     def express(self, env_index: int, handle: int, node: int) -> int:
-        return HOLD if node == NOWHERE else self.branches(env_index)[handle].tolist().index(node)
+        branches = self.memories.items[env_index].drivers["branches"][handle]
+        return HOLD if node == NOWHERE else branches.tolist().index(node)
 
-    def branches(self, env_index: int) -> np.ndarray:
-        return self.memories.items[env_index].drivers["branches"]
+    def branches(self, env_indices: range) -> np.ndarray:
+        _copy_branches(self.memories.typed, env_indices.start, env_indices.stop, self._branches)
+        return self._branches
 
     def _find_blockers(self, env_index: int, waits: np.ndarray) -> None:
         _find_blockers(self.episodes.typed, self.memories.typed, env_index, waits)
@@ -131,6 +133,14 @@ def _ask_one(
                 masks[count, action] = memory.drivers[handle].legal[action]
             count += 1
     return count
+
+
+@jit
+def _copy_branches(memories: Any, first: int, end: int, branches: np.ndarray) -> None:
+    for env_index in range(first, end):
+        for handle, driver in enumerate(memories[env_index].drivers):
+            for branch in range(2):
+                branches[env_index, handle, branch] = driver.branches[branch] if driver.asked else NOWHERE
 
 
 @jit

@@ -93,18 +93,20 @@ class Attention(nn.Module):
         attention_heads: PositiveCount = 4,
     ) -> None:
         super().__init__()
-        if "neighbours" not in shapes:
+        sets = [name for name, shape in shapes.items() if len(shape) == 2]
+        if len(sets) != 1:
             raise KitError(
-                "--network attention has no other trains to look at. Add --observation neighbours."
+                f"--network attention reads one set, and this observation has {len(sets)}. "
+                "Use --observation neighbours, or a kernel that returns one."
             )
         self.heads = attention_heads
-        self.embed = nn.Linear(shapes["neighbours"][1], attention_size)
+        self.embed = nn.Linear(shapes[sets[0]][1], attention_size)
         # Each head's query is as wide as an embedding, which spares a key for every neighbour.
         self.query = nn.Linear(shapes["own"][0], attention_heads * attention_size)
         self.value = nn.Linear(attention_heads * attention_size, attention_size)
 
     def forward(self, parts: dict[str, Tensor]) -> Tensor:
-        own, neighbours = parts["own"], parts["neighbours"]
+        own, neighbours = parts["own"], next(part for part in parts.values() if part.dim() == 3)
         embedded = self.embed(neighbours).relu()  # [row, neighbour, size]
         queries = self.query(own).unflatten(1, (self.heads, -1))  # [row, head, size]
         scores = queries @ embedded.transpose(1, 2) / embedded.shape[2] ** 0.5

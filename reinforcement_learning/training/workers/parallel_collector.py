@@ -39,6 +39,8 @@ class ParallelCollector:
             raise KitError(
                 "--workers needs a policy with act_batch and step_batch. Add those, or drop the flag."
             )
+        if not policy.works_on_workers:
+            raise KitError(f"{config.policy} must act and learn in one process. Leave out --workers.")
         if config.stragglers and not policy.on_policy_batch:
             raise KitError(
                 f"--stragglers is for on-policy learners, and {config.policy} never waits. Drop the flag."
@@ -60,10 +62,18 @@ class ParallelCollector:
         stats.counts.update({"workers/dropped_transitions": 0, "workers/restarts": 0})
         return stats
 
-    def collect(self, totals: Totals, conditions: Conditions, deliver: Callable[[Transitions], None]) -> None:
+    def collect(
+        self,
+        totals: Totals,
+        conditions: Conditions,
+        deliver: Callable[[Transitions], None],
+        must_stop: Callable[[], bool] = lambda: False,
+    ) -> None:
         self._stopwatch.restart()
         fresh: dict[int, Result] = {}
         while len(fresh) < self._needed:
+            if must_stop():  # What has arrived is dropped.
+                return
             self._request_from_idle(conditions, resting=fresh)
             wait([reply for _, reply in self._working.values()], 1.0, FIRST_COMPLETED)
             for number, (_, reply) in list(self._working.items()):
