@@ -19,6 +19,9 @@ from reinforcement_learning.scenarios.map_pool import MapRecipe
 from reinforcement_learning.scenarios.selection import EpisodeSettings
 from reinforcement_learning.scenarios.sources import Case, EpisodeKey, Purpose, Source
 
+# A train that chooses its own turns learns to wait for the shorter one, and blocks those behind it.
+DECISION_POINTS_STANDING_COST = 4.0
+
 
 class EnvSettings(BuilderSettings, EpisodeSettings):
     """What `train` and `VectorEnv` both take."""
@@ -37,6 +40,8 @@ class EnvSettings(BuilderSettings, EpisodeSettings):
     """Charged when a train becomes deadlocked."""
     track_toll: Amount = 4.0
     """Charged for a whole step limit on a crowded map, and less for less time or fewer trains."""
+    standing_cost: Amount = 0.0
+    """Charged for standing on the map for a whole step limit. By default 4 under decision-points."""
     claim_weight: Amount = 0.03
     """Under dispatch: paid for each step of planned cost that a claim saves, less what the displaced lose."""
     reward_terms: str | None = None

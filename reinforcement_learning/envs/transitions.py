@@ -7,7 +7,15 @@ import numpy as np
 from reinforcement_learning.common.batches import Decisions, Transitions
 from reinforcement_learning.kernels.compiler import inline_jit, jit
 from reinforcement_learning.observations.builder import Builder
-from reinforcement_learning.railway.episode import DONE, NOWHERE, Episode, Record, record_type, restore_array
+from reinforcement_learning.railway.episode import (
+    DONE,
+    NOWHERE,
+    STOPPED,
+    Episode,
+    Record,
+    record_type,
+    restore_array,
+)
 from reinforcement_learning.railway.user_functions import UserKernel
 
 HALF_TOLL_TRAINS = 15  # The toll stands for delay to others, so it grows with the trains on the map.
@@ -23,6 +31,7 @@ class RewardWeights(NamedTuple):
     deadlock_penalty: float
     track_toll: float
     claim_weight: float
+    standing_cost: float = 0.0
 
 
 @inline_jit
@@ -38,6 +47,8 @@ def shaped_reward(
     weights: RewardWeights, train: Record, was_deadlocked: bool, toll: float, step_limit: int
 ) -> float:
     reward = (weights.penalty_weight * train.reward - toll * (train.node != NOWHERE)) / step_limit
+    if train.state == STOPPED and not train.deadlocked:
+        reward -= weights.standing_cost / step_limit
     if train.state == DONE:
         reward += weights.arrival_bonus
     if train.deadlocked and not was_deadlocked:

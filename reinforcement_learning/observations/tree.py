@@ -42,6 +42,7 @@ _DIAMOND_CROSSING = 0b1000_0100_0010_0001
 HORIZON = 30  # Steps for which paths are predicted, as by the starter kit.
 # In version 3, these take places at the root that are always 0 before.
 ROOT_VALUES = ("on_map", "slack", "slack_to_limit", "trains_on_map", "max_speed", "at_stop")
+TURN_VALUES = ("left_saves", "right_saves")
 
 CELL = record_type(train="i4", is_target="?", last_visit="i4")
 # A train's predicted stay in a cell, with a bit for each step, and the visit to that cell listed before it.
@@ -110,13 +111,14 @@ class StarterKitTree(StockTree):
 
 
 class Tree(StockTree):
-    """With what the stock tree leaves out: whether the train is on the map, and how much time it has."""
+    """With what the stock tree leaves out: whether it is on the map, its time, and which turn is shorter."""
 
     version = 3
 
     def parts(self) -> Parts:
-        names = super().parts()["own"].features
-        return {"own": Part((*ROOT_VALUES, *names[len(ROOT_VALUES) :]))}
+        names, root_same_way = list(super().parts()["own"].features), 7 * len(self._branches)
+        names[: len(ROOT_VALUES)], names[root_same_way : root_same_way + 2] = ROOT_VALUES, TURN_VALUES
+        return {"own": Part(tuple(names))}
 
 
 def _node_names(name: str, depth: int) -> list[str]:
@@ -310,7 +312,7 @@ def _is_conflict(episode: Episode, memory: TreeMemory, handle: int, node: Record
 
 @inline_jit
 def _describe_root(episode: Episode, train: Record, on_map: int, vector: np.ndarray) -> None:
-    """In the order of ROOT_VALUES."""
+    """In the order of ROOT_VALUES and TURN_VALUES."""
     clock, here = episode.clock[0], train.start if train.node == NOWHERE else train.node
     arrival = clock.step + steps_for(min(episode.distances[train.goal, here], clock.step_limit), train, clock)
     vector[0] = train.node != NOWHERE
@@ -322,6 +324,12 @@ def _describe_root(episode: Episode, train: Record, on_map: int, vector: np.ndar
         must_stay = not has_halted_at(episode, stop) or clock.step + 1 < stop.earliest_departure
         if episode.distances[stop.goal, here] == 0 and must_stay:
             vector[5] = 1
+    turns, to_go = episode.nodes[here].after_action, episode.distances[train.goal]
+    for side in range(2):
+        turn, otherwise = turns[2 * side], turns[1] if turns[1] != NOWHERE else turns[2 - 2 * side]
+        if turn != NOWHERE and otherwise != NOWHERE:
+            saved = to_go[otherwise] - to_go[turn]
+            vector[7 * len(vector) // VALUES_PER_NODE + side] = saved / (abs(saved) + 8)
 
 
 @jit

@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from reinforcement_learning.envs.training_env import DECISION_POINTS_STANDING_COST
 from reinforcement_learning.training.settings import DEFAULT_MINUTES, RunSettings
 
 # For the built-in learners under dispatch. By its own reward, every train would book first. And with its
@@ -35,6 +36,7 @@ STOCK = Pace("the stock environment", 1_000)
 DECISIONS_PER_EPISODE = 200
 VALIDATION_SHARE = 0.12  # Of the budget.
 CLOSING_SECONDS = 20
+SHORT_SECONDS = 15 * 60
 
 
 def expected_decisions(run: RunSettings, pace: Pace) -> float:
@@ -58,16 +60,24 @@ def learning_defaults(run: RunSettings, pace: Pace, usual: dict[str, Any]) -> di
     return smaller
 
 
+def decision_points_defaults(run: RunSettings, pace: Pace, usual: dict[str, Any]) -> dict[str, Any]:
+    """A train must first learn to find its way. It does so soonest on small maps, from short returns."""
+    is_short = expected_decisions(run, pace) / pace.decisions_per_second <= SHORT_SECONDS
+    defaults = {"standing_cost": DECISION_POINTS_STANDING_COST, "gae_lambda": 0.8}
+    tests = {"tests": "0-4"} if is_short and run.has_default_tests else {}
+    return {name: value for name, value in (defaults | tests).items() if name in usual}
+
+
 def episode_defaults(run: RunSettings, pace: Pace) -> dict[str, Any]:
     """For a slow run: tests that it can learn from, and no more evaluating than it can afford."""
     seconds = expected_decisions(run, pace) / pace.decisions_per_second
     tests = {}
     if run.has_default_tests:
-        tests["tests"] = "0-2" if seconds <= 15 * 60 else "0-4" if seconds <= 120 * 60 else "0-6"
+        tests["tests"] = "0-2" if seconds <= SHORT_SECONDS else "0-4" if seconds <= 120 * 60 else "0-6"
     sources = run.replace(**tests).evaluation_sources()
     # An episode with more trains also has more steps.
     each = [source.train_count**1.5 * 15 / pace.decisions_per_second for source in sources]
-    evaluations = 3 if seconds < 15 * 60 else RunSettings().evaluations
+    evaluations = 2 if seconds < SHORT_SECONDS else RunSettings().evaluations
     episodes = VALIDATION_SHARE * seconds / max(evaluations, 1) / np.mean(each)
     return tests | {
         "evaluations": evaluations,

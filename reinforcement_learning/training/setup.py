@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from reinforcement_learning.common.settings import Settings, flag, plain_value, refuse_unknown_flags
-from reinforcement_learning.common.user_code import names_code
+from reinforcement_learning.control.decision_points import DecisionPoints
 from reinforcement_learning.envs.engines import stock_only_features
 from reinforcement_learning.errors import KitError, logger, suggestion
 from reinforcement_learning.formats.checkpoint import Checkpoint
@@ -15,7 +15,7 @@ from reinforcement_learning.formats.layout import Layout
 from reinforcement_learning.formats.run_folder import RunFolder
 from reinforcement_learning.learners.hyperparameters import Hyperparameters, network_settings
 from reinforcement_learning.learners.registry import ALGORITHMS
-from reinforcement_learning.observations.registry import make_builder
+from reinforcement_learning.observations.registry import BuilderSettings, make_builder
 from reinforcement_learning.policies.loading import config_type, policy_class
 from reinforcement_learning.policies.spec import SHIPPED
 from reinforcement_learning.scenarios.selection import DENSE, ECML_SUITES, OWN_TEST
@@ -24,6 +24,7 @@ from reinforcement_learning.training.defaults import (
     DISPATCH_DEFAULTS,
     PER_TRAIN,
     STOCK,
+    decision_points_defaults,
     episode_defaults,
     learning_defaults,
 )
@@ -147,14 +148,17 @@ def _suited_layers(given: RunSettings, start: Checkpoint | None, usual: Values) 
         own = {name: value for name, value in own.items() if name not in BUDGETS}
     given = RunSettings.parse(own | given.model_dump(exclude_unset=True), dict.fromkeys(own, given.policy))
 
-    observation = given.observation or (layout.observation if layout else plain_value(kind.observation))
-    builder = make_builder(default=observation) if names_code(observation) else make_builder()
+    flags = BuilderSettings() if kind.observation_is_fixed else given
+    builder = make_builder(flags.replace(features="", mask=""), layout, plain_value(kind.observation))
     on_stock = stock_only_features(given.sources() if given.envs else [], builder, given.reward_name)
     pace = STOCK if on_stock else COMPILED if kind.works_in_batches else PER_TRAIN
     suited = learning_defaults(given, pace, usual) | (
         {} if pace is COMPILED else episode_defaults(given, pace)
     )
-    return [Layer(pace.origin, suited), Layer(given.policy, own)]
+    steering = (
+        decision_points_defaults(given, pace, usual) if builder.control.name == DecisionPoints.name else {}
+    )
+    return [Layer(DecisionPoints.name, steering), Layer(pace.origin, suited), Layer(given.policy, own)]
 
 
 def _read_file(path: Path) -> Values:

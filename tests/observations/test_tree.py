@@ -88,8 +88,14 @@ def test_version_2_equals_the_stock_tree_with_its_conflicts_mended(seed):
                         found[handle], normalised(expected[handle], 2), atol=1e-6, rtol=0
                     )
                 conflicts += (abs(found[handle][9:126:6]) < 1).sum()
-                np.testing.assert_array_equal(more[handle][6:], found[handle][6:])
-                assert not found[handle][:6].any()
+                new = np.isin(np.arange(231), [*range(6), 147, 148])
+                np.testing.assert_array_equal(more[handle][~new], found[handle][~new])
+                assert not found[handle][new].any()
+                view = newest.view()
+                train = view.trains[handle]
+                left, ahead = view.after(train.node, 1), view.after(train.node, 2)
+                saved = view.distances[train.goal, ahead] - view.distances[train.goal, left]
+                assert ahead < 0 or np.sign(more[handle][147]) == np.sign(saved) * (left >= 0)
                 assert more[handle][0] == agent.state.is_on_map_state()
                 assert more[handle][4] == pytest.approx(float(agent.speed_counter.max_speed))
     assert conflicts > 20
