@@ -8,6 +8,7 @@ The two sides of each row take turns, so that a change in the machine's speed af
 import os
 
 from reinforcement_learning.policies.loading import make_policy
+from reinforcement_learning.training.setup import read_setup
 
 os.environ["OMP_NUM_THREADS"] = os.environ["MKL_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = "1"
 
@@ -57,6 +58,18 @@ def training(test: int, **settings: Any) -> Steps:
         yield totals.train_steps
 
 
+def learning(observation: str) -> Steps:
+    """Decisions of PPO, with the defaults that `train` gives this observation."""
+    config, learner_config, *_ = read_setup({"observation": observation, "tests": "0-4"})
+    builder = make_builder(config)
+    policy = make_policy("ppo", builder, learner_config, evaluation_mode=False)
+    collector = Collector(config, 1.0, sources := config.sources(), policy, builder, seed=0)
+    while True:
+        totals = Totals()
+        collector.collect(totals, Conditions(0.0, len(sources)), policy.step_batch)
+        yield totals.decisions
+
+
 def pettingzoo_steps(observation: str) -> Steps:
     env, random = parallel_env(tests="4", observation=observation), np.random.default_rng(0)
     for seed in count():
@@ -95,7 +108,9 @@ def report(name: str, without: Steps, with_it: Steps, seconds: float) -> None:
     print(f"| {name} | {slow:,.0f} | {fast:,.0f} | {fast / slow:.2f} |", flush=True)
 
 
-def main(parts: tuple[str, ...] = ("threads", "kernels", "pettingzoo"), seconds: float = 8) -> None:
+def main(
+    parts: tuple[str, ...] = ("threads", "kernels", "observation", "pettingzoo"), seconds: float = 8
+) -> None:
     print("| Per second | Without | With | Ratio |\n|---|---|---|---|")
     if "threads" in parts:
         report("A second thread: train-steps of `VectorEnv`", stepping(), stepping(threads=2), seconds)
@@ -111,6 +126,16 @@ def main(parts: tuple[str, ...] = ("threads", "kernels", "pettingzoo"), seconds:
     for test in (0, 4, 9) if "kernels" in parts else ():
         name = f"Two features and a reward term: train-steps of training, Test {test}"
         report(name, training(test), training(test, **own), seconds)
+    if "observation" in parts:
+        both = (
+            learning("tests.observations.plain_builders:Lookout"),
+            learning("docs.examples.lookout:observe"),
+        )
+        report(
+            "A kernel in place of the same plain builder: decisions of training, Tests 0 to 4",
+            *both,
+            4 * seconds,
+        )
     for observation in ("tree", "route") if "pettingzoo" in parts else ():
         name = f"`parallel_env` on `{observation}`, against `RailEnv` with its tree: steps"
         report(name, stock_steps(), pettingzoo_steps(observation), seconds)
@@ -118,6 +143,6 @@ def main(parts: tuple[str, ...] = ("threads", "kernels", "pettingzoo"), seconds:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, argument_default=argparse.SUPPRESS)
-    parser.add_argument("--parts", choices=("threads", "kernels", "pettingzoo"), nargs="+")
+    parser.add_argument("--parts", choices=("threads", "kernels", "observation", "pettingzoo"), nargs="+")
     parser.add_argument("--seconds", type=float)
     main(**vars(parser.parse_args()))

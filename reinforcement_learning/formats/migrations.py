@@ -46,13 +46,16 @@ _MOVED_MODULES = {
 
 
 def upgrade_config(values: dict[str, Any], version: int) -> dict[str, Any]:
-    """A stored run goes on, or is repeated, with the critic that it began with."""
+    """A stored run goes on, or is repeated, with the critic, the tree and the control that it began with."""
     if version < 2 and "normalise_returns" in values:
         values.setdefault("popart", False)
     if version < 2 and "auxiliary_epochs" in values:
         values.setdefault("separate_encoders", False)
     if version < 3:
         values.pop("mix_rollouts", None)
+    if version < 3 and (values.get("observation") == "tree" or "max_depth" in values):
+        values.setdefault("control", "five-actions")
+        values.setdefault("tree_version", 1)
     return values
 
 

@@ -10,7 +10,9 @@ import numpy as np
 import pytest
 
 from reinforcement_learning import DDDQNPolicy
+from reinforcement_learning.formats.checkpoint import Checkpoint
 from reinforcement_learning.formats.migrations import old_pickles
+from reinforcement_learning.observations.registry import make_builder
 from tests.helpers import require, settings_of
 from tests.release.program import FLAGS, run_program
 from tests.release.record import BUILDERS, DECISIONS, EPISODES, ending_of, resumed, scores_of, trace_of
@@ -91,3 +93,9 @@ def test_its_builders_give_the_same_values_masks_and_actions(builder, episode):
         assert expected["asked"].sum() > 20
         for name, found in trace_of(builder, episode).items():
             np.testing.assert_array_equal(found, expected[name], name)
+
+
+def test_its_config_for_the_tree_trains_on_the_same_values_and_control_again():
+    run, _, _ = settings_of(["--config", str(FIRST / "dddqn-prioritised-tree/config.toml")])
+    assert make_builder(run).layout() == Checkpoint.read(FIRST / "dddqn-prioritised-tree/last.pt").layout
+    assert run.standing_cost == 0
