@@ -32,9 +32,10 @@ class Policy(PerTrainAdapter):
     teacher: str | None = None  # The POLICY that is to label its decisions in training.
     preferences: Preferences | None = None
     config_type: ClassVar[Any] = None  # The settings model of a built-in learner.
-    # `load_policy` sets these two.
+    # `load_policy` sets these.
     builder: Any = None
     loaded_from: str | None = None
+    trained_rewards: str | None = None
 
     def act(self, handle: int, state: Any, eps: float = 0.0) -> Any:
         """Choose an action for one train. `eps` is the probability of exploring."""

@@ -66,7 +66,7 @@ def test_only_stock_reaches_into_private_attributes():
         "_rebuild_tensor_v2",
         "_rebuild_parameter",
     }
-    not_flatlands |= {"_exit", "_updating", "_cache", "_cache_file"}
+    not_flatlands |= {"_exit", "_updating", "_cache", "_cache_file", "_definitions"}
     for path in (path for path in FILES if package_of(path) != "stock"):
         tree = ast.parse(path.read_text())
         own = not_flatlands | {node.name for node in ast.walk(tree) if isinstance(node, ast.FunctionDef)}

@@ -66,7 +66,7 @@ def main(options: Options, names: list[str]) -> None:
             else parse_policy(name)
         )
         (result,) = evaluate([spec], options.cases(), options.reward_name, options.processes)
-        results.append(PolicyResult(name, result.episodes, result.engine))
+        results.append(PolicyResult(name, result.episodes, result.engine, result.rewards))
         print("|", " | ".join(row(name, result.episodes, results[0].episodes)), "|", flush=True)
     if options.csv:
         write_text(options.csv, csv_text(result_rows(results)))

@@ -54,7 +54,9 @@ def run_comparison(names: Sequence[str], options: CompareSettings) -> None:
     found = (run for name in names if Path(name).is_dir() for run in find_runs(Path(name)))
     runs = list({run.folder.path.resolve(): run for run in found}.values())
     if not runs:
-        raise KitError("No run folder is named. Try: flatland-kit compare runs")
+        raise KitError(
+            "No finished run is named. Finish one with train --resume, or try: flatland-kit compare runs"
+        )
     keys = [plain_key(key) for key in options.group_by.split(",")] if options.group_by else None
     grouped = group_runs(runs, keys)
     policies = {
@@ -72,6 +74,7 @@ def run_comparison(names: Sequence[str], options: CompareSettings) -> None:
 
     options = _with_episodes_of(runs, options)
     specs, cases = [parse_policy(name, options) for own in policies.values() for name in own], options.cases()
+    options = options.with_rewards_of(specs)
     results = evaluate(
         share_out_flags(specs),
         cases,

@@ -19,7 +19,7 @@ from reinforcement_learning.evaluation.journal import Journal
 from reinforcement_learning.evaluation.results import PolicyResult, csv_text, result_rows, results_json
 from reinforcement_learning.evaluation.settings import ScoringSettings
 from reinforcement_learning.formats.checkpoint import Checkpoint
-from reinforcement_learning.policies.loading import load
+from reinforcement_learning.policies.loading import load, rewards_of
 from reinforcement_learning.policies.spec import (
     CheckpointFile,
     PolicyObject,
@@ -54,6 +54,7 @@ def load_policy(policy: Any, **flags: Any) -> Any:
     with callers_state_kept():
         player = load(spec)
     player.policy.builder, player.policy.loaded_from = player.builder, spec.name
+    player.policy.trained_rewards = rewards_of(spec)
     return player.policy
 
 
@@ -74,6 +75,7 @@ def run_evaluation(
         raise KitError("No policy is named. Try: flatland-kit evaluate planner ppo --suite quick")
     check_outputs({"--json": flags.json, "--csv": flags.csv, "--report": flags.report})
     specs, origins = zip(*_entries(policies, flags), strict=True)
+    flags = flags.with_rewards_of(specs)
     journal = Journal(share_out_flags(list(specs)), flags.cases(), flags.reward_name, flags.resume)
     total = len(set(specs)) * len(journal.cases)
 

@@ -5,6 +5,7 @@ from pathlib import Path
 import flatland
 
 from reinforcement_learning.cli.flags import Positional, parse
+from reinforcement_learning.common.user_code import listed_names, names_code, with_colon
 from reinforcement_learning.errors import KitError, logger
 from reinforcement_learning.policies.spec import PolicySettings
 from reinforcement_learning.scenarios.env_files import EnvFile
@@ -28,8 +29,10 @@ class Options(PolicySettings):
     """Install it in a fresh virtual environment, and try it with the official runner and evaluator."""
     rewards: str | None = None
     """Those of the competition, for the image and the check: default or ecml2026."""
+    include: str | None = None
+    """More files or folders to take along, with commas between them."""
     envs: Path | None = None
-    """For the check: an environment file, in place of a generated episode."""
+    """For the check, and for trying an entry: an environment file, in place of a generated episode."""
     trust_files: bool = False
     """Use that file even if it names classes that are not known to be harmless."""
 
@@ -41,13 +44,17 @@ def main(arguments: list[str]) -> None:
         logger.warning(
             "--device does nothing here. A bundle plays on the CPU, unless FLATLAND_KIT_DEVICE is set."
         )
-    if (options.envs or options.trust_files) and not options.check:
-        raise KitError("--envs and --trust-files are for the check. Add --check, or leave them out.")
-    if options.envs:  # The official runner would unpickle anything.
-        EnvFile(options.envs, trusted=options.trust_files).read_environment()
+    if options.envs and not (options.check or names_code(with_colon(name))):
+        raise KitError("--envs is for the check. Add --check, or leave it out.")
+    if options.trust_files and not options.envs:
+        raise KitError("--trust-files is for the file of --envs. Add that, or leave it out.")
+    env_file = EnvFile(options.envs, trusted=options.trust_files) if options.envs else None
+    if env_file:  # The official runner would unpickle anything.
+        env_file.read_environment()
     if name == "planner":
         options = options.replace(effort=options.effort or "contest")
-    write_bundle(name, options, options.out, target)
+    include = list(map(Path, listed_names(options.include)))
+    write_bundle(name, options, options.out, target, include, env_file)
     print(f"Wrote {options.out}, with flatland-rl {target.flatland} pinned.", flush=True)
     if target.platform:
         print("Its README.md has the remaining steps.", flush=True)

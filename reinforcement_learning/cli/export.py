@@ -7,7 +7,7 @@ from reinforcement_learning.common.files import check_writable
 from reinforcement_learning.errors import KitError
 from reinforcement_learning.formats.checkpoint import Checkpoint
 from reinforcement_learning.formats.onnx_file import OnnxDescription, export_onnx
-from reinforcement_learning.learners.registry import ALGORITHMS, is_learner, learner_class
+from reinforcement_learning.learners.registry import ALGORITHMS, is_learner
 from reinforcement_learning.observations.registry import BuilderSettings
 from reinforcement_learning.policies.loading import load
 from reinforcement_learning.policies.spec import CheckpointFile, parse_policy
@@ -28,11 +28,7 @@ def main(arguments: list[str]) -> None:
     player = load(spec := parse_policy(name, options))
     policy = player.policy
     # A subclass may act in ways that its network does not show.
-    if not (
-        isinstance(spec, CheckpointFile)
-        and is_learner(policy)
-        and type(policy) is learner_class(policy.algorithm)
-    ):
+    if not (isinstance(spec, CheckpointFile) and is_learner(policy) and policy.is_built_in):
         raise KitError(f"{name} cannot be exported: only {', '.join(ALGORITHMS)} can. Bundle it.")
     checkpoint = Checkpoint.read(spec.path)
     description = OnnxDescription(

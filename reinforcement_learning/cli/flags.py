@@ -16,6 +16,16 @@ Parsed = TypeVar("Parsed", bound=Settings)
 _PLACEHOLDERS = {bool: "True|False", int: "N", float: "X", str: "TEXT", Path: "PATH"}
 
 
+_LISTS = ("include", "features", "reward_terms")
+
+
+class _Joined(argparse.Action):
+    """A flag that takes a list adds to it when it is repeated."""
+
+    def __call__(self, parser: Any, flags: Any, value: Any, option_string: str | None = None) -> None:
+        setattr(flags, self.dest, f"{getattr(flags, self.dest)},{value}" if self.dest in flags else value)
+
+
 class Positional(NamedTuple):
     name: str
     help: str
@@ -45,7 +55,8 @@ class Parser(argparse.ArgumentParser):
             notes += [f"at most {limit:,}"] if (limit := limit_of(field)) else []
             text = f"{field.description} ({'; '.join(notes)})" if notes else str(field.description)
             placeholder = _PLACEHOLDERS.get(kind) or "|".join(get_args(kind))
-            group.add_argument(flag(name), metavar=placeholder, help=text.replace("%", "%%"))
+            action: Any = _Joined if name in _LISTS else "store"
+            group.add_argument(flag(name), action=action, metavar=placeholder, help=text.replace("%", "%%"))
 
     def read(self, arguments: list[str]) -> tuple[dict[str, Any], list[str]]:
         """Each flag's text by its name, and the other words. The settings refuse unknown flags."""

@@ -7,8 +7,8 @@ import sys
 import traceback
 from importlib import import_module
 
-from reinforcement_learning.common.files import check_cache
-from reinforcement_learning.common.interrupts import handling, interrupt
+from reinforcement_learning.common.files import check_cache, trim_cache
+from reinforcement_learning.common.interrupts import handling, interrupt, lost_interrupts_repeated
 from reinforcement_learning.errors import KitError, first_line, logger, printable, suggestion
 
 COMMANDS = {
@@ -42,7 +42,7 @@ def main(arguments: list[str] | None = None) -> None:
         elif command == "--version":
             print(import_module("importlib.metadata").version("flatland-kit"))
         elif command in COMMANDS:
-            with handling(signal.SIGTERM, interrupt):
+            with handling(signal.SIGTERM, interrupt), lost_interrupts_repeated():
                 _run(command, options)
         else:
             hint = suggestion(command, COMMANDS)
@@ -56,6 +56,7 @@ def main(arguments: list[str] | None = None) -> None:
 
 def _run(command: str, options: list[str]) -> None:
     check_cache()
+    trim_cache()
     try:
         import_module(f"reinforcement_learning.cli.{command}").main(options)
     except SystemExit as error:

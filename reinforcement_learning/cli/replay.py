@@ -10,7 +10,7 @@ from reinforcement_learning.evaluation.engine_choice import choose_engines
 from reinforcement_learning.evaluation.recording import record
 from reinforcement_learning.evaluation.replay_clip import replay_clip
 from reinforcement_learning.evaluation.replay_page import replay_page
-from reinforcement_learning.evaluation.results import ENGINE_PLACES
+from reinforcement_learning.evaluation.results import ENGINE_PLACES, rules_text
 from reinforcement_learning.evaluation.settings import PlayingSettings
 from reinforcement_learning.policies.loading import load
 from reinforcement_learning.policies.spec import parse_policy, share_out_flags
@@ -39,7 +39,8 @@ def main(arguments: list[str]) -> None:
             "--levels does nothing here, as a replay is of one episode. Choose that with --episode."
         )
     case = options.case_named(options.episode) if options.episode else options.cases()[0]
-    player = load(*share_out_flags([parse_policy(name, options)]))
+    specs = share_out_flags([parse_policy(name, options)])
+    player, options = load(*specs), options.with_rewards_of(specs)
     (engine,) = choose_engines({name: player}, [case], options.reward_name, options.engine, Helpers(1))[name]
     recording = record(player, case, options.reward_name, engine)
     content = (
@@ -52,5 +53,5 @@ def main(arguments: list[str]) -> None:
     result = recording.result
     print(
         f"Wrote {options.out}: {result.episode}, score {result.score:.3f}, arrived {result.arrived:.0%}, "
-        f"{ENGINE_PLACES[engine.name]}."
+        f"{ENGINE_PLACES[engine.name]}, {rules_text(options.reward_name)}."
     )

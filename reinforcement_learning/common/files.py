@@ -1,11 +1,14 @@
 """Reading and writing files, and where the kit keeps its caches."""
 
+import glob
 import io
 import math
 import os
+import shutil
 import tempfile
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -13,6 +16,8 @@ from charset_normalizer import from_path
 
 from reinforcement_learning.errors import KitError
 
+CACHE_BYTES = 2 * 10**9
+_CACHED = ("kernels", "scenarios", "unfinished")
 TRUTH = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 
 
@@ -31,6 +36,26 @@ def check_cache() -> None:
             f"Cannot write to the cache {cache_folder()}: {error.strerror}. "
             "Set FLATLAND_KIT_CACHE to a folder that you may write to."
         ) from error
+
+
+def trim_cache() -> None:
+    """Once a day, delete what was used longest ago, down to the limit. All of it can be made again."""
+    mark = cache_folder() / "trimmed"
+    if mark.exists() and time.time() - mark.stat().st_mtime < 24 * 3600:
+        return
+    with suppress(OSError):  # Another process may be trimming too.
+        mark.touch()
+        files = [
+            (path.stat(), path)
+            for part in _CACHED
+            for path in cache_folder().glob(f"{part}/**/*")
+            if path.is_file()
+        ]
+        size = sum(facts.st_size for facts, _ in files)
+        for facts, path in sorted(files, key=lambda file: max(file[0].st_atime, file[0].st_mtime)):
+            if size > CACHE_BYTES:
+                path.unlink()
+                size -= facts.st_size
 
 
 @contextmanager
@@ -82,7 +107,10 @@ def atomic_folder(path: Path) -> Iterator[Path]:
         raise KitError(f"{path} is not empty. Remove it, or choose another --out.")
     try:
         path.absolute().parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=path.absolute().parent, prefix=".partial-") as scratch:
+        parent, prefix = path.absolute().parent, f".partial-{path.absolute().name}-"
+        for left_by_a_kill in parent.glob(f"{glob.escape(prefix)}????????"):
+            shutil.rmtree(left_by_a_kill)
+        with tempfile.TemporaryDirectory(dir=parent, prefix=prefix) as scratch:
             folder = Path(scratch) / "contents"
             folder.mkdir()
             yield folder

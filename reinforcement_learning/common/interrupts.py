@@ -1,6 +1,8 @@
 """Ending work early: by Ctrl-C, by SIGTERM, or at a time limit."""
 
+import os
 import signal
+import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -38,6 +40,24 @@ def handling(number: int, handler: Callable[[int, Any], None]) -> Iterator[None]
 
 def interrupt(number: int, _: Any) -> NoReturn:
     raise Interrupted(number)
+
+
+@contextmanager
+def lost_interrupts_repeated() -> Iterator[None]:
+    """Python prints and drops an exception in a callback from C, and numba's compiler makes many of those."""
+
+    def repeat(lost: Any) -> None:
+        if isinstance(lost.exc_value, KeyboardInterrupt):
+            number = getattr(lost.exc_value, "status", 128 + signal.SIGINT) - 128
+            threading.Timer(0.05, os.kill, [os.getpid(), number]).start()
+        else:
+            previous(lost)
+
+    previous, sys.unraisablehook = sys.unraisablehook, repeat
+    try:
+        yield
+    finally:
+        sys.unraisablehook = previous
 
 
 @contextmanager

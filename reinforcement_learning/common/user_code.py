@@ -188,6 +188,7 @@ def _is_users(path: Path) -> bool:
     ours = [str(_KIT), str(cache_folder())]
     libraries = [sysconfig.get_path("stdlib"), *site.getsitepackages(), *ours, *_SYSTEM]
     is_library = any(path.is_relative_to(Path(folder).resolve()) for folder in libraries)
+    is_library |= path.parent == Path(sysconfig.get_path("scripts")).resolve()
     is_metadata = path.parent.suffix in (".egg-info", ".dist-info")
     return path.is_file() and not (is_library or is_metadata or "site-packages" in path.parts)
 
@@ -207,3 +208,15 @@ def construct_with(kind: type, offered: dict[str, Any]) -> Any:
                 f"or use these names: {', '.join(offered)}."
             )
     return kind(**arguments)
+
+
+def with_colon(name: str) -> str:
+    """`package.module.Class`, as flatland-rl's runners take it, becomes `package.module:Class`."""
+    module, _, inner = name.rpartition(".")
+    if not (module and all(map(str.isidentifier, name.split(".")))) or Path(name).exists():
+        return name
+    _search(Path.cwd())
+    with suppress(ImportError, ValueError):
+        if importlib.util.find_spec(module) and inner not in ("pt", "pth", "onnx"):
+            return f"{module}:{inner}"
+    return name

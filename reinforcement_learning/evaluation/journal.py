@@ -70,7 +70,7 @@ class Journal:
             engines = {self.engines[spec][index] for index in indices}
             episodes = [self.results[spec, index] for index in indices]
             engine = engines.pop() if len(engines) == 1 else "mixed"
-            found.append(PolicyResult(spec.name, episodes, engine) if episodes else None)
+            found.append(PolicyResult(spec.name, episodes, engine, self.rewards) if episodes else None)
         return found
 
 

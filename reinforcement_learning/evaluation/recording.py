@@ -41,6 +41,7 @@ class RecordedDecisions(NamedTuple):
 class Recording:
     action_names: tuple[str, ...]
     engine: str
+    rewards: str
     episode: Episode = field(init=False)  # As it ended.
     result: EpisodeResult = field(init=False)
     fates: np.ndarray = field(init=False)
@@ -56,7 +57,7 @@ class Recording:
 
 def record(player: Player, case: Case, rewards: str, engine: type[Engine]) -> Recording:
     control = player.builder.control
-    recording = Recording(control.action_names, engine.name)
+    recording = Recording(control.action_names, engine.name, rewards)
     paid: Any = 0.0
     was_ready: Any = False
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from reinforcement_learning.evaluation.recording import LOOKS, Recording, station_cells, track_pieces
 from reinforcement_learning.evaluation.rendering import render
-from reinforcement_learning.evaluation.results import FATE_TEXTS
+from reinforcement_learning.evaluation.results import FATE_TEXTS, rules_text
 from reinforcement_learning.railway.episode import NEVER, PENALTY_NAMES, UNREACHABLE, Episode, Record
 from reinforcement_learning.railway.fates import FATE_NAMES
 from reinforcement_learning.railway.waits import REASON_NAMES
@@ -51,7 +51,11 @@ def replay_page(recording: Recording, policy_name: str) -> str:
     }
     packed = gzip.compress(json.dumps(data, separators=(",", ":")).encode(), compresslevel=6, mtime=0)
     return render(
-        "replay.html", policy=policy_name, result=recording.result, data=base64.b64encode(packed).decode()
+        "replay.html",
+        policy=policy_name,
+        result=recording.result,
+        rules=rules_text(recording.rewards),
+        data=base64.b64encode(packed).decode(),
     )
 
 

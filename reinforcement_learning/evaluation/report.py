@@ -4,7 +4,6 @@ from collections.abc import Callable
 from itertools import combinations
 from typing import Any
 
-import flatland
 import numpy as np
 
 from reinforcement_learning.evaluation.rendering import chart, colours, data_url, render, short
@@ -38,7 +37,6 @@ def report_page(results: list[PolicyResult], episodes: str, replay_command: Repl
         episode_count=len(results[0].episodes),
         episodes=episodes,
         engines=engines_sentence(results),
-        flatland_version=flatland.__version__,
         policies=policies,
         compared=compared,
         differences=[

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from typing import Any, NamedTuple
 
+import flatland
 import numpy as np
 from scipy.special import stdtrit
 
@@ -52,6 +53,7 @@ class PolicyResult:
     name: str
     episodes: list[EpisodeResult]
     engine: str  # compiled, stock, or mixed.
+    rewards: str = "default"
     # For the checkpoints of a run folder.
     run: str | None = None
     training_seconds: float = 0.0
@@ -116,14 +118,19 @@ def mean_fates(episodes: list[EpisodeResult]) -> dict[str, float]:
 
 
 def engines_sentence(results: list[PolicyResult]) -> str:
-    """Where the episodes were played."""
+    """Where the episodes were played, and by which rules they were scored."""
     names = {
         place: [r.name for r in results if r.engine == engine] for engine, place in ENGINE_PLACES.items()
     }
     used = {place: own for place, own in names.items() if own}
-    return ", and ".join(
+    places = ", and ".join(
         place + (f" ({', '.join(own)})" if len(used) > 1 else "") for place, own in used.items()
     )
+    return f"{places}, {rules_text(results[0].rewards)}"
+
+
+def rules_text(rewards: str) -> str:
+    return f"with the {rewards} rewards of flatland-rl {flatland.__version__}"
 
 
 def summarise(episodes: list[EpisodeResult]) -> dict[str, float | None]:
@@ -158,6 +165,8 @@ def results_json(results: list[PolicyResult], is_complete: bool) -> str:
         {
             "name": result.name,
             "engine": result.engine,
+            "rewards": result.rewards,
+            "flatland": flatland.__version__,
             **({"training_seconds": result.training_seconds} if result.run else {}),
             **_summary(result.episodes),
             "competition_stop": (stop := competition_stop(result.episodes)) and stop._asdict(),
@@ -182,7 +191,7 @@ def result_rows(results: list[PolicyResult]) -> list[dict[str, Any]]:
             row = {"policy": result.name, **asdict(episode)}
             row |= {f"lost_to_{kind}": lost for kind, lost in row.pop("penalties").items()}
             row |= {f"fate_{fate}": share for fate, share in row.pop("fates").items()}
-            rows.append(row)
+            rows.append(row | {"rewards": result.rewards, "flatland": flatland.__version__})
     return rows
 
 

@@ -1,16 +1,33 @@
 """The settings of every command that plays episodes for a score."""
 
+from collections.abc import Sequence
+from typing import Self
+
 from pydantic import Field
 
 from reinforcement_learning.common.settings import PositiveAmount, PositiveCount
+from reinforcement_learning.errors import KitError
 from reinforcement_learning.evaluation.engine_choice import EngineName
-from reinforcement_learning.policies.spec import PolicySettings
+from reinforcement_learning.policies.loading import rewards_of
+from reinforcement_learning.policies.spec import PolicySettings, PolicySpec
 from reinforcement_learning.scenarios.selection import EvaluationEpisodes
 
 
 class PlayingSettings(PolicySettings, EvaluationEpisodes):
     engine: EngineName = "auto"
     """auto is the compiled twin wherever its results are identical to the stock environment's."""
+
+    def with_rewards_of(self, specs: Sequence[PolicySpec]) -> Self:
+        """A file does not say how it is scored, so by default that is how the policies were trained."""
+        if self.rewards or not self.envs:
+            return self
+        trained = {rewards: spec.name for spec in specs if (rewards := rewards_of(spec))}
+        if len(trained) > 1:
+            each = " and ".join(f"{name} with {rewards}" for rewards, name in trained.items())
+            raise KitError(
+                f"The policies were trained with different rewards: {each}. Choose with --rewards."
+            )
+        return self.replace(rewards=next(iter(trained), None))
 
 
 class ScoringSettings(PlayingSettings):

@@ -14,18 +14,19 @@ class RunFolder:
         self.config, self.metrics = path / "config.toml", path / "metrics.jsonl"
         self.last, self.best = path / "last.pt", path / "best.pt"
         self.previous = path / "previous.pt"  # The save before last.pt.
-        self.saved_mark = path / ".saved"  # Tells a deleted last.pt from one that was never written.
+        self.unsaved_mark = path / ".unsaved"  # There from a run's start until its first save.
         self._lock: Any = None
 
     def snapshot(self, decisions: int) -> Path:
         return self.path / "checkpoints" / f"{decisions:012d}.pt"
 
     def has_saved(self) -> bool:
-        return any(path.exists() for path in (self.last, self.previous, self.best, self.saved_mark))
+        return any(path.exists() for path in (self.last, self.previous, self.best))
 
     def is_taken(self) -> bool:
-        """A run that has saved nothing may be replaced. A config.toml without metrics is somebody's own."""
-        return self.has_saved() or (self.config.exists() and not self.metrics.exists())
+        """Only a run that has saved nothing may be replaced. Other files of these names are somebody's."""
+        has_files = self.config.exists() or self.metrics.exists() or (self.path / "checkpoints").exists()
+        return self.has_saved() or (has_files and not self.unsaved_mark.exists())
 
     def claim(self) -> None:
         from filelock import FileLock, Timeout  # A bundle trains nothing, and does without it.

@@ -4,6 +4,7 @@ import hashlib
 import inspect
 import numbers
 from collections.abc import Callable
+from types import CodeType, ModuleType
 from typing import Any
 
 import numba
@@ -11,6 +12,7 @@ import numpy as np
 
 from reinforcement_learning.common.user_code import import_named, names_code
 from reinforcement_learning.errors import KitError
+from reinforcement_learning.kernels.index_checks import IndexCheckingCompiler
 
 _CONSTANTS = (numbers.Number, np.ndarray, np.generic, str, tuple)
 
@@ -20,7 +22,7 @@ def kernel(function: Callable[..., Any]) -> Any:
 
     Nothing is cached on disk, so an edit to it, or to anything that it uses, always takes effect.
     """
-    compiled: Any = numba.njit(nogil=True, boundscheck=True)(function)
+    compiled: Any = numba.njit(nogil=True, boundscheck=True, pipeline_class=IndexCheckingCompiler)(function)
     compiled.is_kernel, compiled.frozen = True, None
     return compiled
 
@@ -37,14 +39,29 @@ def import_kernel(name: str) -> Any:
 def refresh(function: Any) -> str:
     """numba freezes the variables that a kernel reads. Compile anew if they changed. Returns their digest."""
     plain = getattr(function, "py_func", function)
-    used = inspect.getclosurevars(plain)
-    values = {
-        name: refresh(value) if hasattr(value, "is_kernel") else np.asarray(value, object).tolist()
-        for name, value in {**used.globals, **used.nonlocals}.items()
-        if value is not function and (hasattr(value, "is_kernel") or isinstance(value, _CONSTANTS))
-    }
+    variables = plain.__globals__ | inspect.getclosurevars(plain).nonlocals
+    values = _frozen_values(variables, _names_in(plain.__code__), seen={id(function)})
     digest = hashlib.sha256(repr((id(function), values)).encode()).hexdigest()
-    if function.frozen not in (None, digest) and plain is not function:
+    if getattr(function, "frozen", None) not in (None, digest) and plain is not function:
         function.recompile()
     function.frozen = digest
     return digest
+
+
+def _names_in(code: CodeType) -> set[str]:
+    inner = (_names_in(constant) for constant in code.co_consts if isinstance(constant, CodeType))
+    return {*code.co_names, *code.co_freevars}.union(*inner)
+
+
+def _frozen_values(variables: dict[str, Any], names: set[str], seen: set[int]) -> dict[str, Any]:
+    """Those with these names. It follows helpers, and modules as in `settings.SCALE`."""
+    values: dict[str, Any] = {}
+    for name in sorted(names & variables.keys()):
+        if isinstance(value := variables[name], _CONSTANTS):
+            values[name] = np.asarray(value, object).tolist()
+        elif id(value) not in seen:
+            if isinstance(value, ModuleType):
+                values[name] = _frozen_values(vars(value), names, seen | {id(value)})
+            elif hasattr(value, "is_kernel"):
+                values[name] = refresh(value)
+    return values

@@ -27,7 +27,7 @@ from reinforcement_learning.learners.buffers.rollout import Rollout
 from reinforcement_learning.learners.hyperparameters import Hyperparameters, network_class
 from reinforcement_learning.learners.networks.compiled_actor import CompiledActor
 from reinforcement_learning.learners.networks.encoders import Inputs
-from reinforcement_learning.learners.registry import learner_class
+from reinforcement_learning.learners.registry import ALGORITHMS, learner_class
 from reinforcement_learning.observations.parts import Parts, unnamed
 from reinforcement_learning.policy import Policy
 
@@ -258,8 +258,13 @@ class Learner(LearnerAdapter, Policy):
         settings = {name: value for name, value in self.config.plain().items() if name not in self._unset}
         Checkpoint(self._stored_name(), sizes, settings, self.weights()).write(Path(filename))
 
+    @property
+    def is_built_in(self) -> bool:
+        """And no user's subclass."""
+        return self.algorithm in ALGORITHMS and type(self) is learner_class(self.algorithm)
+
     def _stored_name(self) -> str:
-        if type(self) is learner_class(self.algorithm):
+        if self.is_built_in:
             return self.algorithm
         if (name := importable_name_of(type(self))) is None:
             warn_once(

@@ -59,9 +59,14 @@ def with_kernels(parts: Parts, kernels: list[UserKernel]) -> tuple[Parts, list[n
     ]
 
 
-@cache
 def _trial_view() -> View:
     """A kernel does not state its shape, so it is tried on a small map."""
+    episodes = _trial_episodes()
+    return view_of(episodes, 0, np.full((1, len(episodes.items[0].trains), 2), NOWHERE, np.int32))
+
+
+@cache
+def _trial_episodes() -> CompiledList[Episode]:
     episodes: CompiledList[Episode] = CompiledList()
     episodes.put(0, Mirror(trial_env()).episode)
-    return view_of(episodes, 0, np.full((1, len(episodes.items[0].trains), 2), NOWHERE, np.int32))
+    return episodes

@@ -7,7 +7,13 @@ from flatland.core.env_observation_builder import ObservationBuilder
 from pydantic import Field
 
 from reinforcement_learning.common.settings import Count, PositiveCount, Settings, flag
-from reinforcement_learning.common.user_code import import_class, import_named, listed_names, names_code
+from reinforcement_learning.common.user_code import (
+    import_class,
+    import_named,
+    listed_names,
+    names_code,
+    with_colon,
+)
 from reinforcement_learning.control.base import Control
 from reinforcement_learning.control.decision_points import DecisionPoints
 from reinforcement_learning.control.dispatch.control import Dispatch
@@ -75,7 +81,9 @@ def make_builder(
 ) -> Builder:
     """What the settings leave open is as in `layout`. Without one, it is the newest of `default`."""
     settings = settings or BuilderSettings()
-    name = settings.observation or (layout.observation if layout else _implied_observation(settings, default))
+    name = with_colon(settings.observation or "") or (
+        layout.observation if layout else _implied_observation(settings, default)
+    )
     builder = _with_observation(name, settings, layout if layout and layout.observation == name else None)
 
     control_name = settings.control or (layout.control if layout else builder.observation.default_control)

@@ -1,5 +1,6 @@
 """A competitor's entry: a class on flatland-rl's own `Policy`, with one of its observation builders."""
 
+import inspect
 from typing import Any
 
 import numpy as np
@@ -13,25 +14,24 @@ from reinforcement_learning.railway.episode import DO_NOTHING
 
 
 def is_flatland_entry(name: str) -> bool:
+    """Like the official runner, take any class that has the method, or a function that makes one."""
     kind = import_named(name, "Class")
-    # Like the official runner, take any class that has the method.
-    return isinstance(kind, type) and not issubclass(kind, Policy) and hasattr(kind, "act_many")
+    if not isinstance(kind, type):
+        return inspect.isfunction(kind)
+    return not issubclass(kind, Policy) and hasattr(kind, "act_many")
 
 
 class EntryPolicy(Policy):
-    """As under the official runner, each episode gets a new instance, which is asked at every step."""
+    """As under the official runner, it is asked at every step."""
 
     works_in_batches = False
 
     def __init__(self, name: str) -> None:
-        self.name, self._kind = name, import_named(name, "Class")
-        self._entry = construct_plainly(self._kind, name)
-        self._has_played = False
-
-    def start_episode(self, train: bool) -> None:
-        if self._has_played:
-            self._entry = construct_plainly(self._kind, self.name)
-        self._has_played = True
+        self.name, self._entry = name, construct_plainly(import_named(name, "Class"), name)
+        if not hasattr(self._entry, "act_many"):
+            raise KitError(
+                f"{name} gave a {type(self._entry).__name__}. Let it return a policy with act_many."
+            )
 
     def act_batch(self, decisions: Decisions, eps: float = 0.0) -> np.ndarray:
         handles = decisions.slot.tolist()

@@ -1,14 +1,22 @@
 """From a `PolicySpec` to a player: the policy, and the builder that it needs."""
 
 import inspect
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from reinforcement_learning.common.settings import flag, plain_value
-from reinforcement_learning.common.user_code import construct_with, import_class, name_of, names_code
+from reinforcement_learning.common.user_code import (
+    construct_with,
+    import_class,
+    name_of,
+    names_code,
+    with_colon,
+)
 from reinforcement_learning.control.five_actions import EveryStep
 from reinforcement_learning.envs.engines import stock_only_features
-from reinforcement_learning.errors import KitError, logger, suggestion
+from reinforcement_learning.errors import KitError, first_line, logger, suggestion
 from reinforcement_learning.formats.checkpoint import Checkpoint
 from reinforcement_learning.formats.layout import Sizes
 from reinforcement_learning.learners.hyperparameters import DDDQNConfig, Hyperparameters
@@ -41,7 +49,8 @@ WHOLE_ENV = "flatland.envs.observations:FullEnvObservation"
 
 
 def load(spec: PolicySpec) -> Player:
-    policy, builder = _policy_and_builder(spec)
+    make, builder = _policy_maker_and_builder(spec)
+    policy = make()
     futures = spec.settings.lookahead
     if futures and (obstacles := stock_only_features([], builder, "default")):
         raise KitError(f"--lookahead simulates on the twin, which cannot run {obstacles[0]}. Leave it out.")
@@ -51,35 +60,49 @@ def load(spec: PolicySpec) -> Player:
             f"{spec.name} does not sample its actions as ppo does, so it plays without --lookahead."
         )
         futures = None
-    return Player(policy, builder, futures=futures)
+    is_ours = type(policy) in (OnnxPolicy, *BUILT_IN.values()) or (is_learner(policy) and policy.is_built_in)
+    return Player(policy, builder, futures=futures, renew=None if is_ours else make)
 
 
-def _policy_and_builder(spec: PolicySpec) -> tuple[Policy, Builder]:
+def _policy_maker_and_builder(spec: PolicySpec) -> tuple[Callable[[], Policy], Builder]:
     name, settings = spec.name, spec.settings
     match spec:
         case CheckpointFile(path=path):
             checkpoint = Checkpoint.read(path)
             policy_class(checkpoint.algorithm)  # First, as its file may hold the observation too.
             builder = stored_builder(checkpoint.layout, path, settings)
-            return restore(checkpoint, path, builder, settings.device), builder
+            return partial(restore, checkpoint, path, builder, settings.device), builder
         case OnnxFile(path=path):
             exported = OnnxPolicy(path)
-            return exported, stored_builder(exported.description.layout, path, settings)
+            return lambda: exported, stored_builder(exported.description.layout, path, settings)
         case BuiltIn():
             kind = BUILT_IN[name]
             arguments = PlannerSettings.own(vars(settings)) if kind is Planner else {}
-            return kind(**arguments), builder_for_class(kind, name, settings)
+            return partial(kind, **arguments), builder_for_class(kind, name, settings)
         case KitClass():
             builder = builder_for_class(policy_class(name), name, settings)
             config = config_type(name)(device=settings.device)
-            return make_policy(name, builder, config, evaluation_mode=True), builder
+            return partial(make_policy, name, builder, config, evaluation_mode=True), builder
         case FlatlandEntry():
-            return EntryPolicy(name), _builder_for_entry(name, settings)
+            return partial(EntryPolicy, name), _builder_for_entry(name, settings)
         case PolicyObject(policy=policy):
-            # A learner's copy shares its weights, and leaves its hidden states and its generator alone.
-            playing = policy.for_evaluation() if is_learner(policy) else policy
-            return playing, _builder_for_object(policy, name, settings)
+            return partial(_copy_for_playing, policy), _builder_for_object(policy, name, settings)
     raise TypeError(spec)
+
+
+def _copy_for_playing(policy: Policy) -> Policy:
+    if type(policy) in (OnnxPolicy, *BUILT_IN.values()):
+        return policy
+    if is_learner(policy) and policy.is_built_in:  # Its copy shares the weights, and nothing else.
+        return policy.for_evaluation()
+    try:
+        copy = policy.clone()
+    except (TypeError, RuntimeError) as error:
+        raise KitError(
+            f"Each episode plays a copy of {type(policy).__name__}, which failed ({first_line(error)}). "
+            "Give it a clone() method."
+        ) from error
+    return copy.for_evaluation() if is_learner(copy) else copy
 
 
 def restore(checkpoint: Checkpoint, path: Path, builder: Builder, device: str) -> Policy:
@@ -150,7 +173,7 @@ def builder_for_class(kind: type[Policy], name: str, settings: BuilderSettings) 
 
 
 def _builder_for_entry(name: str, settings: BuilderSettings) -> Builder:
-    observation = settings.observation if names_code(settings.observation or "") else WHOLE_ENV
+    observation = settings.observation if names_code(with_colon(settings.observation or "")) else WHOLE_ENV
     _note_unused(name, settings, {"observation": observation})
     return make_builder(BuilderSettings(observation=observation, control=EveryStep.name))
 
@@ -172,6 +195,18 @@ def _note_unused(name: str, settings: BuilderSettings, used: dict[str, Any]) -> 
 
 def _network_of(policy: Policy) -> str:
     return policy.config.network if is_learner(policy) else "mlp"
+
+
+def rewards_of(spec: PolicySpec) -> str | None:
+    """That it was trained with, if that is known."""
+    match spec:
+        case CheckpointFile(path=path):
+            return Checkpoint.read(path).config.get("rewards")
+        case OnnxFile(path=path):
+            return OnnxPolicy(path).description.rewards
+        case PolicyObject(policy=policy):
+            return policy.trained_rewards
+    return None
 
 
 def code_names(player: Player) -> list[str]:

@@ -27,9 +27,18 @@ Watcher = Callable[[BaseVectorEnv, Decisions | None, np.ndarray | None], None]
 
 class Player:
     def __init__(
-        self, policy: Policy, builder: Builder, reseeds: bool = True, futures: int | None = None
+        self,
+        policy: Policy,
+        builder: Builder,
+        reseeds: bool = True,
+        futures: int | None = None,
+        renew: Callable[[], Policy] | None = None,
     ) -> None:
-        """With `reseeds`, every episode gives the same result whatever was played before it."""
+        """With `reseeds`, every episode gives the same result whatever was played before it.
+
+        A user's policy may remember anything, so `renew` makes a new one for each episode.
+        """
+        self._renew = renew
         self.policy, self.builder, self._reseeds = policy, builder, reseeds
         self._futures = futures
         self._env: BaseVectorEnv | None = None
@@ -87,6 +96,7 @@ class Player:
             env.start(env_index, *case)
         if self._reseeds:
             seed_global_generators(0)
+            self.policy = self._renew() if self._renew else self.policy
             self.policy.reseed(0)
         env.stopwatch.restart()
         self.policy.reset(env.engine.env(0))

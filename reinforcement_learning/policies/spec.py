@@ -7,7 +7,7 @@ from typing import Any
 from pydantic import Field
 
 from reinforcement_learning.common.settings import PositiveCount, Settings, flag
-from reinforcement_learning.common.user_code import name_of, names_code
+from reinforcement_learning.common.user_code import name_of, names_code, with_colon
 from reinforcement_learning.errors import KitError, logger, suggestion
 from reinforcement_learning.formats.run_folder import RunFolder
 from reinforcement_learning.learners.registry import ALGORITHMS
@@ -92,6 +92,7 @@ def parse_policy(policy: Any, settings: Settings | None = None) -> PolicySpec:
             f"A {type(policy).__name__} is no POLICY. Give a name, a path, or a subclass of Policy."
         )
     name, own = name_of(policy) if isinstance(policy, type) else str(policy), PolicySettings.part_of(settings)
+    name = with_colon(name)
     if name in BUILT_IN:
         return BuiltIn(name, own)
     if path := file_named(name):
@@ -138,7 +139,7 @@ def share_out_flags(specs: list[PolicySpec]) -> list[PolicySpec]:
             "--device does nothing here. It is for checkpoints and classes that are given by name."
         )
     entries = [spec for spec in specs if isinstance(spec, FlatlandEntry)]
-    if not (0 < len(entries) < len(specs) and names_code(settings.observation or "")):
+    if not (0 < len(entries) < len(specs) and names_code(with_colon(settings.observation or ""))):
         return specs
     logger.warning(f"--observation is taken to be for {', '.join(entry.name for entry in entries)} alone.")
     without = settings.replace(observation=None)

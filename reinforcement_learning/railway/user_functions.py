@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
+import numba
 import numpy as np
 from numba import literal_unroll
 from numba.core import types
@@ -13,6 +14,7 @@ from numba.extending import overload
 
 from reinforcement_learning.errors import KitError
 from reinforcement_learning.kernels import user_kernels
+from reinforcement_learning.kernels.compiler import jit
 from reinforcement_learning.railway.view import TRAIN_VIEW, View, copy_trains, kernels_view
 
 
@@ -59,6 +61,14 @@ def _compiled_write(result: Any, row: Any, at: Any) -> Any:
     return write_each if isinstance(result, types.IterableType) else write_number
 
 
+@jit
+def _checksum(words: np.ndarray) -> int:
+    total = 0
+    for index in range(len(words)):
+        total += np.int64(words[index]) * (2 * index + 1)  # type: ignore[assignment]
+    return total
+
+
 @cache
 def _loop_over_slots(function: Any, version: str, is_mask: bool) -> Callable[..., None]:
     def fill(view: View, handle: int, row: np.ndarray) -> None:
@@ -73,20 +83,25 @@ def _loop_over_slots(function: Any, version: str, is_mask: bool) -> Callable[...
         for action in range(len(row) if allowed else 0):
             row[action] = allowed >> action & 1
 
-    call = user_kernels.kernel(narrow if is_mask else fill)
+    call = numba.njit(narrow if is_mask else fill)
 
-    @user_kernels.kernel
+    @numba.njit(nogil=True)
     def loop(
         episodes: Any, slots: np.ndarray, branches: np.ndarray, trains: np.ndarray, rows: np.ndarray
     ) -> None:
         index, max_trains = 0, trains.shape[1]
+        words = trains.view(np.uint32)[0]  # numba lets a kernel write to read-only records, so compare.
         while index < len(slots):
             env_index = slots[index] // max_trains
             copy_trains(episodes, env_index, branches[env_index:], trains)
             view = kernels_view(episodes[env_index], trains[0])
+            used = words[: len(view.trains) * len(words) // max_trains]
+            before = _checksum(used)
             while index < len(slots) and slots[index] < (env_index + 1) * max_trains:
                 call(view, slots[index] - env_index * max_trains, rows[index])
                 index += 1
+            if _checksum(used) != before:
+                raise ValueError("it has written to the view")
 
     return loop
 

@@ -8,17 +8,26 @@ from typing import Any, TypeVar
 import flatland
 
 from reinforcement_learning.common.files import cache_folder
+from reinforcement_learning.kernels.cache import source_digest
 
 Made = TypeVar("Made")
 
 
 def cached(key: tuple, make: Callable[[], Made]) -> Made:
     """`key` is all that decides the result. What is missing or damaged is made again."""
-    return _memory(cache_folder())((flatland.__version__, *key), make)
+    return _memory(cache_folder())((_version(), *key), make)
 
 
 def is_cached(key: tuple) -> bool:
-    return _memory(cache_folder()).check_call_in_cache((flatland.__version__, *key), None)
+    return _memory(cache_folder()).check_call_in_cache((_version(), *key), None)
+
+
+@cache
+def _version() -> tuple[str, ...]:
+    """Of flatland-rl, and of all code that draws or reads a scenario."""
+    folder = Path(__file__).parent
+    roots = (folder / "selection.py", folder / "episode_cache.py")
+    return flatland.__version__, *(source_digest(file, folder.parent.parent) for file in roots)
 
 
 @cache

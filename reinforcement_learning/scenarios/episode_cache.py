@@ -10,8 +10,6 @@ from reinforcement_learning.scenarios.sources import Case, EpisodeKey, Source
 from reinforcement_learning.stock.exact import ExactEpisode, inexact_features, read_exact_episode
 from reinforcement_learning.stock.reward_classes import named_reward_parameters
 
-_VERSION = 1  # Raise it whenever an environment would be read into other arrays.
-
 
 def prepare_episodes(cases: Iterable[Case], helpers: Helpers) -> None:
     missing = list({_key(*case): case for case in cases if not is_cached(_key(*case))}.values())
@@ -32,7 +30,7 @@ def load_exact_episode(source: Source, key: EpisodeKey, rewards: str) -> ExactEp
 
 
 def _key(source: Source, key: EpisodeKey) -> tuple:
-    return "episode", _VERSION, repr(source.identity(key))
+    return "episode", repr(source.identity(key))
 
 
 def _load(source: Source, key: EpisodeKey) -> tuple[list[str], Any]:

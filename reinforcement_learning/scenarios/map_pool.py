@@ -14,7 +14,7 @@ from flatland.utils import seeding
 
 from reinforcement_learning.common.processes import Helpers
 from reinforcement_learning.errors import KitError, first_line, logger
-from reinforcement_learning.railway.episode import NODE, NOWHERE, SECTION, record_type
+from reinforcement_learning.railway.episode import NOWHERE, record_type
 from reinforcement_learning.railway.network import Network
 from reinforcement_learning.scenarios.cache import cached, is_cached
 
@@ -42,11 +42,8 @@ class PooledMap(NamedTuple):
     cities: np.ndarray
 
 
-_RECORD_TYPES = repr((NODE, SECTION, STATION, CITY))
-
-
 def _key(recipe: MapRecipe, seed: int) -> tuple:
-    return "map", repr(recipe), seed, _RECORD_TYPES
+    return "map", repr(recipe), seed
 
 
 def load_or_generate(recipe: MapRecipe, seed: int) -> PooledMap:

@@ -139,7 +139,7 @@ class EvaluationEpisodes(EpisodeSettings):
         """Which episodes these are, for a caption."""
         suite = f"test {self.sources()[0].name}" if self.is_own_test else f"suite {self.suite or 'flatland3'}"
         origin = str(self.envs) if self.envs else f"{suite}, seed {self.seed}"
-        return f"{origin}{f', tests {self.tests}' if self.tests else ''}, {self.reward_name} rewards"
+        return f"{origin}{f', tests {self.tests}' if self.tests else ''}"
 
     def case_named(self, name: str) -> Case:
         number = re.search(r"\d{1,9}$", name)

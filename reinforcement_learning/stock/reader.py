@@ -71,7 +71,17 @@ def unmodelled_features(env: RailEnv) -> list[str]:
         features.append("trains that stay at their target")
     if _cell_length(env) > _FINEST_CELL:
         features.append("speeds that are not simple fractions")
+    if any(abs(time) > NEVER or time != int(time) for time in _times_in(env)):
+        features.append("times that are fractions, or too large")
     return features
+
+
+def _times_in(env: RailEnv) -> list[Any]:
+    times = [internals.step_limit(env)]
+    for agent in env.agents:
+        times += [agent.earliest_departure, agent.latest_arrival]
+        times += [*(agent.waypoints_earliest_departure or ()), *(agent.waypoints_latest_arrival or ())]
+    return [time for time in times if time is not None]
 
 
 def reseed(env: RailEnv, seed: int) -> None:

@@ -1,7 +1,7 @@
 """Writing a self-contained submission for any POLICY."""
 
-import ast
-import importlib.metadata
+import filecmp
+import os
 import shutil
 import sys
 from collections.abc import Iterable
@@ -11,7 +11,8 @@ from string import Template
 
 from reinforcement_learning.common.files import atomic_folder
 from reinforcement_learning.common.user_code import MODULE_NAMES, data_files, module_files, module_of
-from reinforcement_learning.errors import KitError, logger
+from reinforcement_learning.envs.engines import StockEngine
+from reinforcement_learning.errors import KitError, first_line, logger
 from reinforcement_learning.formats.checkpoint import Checkpoint
 from reinforcement_learning.learners.registry import is_learner
 from reinforcement_learning.policies.loading import code_names, load
@@ -19,6 +20,7 @@ from reinforcement_learning.policies.onnx_policy import OnnxPolicy
 from reinforcement_learning.policies.player import Player
 from reinforcement_learning.policies.spec import (
     CheckpointFile,
+    FlatlandEntry,
     OnnxFile,
     PolicyFile,
     PolicySettings,
@@ -27,8 +29,16 @@ from reinforcement_learning.policies.spec import (
     share_out_flags,
     variable_for,
 )
+from reinforcement_learning.scenarios.env_files import EnvFile
+from reinforcement_learning.scenarios.sources import OpenEnv
+from reinforcement_learning.scenarios.suites import trial_env
 from reinforcement_learning.stock.versions import SIMULATED_VERSIONS
 from reinforcement_learning.submission.bundle_check import reward_class
+from reinforcement_learning.submission.bundle_packages import (
+    imported_packages,
+    packages_that_it_plays_with,
+    pin,
+)
 from reinforcement_learning.submission.platforms import Target
 
 _PACKAGE = Path(__file__).parent.parent
@@ -48,22 +58,69 @@ _CPU_TORCH = (
 )
 
 
-def write_bundle(name: str, settings: PolicySettings, out: Path, target: Target) -> None:
+def write_bundle(
+    name: str,
+    settings: PolicySettings,
+    out: Path,
+    target: Target,
+    include: list[Path],
+    env_file: EnvFile | None,
+) -> None:
+    """Only if it then plays. An entry on flatland-rl's interface is tried on `env_file`, if that is given."""
     if target.flatland not in SIMULATED_VERSIONS:
         raise KitError(
             f"flatland-rl {target.flatland} is not supported. Choose {' or '.join(SIMULATED_VERSIONS)}."
         )
     with atomic_folder(out) as folder:
         known_modules = set(sys.modules)
-        with data_files() as opened:
-            spec = parse_policy(name, settings)  # In here, as it imports the user's code.
+        with data_files() as opened:  # Playing makes it import and read all that it needs.
+            spec = parse_policy(name, settings)
             player = load(*share_out_flags([spec]))
-            player.warm_up()  # Shows that it plays, and makes it import and read all that it needs.
+            env_file = env_file if isinstance(spec, FlatlandEntry) else None
+            _play_once(spec, player, env_file)
         sources = module_files((set(sys.modules) - known_modules) | _class_modules(player))
-        _fill(folder, spec, player, sources, target)
-        if sources:
-            own = spec.path.resolve() if isinstance(spec, PolicyFile) else None
-            _copy_data([path for path in opened if path != own], sources, folder)
+        ours = {path.resolve() for path in (getattr(spec, "path", None), env_file and env_file.path) if path}
+        data = [path for path in opened if path not in ours] if sources else []
+        entry = (
+            "kit_submission"
+            if any(inner.parts[0] in ("submission", "submission.py") for inner in sources)
+            else "submission"
+        )
+
+        policy = _copy_kit_and_policy(spec, player, folder, target)
+        packages = _packages_of(spec, player, sources)
+        _write_texts(folder, spec, policy, entry, {}, target)
+        for inner, source in sources.items():
+            _copy_users(source, folder / inner)
+        _copy_data(
+            [*data, *(file for path in include for file in _files_in(path) if file not in data)],
+            sources,
+            folder,
+        )
+        packages = packages_that_it_plays_with(folder, entry, packages, data, env_file and env_file.path)
+        _write_texts(folder, spec, policy, entry, pin(packages, target.flatland, folder), target)
+
+
+def _play_once(spec: PolicySpec, player: Player, env_file: EnvFile | None) -> None:
+    if not isinstance(spec, FlatlandEntry):
+        player.warm_up()
+        return
+    try:
+        player.play([OpenEnv(env_file.open() if env_file else trial_env()).case()], "default", StockEngine)
+    except Exception as error:
+        raise KitError(
+            f"{spec.name} fails in a trial episode ({first_line(error)}). Mend that, or name a scenario "
+            "that it can play with --envs."
+        ) from error
+
+
+def _files_in(path: Path) -> list[Path]:
+    if not path.exists():
+        raise KitError(f"{path} does not exist. Check --include.")
+    files = [path] if path.is_file() else path.rglob("*")
+    return [
+        Path(os.path.abspath(file)) for file in files if file.is_file() and "__pycache__" not in file.parts
+    ]
 
 
 def _copy_data(paths: list[Path], sources: dict[Path, Path], folder: Path) -> None:
@@ -72,36 +129,30 @@ def _copy_data(paths: list[Path], sources: dict[Path, Path], folder: Path) -> No
     for path in paths:
         places = [folder / path.relative_to(root) for root in roots if path.is_relative_to(root)]
         if not places:
-            logger.warning(
-                f"Warning: the policy reads {path}, which the bundle will lack. Move it beside the code."
-            )
+            raise KitError(f"The policy needs {path}, which is outside its folder. Move it beside the code.")
         for place in places:
-            if place.exists():
-                raise KitError(f"The bundle has a {place.name} of its own. Rename {path}.")
-            _copy(path, place)
+            _copy_users(path, place)
 
 
-def _fill(
-    folder: Path, spec: PolicySpec, player: Player, user_files: dict[Path, Path], target: Target
-) -> None:
-    for source in _PACKAGE.rglob("*.py"):
-        inner = source.relative_to(_PACKAGE)
-        if not any(Path(part).match(pattern) for part in inner.parts for pattern in _NOT_FOR_PLAYING):
-            _copy(source, folder / _PACKAGE.name / inner)
+def _copy_users(source: Path, place: Path) -> None:
+    if place.exists() and not filecmp.cmp(source, place, shallow=False):
+        raise KitError(f"The bundle has a {place.name} of its own. Rename {source}.")
+    _copy(source, place)
 
-    packages = {"numba", "llvmlite", "numpy", "pydantic", "charset-normalizer"} | _packages_needed(
-        user_files, _class_modules(player)
-    )
-    policy = repr(spec.name)
-    if isinstance(spec, PolicyFile):
-        policy = f"str(HERE / {_copy_policy(spec, player, folder, target)!r})"
+
+def _packages_of(spec: PolicySpec, player: Player, sources: dict[Path, Path]) -> set[str]:
+    packages = {"numba", "llvmlite", "numpy", "pydantic", "charset-normalizer"}
     if isinstance(spec, OnnxFile):
         packages.add("onnxruntime")
     elif isinstance(spec, CheckpointFile) or is_learner(player.policy):
         packages.add("torch")
+    return packages | imported_packages(sources, _class_modules(player))
 
-    versions = {name: importlib.metadata.version(name).partition("+")[0] for name in sorted(packages)}
-    versions["flatland-rl"] = target.flatland
+
+def _write_texts(
+    folder: Path, spec: PolicySpec, policy: str, entry: str, versions: dict[str, str], target: Target
+) -> None:
+    """`policy` is the Python expression that names it, and `entry` the module with the entry classes."""
     (folder / "requirements.txt").write_text(
         "".join(f"{name}=={version}\n" for name, version in versions.items())
     )
@@ -110,6 +161,7 @@ def _fill(
     }
     values = {
         "policy": policy,
+        "entry": entry,
         "settings": "".join(f"os.environ[{name!r}] = {value!r}\n" for name, value in settings.items()),
         "modules": repr(MODULE_NAMES),
         "flatland": target.flatland,
@@ -123,28 +175,31 @@ def _fill(
     if target.platform:
         own = _TEMPLATES / target.platform.name
         _write_templates(own.rglob("*.template"), own, folder, values)
-    for inner, source in user_files.items():
-        if (folder / inner).exists():
-            raise KitError(f"The bundle has a {inner} of its own. Rename {source}.")
-        _copy(source, folder / inner)
 
 
-def _copy_policy(spec: PolicyFile, player: Player, folder: Path, target: Target) -> str:
-    """Returns its name in the bundle."""
+def _copy_kit_and_policy(spec: PolicySpec, player: Player, folder: Path, target: Target) -> str:
+    """Returns the Python expression that names the policy there."""
+    for source in _PACKAGE.rglob("*.py"):
+        inner = source.relative_to(_PACKAGE)
+        if not any(Path(part).match(pattern) for part in inner.parts for pattern in _NOT_FOR_PLAYING):
+            _copy(source, folder / _PACKAGE.name / inner)
+    if not isinstance(spec, PolicyFile):
+        return repr(spec.name)
     if isinstance(player.policy, OnnxPolicy):
         description = player.policy.description
         _warn_of_mismatch(spec.name, description.flatland, description.rewards, target)
         _copy(spec.path, folder / "policy.onnx")
-        return "policy.onnx"
+        return "str(HERE / 'policy.onnx')"
     checkpoint = Checkpoint.read(spec.path)
     _warn_of_mismatch(spec.name, checkpoint.flatland, checkpoint.config.get("rewards"), target)
     replace(checkpoint, layout=player.builder.layout(), training=None).write(folder / "policy.pt")
-    return "policy.pt"
+    return "str(HERE / 'policy.pt')"
 
 
 def _write_templates(templates: Iterable[Path], root: Path, folder: Path, values: dict[str, str]) -> None:
     for template in templates:
-        path = folder / template.relative_to(root).with_suffix("").as_posix().replace("dot-", ".")
+        name = template.relative_to(root).with_suffix("").as_posix()
+        path = folder / name.replace("dot-", ".").replace("submission", values["entry"])
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(Template(template.read_text()).substitute(values), encoding="utf-8", newline="\n")
 
@@ -169,17 +224,6 @@ def _copy(source: Path, destination: Path) -> None:
 
 
 def _class_modules(player: Player) -> set[str]:
-    return {module_of(name) for name in code_names(player)}
-
-
-def _packages_needed(user_files: dict[Path, Path], class_modules: set[str]) -> set[str]:
-    """The installed packages that the user's modules import, or that their classes come from."""
-    imported, sources = {name.partition(".")[0] for name in class_modules}, user_files.values()
-    for node in (node for source in sources for node in ast.walk(ast.parse(source.read_bytes()))):
-        if isinstance(node, ast.Import):
-            imported |= {alias.name.partition(".")[0] for alias in node.names}
-        elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
-            imported.add(node.module.partition(".")[0])
-    imported -= {_PACKAGE.name, "flatland", *(inner.parts[0].removesuffix(".py") for inner in user_files)}
-    distributions = importlib.metadata.packages_distributions() if imported else {}
-    return {package for name in imported for package in distributions.get(name, ())}
+    """With the packages that they are in."""
+    modules = [module_of(name).split(".") for name in code_names(player)]
+    return {".".join(parts[:length]) for parts in modules for length in range(1, len(parts) + 1)}

@@ -46,7 +46,8 @@ class SubmissionPolicy(StockPolicy):
     def __init__(self) -> None:
         _use_one_thread()
         name = os.environ.get("FLATLAND_KIT_POLICY") or DEFAULT_POLICY
-        self._player = load(*share_out_flags([parse_policy(name, _settings_from_variables())]))
+        (self.spec,) = share_out_flags([parse_policy(name, _settings_from_variables())])
+        self._player = load(self.spec)
         logger.info(f"flatland-kit plays {name}.")
         self._player.warm_up()
 

@@ -10,13 +10,13 @@ from typing import Any
 import numpy as np
 import torch
 
-from reinforcement_learning.common.files import write_text
 from reinforcement_learning.errors import Damaged, KitError, logger
 from reinforcement_learning.formats.checkpoint import Checkpoint
 from reinforcement_learning.formats.layout import Layout
 from reinforcement_learning.formats.run_folder import RunFolder
 from reinforcement_learning.learners.hyperparameters import Hyperparameters
 from reinforcement_learning.policy import Policy
+from reinforcement_learning.scenarios.sources import EpisodeKey, Purpose, Source
 from reinforcement_learning.training.schedules import Totals
 from reinforcement_learning.training.settings import RunSettings
 
@@ -37,12 +37,34 @@ def read_latest(folder: RunFolder) -> tuple[Path, Checkpoint] | None:
     return None
 
 
+def refuse_changed_files(saved: dict[str, str] | None, sources: list[Source], folder: RunFolder) -> None:
+    """The episodes under way belong to the files that they began on."""
+    if saved is None or saved == (now := _fingerprints(sources)):
+        return
+    changed = sorted({name for name, _ in saved.items() ^ now.items()})
+    raise KitError(
+        f"Among the files of --envs, {', '.join(changed[:5])}{' and more' * (len(changed) > 5)} changed, "
+        f"came or went. Put them back, or start a new run with --load-policy {folder.last}."
+    )
+
+
+def _fingerprints(sources: list[Source]) -> dict[str, str]:
+    key = EpisodeKey(Purpose.EVALUATION, 0)
+    return {source.episode_name(key): repr(source.identity(key)) for source in sources}
+
+
 class Checkpointer:
     def __init__(
-        self, folder: RunFolder, config: RunSettings, learner_config: Hyperparameters, layout: Layout
+        self,
+        folder: RunFolder,
+        config: RunSettings,
+        learner_config: Hyperparameters,
+        layout: Layout,
+        sources: list[Source],
     ) -> None:
         self._folder, self._config, self._layout = folder, config, layout
         self.settings = config.plain() | learner_config.plain()
+        self._files = _fingerprints(sources) if config.envs else None
         self._best_score: float | None = None
         self._saved_seconds, self._saved_episodes = 0.0, 0
 
@@ -74,6 +96,7 @@ class Checkpointer:
         checkpoint.training = {
             "policy": policy.training_state(),
             "collector": collector_state,
+            "files": self._files,
             "best_score": self._best_score,
             "metrics_bytes": folder.metrics_bytes(),
             "generators": _global_generators(),
@@ -83,8 +106,7 @@ class Checkpointer:
         if folder.last.exists():
             folder.last.replace(folder.previous)
         newest.replace(folder.last)
-        if not folder.saved_mark.exists():
-            write_text(folder.saved_mark, "")
+        folder.unsaved_mark.unlink(missing_ok=True)
         if self._config.save_replay_buffer:
             policy.save_replay_buffer(folder.path / "replay_buffer.pt")
         self._saved_seconds, self._saved_episodes = (

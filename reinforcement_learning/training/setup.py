@@ -1,9 +1,9 @@
 """From flags, and the files that they name, to a run's settings and folder."""
 
 import time
-from itertools import count
 from pathlib import Path
 from typing import Any, NamedTuple
+from uuid import uuid4
 
 from reinforcement_learning.common.settings import Settings, flag, plain_value, refuse_unknown_flags
 from reinforcement_learning.control.decision_points import DecisionPoints
@@ -106,6 +106,8 @@ def setting_layers(flags: Values, places: Places) -> tuple[type[Hyperparameters]
     loaded.pop("device", None)  # It belongs to the machine, and not to the policy.
     if start and start.algorithm != algorithm:  # Then only what the weights need in order to fit.
         loaded = {name: value for name, value in loaded.items() if name in learner_type.shape_names}
+    if start and given.envs and (rewards := start.config.get("rewards")):  # A file does not name its own.
+        loaded["rewards"] = rewards
     layers = [
         Layer("", RunSettings.defaults()),
         Layer(algorithm, {"policy": algorithm} | learner_type.run_defaults | learner_type.defaults()),
@@ -113,7 +115,15 @@ def setting_layers(flags: Values, places: Places) -> tuple[type[Hyperparameters]
     ]
     if not places.resume:  # Then the file has every setting.
         usual = {name: value for layer in layers for name, value in layer.values.items()}
-        layers += _suited_layers(given.replace(policy=algorithm), start, usual)
+        layers += (
+            suited := _suited_layers(
+                given.replace(policy=algorithm, rewards=given.rewards or loaded.get("rewards")), start, usual
+            )
+        )
+        if flags.keys() & {"control", "observation", "max_depth"}:
+            _refuse_other_controls_defaults(
+                suited[0], {name: value for name, value in file.items() if name not in flags}, usual
+            )
     return learner_type, [
         *layers,
         Layer(str(start_path), loaded | network.own(start.config if start else {})),
@@ -161,6 +171,17 @@ def _suited_layers(given: RunSettings, start: Checkpoint | None, usual: Values) 
     return [Layer(DecisionPoints.name, steering), Layer(pace.origin, suited), Layer(given.policy, own)]
 
 
+def _refuse_other_controls_defaults(control: Layer, file: Values, usual: Values) -> None:
+    """A run's config.toml spells out every default, and those would win over the new control's."""
+    if stale := [
+        name for name, value in control.values.items() if name in file and file[name] == usual[name] != value
+    ]:
+        raise KitError(
+            f"The config has another control's defaults for {', '.join(stale)}, which do not suit "
+            f"{control.origin}. Remove them from it, or give them as flags."
+        )
+
+
 def _read_file(path: Path) -> Values:
     """Its paths count from the folder that it is in."""
     file = _with_plain_policy(read_config(path))
@@ -180,6 +201,18 @@ def _displaced(flags: Values, file: Values, places: Places) -> list[str]:
 
 def _note_unused(given: set[str], run: RunSettings, learner: Any) -> None:
     """Only of flags, as a config.toml holds every setting."""
+    refusals = {
+        "gae_lambda": learner.gamma == 0 and "with --gamma 0, as under dispatch",
+        "deadlock_penalty": "dispatch" in (run.control, run.observation)
+        and "under dispatch, where no train deadlocks",
+        "curriculum": "curriculum" in given
+        and run.curriculum
+        and len(run.sources()) == 1
+        and "with one test",
+    }
+    for name, reason in refusals.items():
+        if reason and name in given:
+            raise KitError(f"{flag(name)} does nothing {reason}. Leave it out.")
     by_episodes, has_files = learner.eps_decay is not None, run.envs and run.envs.suffix.lower() != ".csv"
     reasons = {
         "maps": has_files and "with environment files",
@@ -215,13 +248,13 @@ def _config_path(places: Places) -> Path | None:
 
 
 def _folder(places: Places, algorithm: str) -> RunFolder:
-    new_name = f"{algorithm.rpartition(':')[2]}-{time.strftime('%Y%m%d-%H%M%S')}"
-    candidates = (Path("runs") / (f"{new_name}-{number}" if number > 1 else new_name) for number in count(1))
-    folder = RunFolder(places.resume or places.out or next(path for path in candidates if not path.exists()))
+    # The random end keeps apart runs that start together.
+    new_name = f"{algorithm.rpartition(':')[2]}-{time.strftime('%Y%m%d-%H%M%S')}-{uuid4().hex[:4]}"
+    folder = RunFolder(places.resume or places.out or Path("runs") / new_name)
     if folder.is_taken() and not places.resume:
         raise KitError(f"{folder.path} already holds a run. Go on with --resume, or choose another --out.")
     if places.resume and not (folder.last.exists() or folder.previous.exists()):
-        if folder.saved_mark.exists():
+        if folder.best.exists() and not folder.unsaved_mark.exists():
             raise KitError(f"{folder.last} is gone. Start a new run with --load-policy {folder.best}.")
         logger.warning(f"{folder.path} has no last.pt yet, so the run starts from its beginning.")
     return folder

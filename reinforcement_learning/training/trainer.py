@@ -32,7 +32,7 @@ from reinforcement_learning.policy import Policy, overrides
 from reinforcement_learning.scenarios.map_pool import prepare_maps
 from reinforcement_learning.scenarios.sources import EpisodeKey, Purpose
 from reinforcement_learning.training import schedules
-from reinforcement_learning.training.checkpointing import Checkpointer, read_latest
+from reinforcement_learning.training.checkpointing import Checkpointer, read_latest, refuse_changed_files
 from reinforcement_learning.training.collector import Collector
 from reinforcement_learning.training.metrics import Display, MetricsLog
 from reinforcement_learning.training.pace import pace_sentence
@@ -59,7 +59,7 @@ class Trainer:
         self._create_policy()
         self._create_collector()
         self._validator = Validator(config, self.builder.layout())
-        self._checkpointer = Checkpointer(folder, config, learner_config, self.builder.layout())
+        self._checkpointer = Checkpointer(folder, config, learner_config, self.builder.layout(), self.sources)
 
     def _create_policy(self) -> None:
         config, latest = self.config, read_latest(self.folder)
@@ -78,7 +78,7 @@ class Trainer:
             logger.warning("--claim-weight does nothing without --control dispatch.")
         seed_global_generators(config.seed % 2**32)
         self.policy = make_policy(config.policy, self.builder, self.learner_config, evaluation_mode=False)
-        _check_abilities(self.policy, config)
+        _check_abilities(self.policy, config, resuming)
         if config.workers or config.plays > 1:
             self.policy.data_is_stale = True
         if start and origin:
@@ -88,6 +88,7 @@ class Trainer:
         if start and resuming:
             if not (start.training and start.totals):
                 raise KitError(f"{origin} holds only weights. Start from them with --load-policy.")
+            refuse_changed_files(start.training.get("files"), self.sources, self.folder)
             self._resumed_state, self.totals = start.training, Totals(**start.totals)
             self.policy.load_training_state(start.training.pop("policy"))
 
@@ -138,6 +139,8 @@ class Trainer:
                 stack.enter_context(closing(self.folder)).claim()
                 if self._last_is_damaged:  # Or the next save would put it in the whole one's place.
                     self.folder.last.replace(self.folder.path / "last.pt.damaged")
+                if not self._resumed_state:
+                    self.folder.unsaved_mark.touch()
                 self.folder.metrics.touch()
                 write_text(self.folder.config, config_text(self._checkpointer.settings))
                 self._prepare_episodes()
@@ -229,7 +232,7 @@ class Trainer:
             self._checkpointer.save(policy, totals, self.collector.state(), is_final=stopping)
 
 
-def _check_abilities(policy: Policy, config: RunSettings) -> None:
+def _check_abilities(policy: Policy, config: RunSettings, resuming: bool) -> None:
     if (config.save_replay_buffer or config.restore_replay_buffer) and not overrides(
         policy, "save_replay_buffer"
     ):
@@ -237,5 +240,7 @@ def _check_abilities(policy: Policy, config: RunSettings) -> None:
     if distributed.world_size() > 1 and not is_learner(policy):
         raise KitError(f"Only the built-in learners share gradients. Train {config.policy} without torchrun.")
     can_be_stored = overrides(policy, "save", "weights") and overrides(policy, "load", "load_weights")
-    if overrides(policy, "step", "step_batch") and not can_be_stored:
-        logger.warning(f"{config.policy} lacks save or load, so its checkpoints will play it untrained.")
+    if overrides(policy, "step", "step_batch") and not (can_be_stored or resuming):
+        raise KitError(
+            f"{config.policy} would lose all that it learns. Give it save(filename) and load(filename)."
+        )

@@ -51,6 +51,6 @@ def test_a_worked_example_learns_resumes_and_bundles(kit, tmp_path, name, decisi
     kit("train", "--policy", policy, *flags, "--decisions", decisions, "--out", run)
     kit("train", "--resume", run, "--decisions", decisions + 3000)
     trained, untrained = (twin_score(own, 30, suite="quick") for own in (run / "last.pt", policy))
-    assert trained > untrained + 0.03
+    assert trained > max(untrained, twin_score("random", 30, suite="quick") + 0.05)
     kit("bundle", run, "--out", tmp_path / "bundle")
     assert (tmp_path / "bundle/docs/examples" / f"{name.partition(':')[0]}.py").exists()

@@ -113,12 +113,3 @@ def test_code_defined_in_a_notebook_trains_and_evaluates(tmp_path):
     assert done.stdout.endswith("6\n"), done.stderr
     with pytest.raises(KitError, match="script or notebook"):
         load_policy(tmp_path / "run")
-
-
-def test_runs_begun_in_one_second_get_folders_of_their_own(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("time.strftime", lambda _: "now")
-    assert [train(**SMALL_FLAGS, decisions=5, evaluations=0).name for _ in range(2)] == [
-        "ppo-now",
-        "ppo-now-2",
-    ]

@@ -189,7 +189,7 @@ def test_bad_calls_name_their_cause_and_change_nothing():
         env.restore_episode(0, other.copy_episode(0))
     env.step(actions.tolist())
     other.step(actions)
-    assert env.trains.tolist() == other.trains.tolist()
+    assert (env.trains == other.trains).all()
 
 
 def test_it_needs_no_torch():

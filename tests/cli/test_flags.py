@@ -122,7 +122,7 @@ def test_text_in_each_encoding_reads_back_as_it_was_written(tmp_path, encoding):
         ("train --decisions 1.000", "whole number"),
         ("train --eps-schedule steep", "'exponential' or 'linear'"),
         ("train ppo", "'ppo' belongs to no flag"),
-        ("train --control dispatcher", "signals, five-actions"),
+        ("train --control dispatcher", "signals, decision-points, five-actions"),
         ("train --control five-actions", "needs the control signals"),
         ("train --observation tree --hold-steps 2", "--control signals"),
         ("train --observation route --max-depth 2", "--observation tree"),

@@ -69,7 +69,7 @@ def test_both_engines_give_the_same_values(builder_class, seed):
         assert (np.abs(found.observation) <= 1).all()
         choices = sample(found.mask * [4, *[1] * (on_twin.action_count - 1)], random)
         asked += len(choices)
-        on_twin.choose(found.slot, choices)
+        on_twin.choose(found.slot, choices, found.mask)
         on_twin.command(range(1))
         env.step(on_stock.env_actions(dict(zip(deciding, choices, strict=True))))
         for record, agent in zip(twin.trains, env.agents, strict=True):

@@ -129,7 +129,7 @@ def test_runs_of_the_release_are_compared(kit):
 
 def test_what_cannot_be_compared_is_refused(refusal, tmp_path, sweep):
     assert "holds no run" in refusal("compare", tmp_path)
-    assert "No run folder" in refusal("compare", "random")
+    assert "No finished run" in refusal("compare", "random")
     assert "Did you mean 'arrival_bonus'" in refusal("compare", sweep, "--group-by", "arival_bonus")
     assert "no group 'x'" in refusal("compare", sweep, "--against", "x")
     assert "both write" in refusal("compare", sweep, "--csv", tmp_path / "a", "--latex", tmp_path / "a")

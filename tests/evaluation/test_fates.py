@@ -16,6 +16,9 @@ from tests.training.user_classes import Holds
 SIDING = grid_of([(0, 0), (0, 15)], [(0, 3), (0, 4), (1, 4), (1, 8), (0, 8), (0, 9)], shape=(2, 16))
 
 
+UNMASKED = {"observation": "tree", "control": "five-actions"}
+
+
 class Scripted(Policy):
     """Under five-actions: each train drives on until its step to stop."""
 
@@ -52,9 +55,9 @@ def test_a_train_that_is_broken_until_it_is_too_late_could_not_have_arrived():
 def test_a_train_stays_by_choice_by_a_mask_or_for_lack_of_room():
     lone, slow = train((0, 1), EAST, (0, 9), departs=3), {"speed": 0.01, "target": (0, 2)}
     assert fates(drawn_env(LINE, [lone], 50), Holds()) == ["stayed_by_choice"]
-    assert fates(drawn_env(LINE, [lone], 50), Scripted(t0=0), observation="tree") == ["stayed_by_choice"]
+    assert fates(drawn_env(LINE, [lone], 50), Scripted(t0=0), **UNMASKED) == ["stayed_by_choice"]
     assert fates(drawn_env(LINE, [lone, train((0, 7), WEST, **slow)], 50))[0] == "stayed_by_mask"
-    for policy, flags in ((None, {}), (Scripted(), {"observation": "tree"})):
+    for policy, flags in ((None, {}), (Scripted(), UNMASKED)):
         env = drawn_env(LINE, [lone, train((0, 1), EAST, **slow)], 50)
         assert fates(env, policy, **flags)[0] == "stayed_for_room"
 
@@ -76,17 +79,17 @@ def test_what_happens_after_the_last_chance_to_depart_does_not_count():
 
 def test_trains_that_wait_for_each_other_and_their_queue_are_jammed():
     trains = [train((0, 2), EAST, (0, 10)), train((0, 9), WEST, (0, 1)), train((0, 1), EAST, (0, 10))]
-    assert fates(drawn_env(LINE, trains, 40), Scripted(t0=3, t1=3), observation="tree") == ["jammed"] * 3
+    assert fates(drawn_env(LINE, trains, 40), Scripted(t0=3, t1=3), **UNMASKED) == ["jammed"] * 3
 
 
 def test_a_queue_behind_a_train_that_waits_for_nobody_is_still_under_way():
     trains = [train((0, 2), EAST, (0, 10)), train((0, 1), EAST, (0, 10))]
-    assert fates(drawn_env(LINE, trains, 40), Scripted(t0=3), observation="tree") == ["under_way"] * 2
+    assert fates(drawn_env(LINE, trains, 40), Scripted(t0=3), **UNMASKED) == ["under_way"] * 2
 
 
 def test_a_train_that_keeps_its_distance_from_a_deadlock_is_jammed():
     trains = [train((0, 5), EAST, (0, 10)), train((0, 9), WEST, (0, 1)), train((0, 1), EAST, (0, 10))]
-    found = fates(drawn_env(LINE, trains, 40), Scripted(t2=3), observation="tree")
+    found = fates(drawn_env(LINE, trains, 40), Scripted(t2=3), **UNMASKED)
     assert found == ["deadlocked", "deadlocked", "jammed"]
 
 
@@ -108,7 +111,7 @@ def test_punctuality_counts_stops_and_targets(window, due, share):
 
 def test_a_stop_that_is_run_through_is_not_met():
     env = drawn_env(LINE, [train((0, 1), EAST, (0, 9), stops=[([((0, 5), EAST)], 9, 0)])])
-    assert outcome(env, Scripted(), observation="tree").punctuality == 0.5
+    assert outcome(env, Scripted(), **UNMASKED).punctuality == 0.5
 
 
 def test_fates_are_in_the_table_the_files_and_the_metrics_and_add_up(kit, tmp_path, trained_run):

@@ -106,7 +106,14 @@ def test_the_replay_plays_scrubs_zooms_and_explains_a_train(kit, tmp_path, open_
 
 def test_a_deadlock_is_listed_and_its_train_can_be_clicked(kit, tmp_path, open_page):
     env = drawn_env(LINE, [train((0, 1), EAST, (0, 9), due=20), train((0, 8), WEST, (0, 2), due=20)])
-    options = ("--observation", "tree", "--envs", save_env(env, tmp_path / "env.pkl"))
+    options = (
+        "--observation",
+        "tree",
+        "--control",
+        "five-actions",
+        "--envs",
+        save_env(env, tmp_path / "env.pkl"),
+    )
     kit(
         "replay", "tests.training.user_classes:Holds", *options, "--out", tmp_path / "replay.html"
     )  # 2 is forward.
@@ -274,7 +281,7 @@ def test_the_report_compares_policies_and_its_commands_replay_the_worst_episodes
     assert ODD_NAME in page.inner_text("#tests")
     assert page.locator("#differences tr").count() == 1 + 3
     assert "jammed" in page.inner_text("#fates")
-    assert "(my set, default rewards) on the compiled twin" in page.inner_text("body")
+    assert "(my set) on the compiled twin, with the default rewards" in page.inner_text("body")
     outputs = [shlex.split(command)[-1] for command in page.locator("#worst code").all_inner_texts()]
     assert len(set(outputs)) == len(outputs) == 9
     assert_no_cell_breaks(open_page(tmp_path / "report.html", 480))

@@ -18,7 +18,7 @@ class Shaky(Policy):
     episodes = 0
 
     def start_episode(self, train):
-        self.episodes += 1
+        Shaky.episodes += 1
 
     def act(self, handle, state, eps=0.0):
         if self.episodes == 3:
@@ -68,7 +68,7 @@ def test_results_of_code_that_has_changed_are_not_used(kit, refusal, shaky):
 def test_results_of_own_code_are_used_again_only_on_request(kit, refusal, shaky):
     command = ("evaluate", "shortest-path", shaky("1 / 0"), *EPISODES)
     refusal(*command)
-    assert "Level_1" in refusal(*command), "all three are played again, and so the same one fails"
+    assert "Going on from 3 results" in kit(*command), "those of shortest-path"
 
 
 def test_sigterm_writes_what_is_finished_and_tells_the_scheduler(shaky, tmp_path):

@@ -5,11 +5,10 @@ import pytest
 import torch
 from torch import nn
 
-from reinforcement_learning import DDDQNPolicy, KitError, PPOAgent, VectorEnv, load_policy, train
-from reinforcement_learning.formats.checkpoint import Checkpoint
+from reinforcement_learning import DDDQNPolicy, KitError, PPOAgent, VectorEnv, load_policy
 from reinforcement_learning.learners.hyperparameters import DDDQNConfig
 from reinforcement_learning.learners.ppo import PPOConfig
-from tests.helpers import SMALL_FLAGS
+from tests.helpers import settings_of
 from tests.learners.test_learners import (
     ACTIONS,
     STATE_SIZE,
@@ -101,10 +100,7 @@ def test_a_subclasss_file_loads_as_that_class(tmp_path):
 
 def test_a_file_from_a_users_loop_passes_on_only_what_the_user_set(tmp_path):
     PPOAgent(78, 3, in_parameters={"epochs": 3}).save(tmp_path / "own.pt")
-    run = train(
-        **SMALL_FLAGS, load_policy=tmp_path / "own.pt", decisions=9, evaluations=0, out=tmp_path / "run"
-    )
-    config = Checkpoint.read(run / "last.pt").config
+    config = settings_of(["--load-policy", str(tmp_path / "own.pt")])[1].plain()
     assert [config[name] for name in ("epochs", "rollout_size", "batch_size")] == [3, 16_384, 1024]
 
 

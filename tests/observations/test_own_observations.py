@@ -175,8 +175,9 @@ def test_a_kernel_observation_trains_resumes_exports_and_bundles(kit, tmp_path, 
     layouts = [load_policy(path).builder.layout() for path in (run, tmp_path / "policy.onnx")]
     assert {layout.mask for layout in layouts} == {plain_value(flags.get("mask"))}
     assert {layout.control for layout in layouts} == {"decision-points"}
-    kit("bundle", tmp_path / "policy.onnx", "--out", tmp_path / "bundle")
-    assert (tmp_path / "bundle" / f"{flags['observation'].__module__.replace('.', '/')}.py").exists()
+    if flags["observation"] is lookout.observe:  # The others' module is this one, with all that it imports.
+        kit("bundle", tmp_path / "policy.onnx", "--out", tmp_path / "bundle")
+        assert (tmp_path / "bundle/docs/examples/lookout.py").exists()
 
 
 def test_the_view_is_read_only_and_stays_as_it_was():

@@ -118,7 +118,12 @@ def submission():
     arrivals = []
     for variables in (
         {"FLATLAND_KIT_POLICY": "ppo", "FLATLAND_KIT_DEVICE": "cpu"},
-        {"FLATLAND_KIT_POLICY": "random", "FLATLAND_KIT_OBSERVATION": "tree", "FLATLAND_KIT_MAX_DEPTH": "1"},
+        {
+            "FLATLAND_KIT_POLICY": "random",
+            "FLATLAND_KIT_OBSERVATION": "tree",
+            "FLATLAND_KIT_MAX_DEPTH": "1",
+            "FLATLAND_KIT_CONTROL": "five-actions",
+        },
         {"FLATLAND_KIT_POLICY": "shortest-path"},
     ):
         with mock.patch.dict(os.environ, variables):

@@ -166,6 +166,10 @@ class InBatches(Policy):
     def reseed(self, seed):
         self.random = np.random.default_rng(seed)
 
+    def save(self, filename): ...
+
+    def load(self, filename): ...
+
     def clone(self):
         self.calls.append("clone")
         return InBatches()

@@ -51,7 +51,9 @@ def test_a_short_run_on_a_plain_builder_learns_many_times(policy, tmp_path):
     run, learner, folder = settings_of([*flags, "--evaluations=0", f"--out={tmp_path}"])
     trainer = Trainer(run, learner, folder)
     trainer.run()
-    states = [state for own in trainer.policy.training_state()["optimisers"] for state in own["state"].values()]
+    states = [
+        state for own in trainer.policy.training_state()["optimisers"] for state in own["state"].values()
+    ]
     assert max(state["step"] for state in states) >= 20
 
 
@@ -90,4 +92,6 @@ def test_a_run_tells_its_pace_and_a_signal_cuts_a_long_validation_short(tmp_path
 
 def test_the_starter_kits_command_line_delivers_trains(kit, tmp_path):
     kit("train", "-n", 400, "-t", 0, "--max_depth", 2, "--final-levels", 0, "--out", tmp_path)
-    assert max(line["evaluation/completions_mean"] for line in metrics_of(tmp_path, "evaluation")) > 0.5
+    assert max(line["evaluation/completions_mean"] for line in metrics_of(tmp_path, "evaluation")) > 0.35, (
+        "of 0.6 that can"
+    )

@@ -366,7 +366,18 @@ def test_a_full_disk_is_one_line_and_the_last_checkpoint_survives(
 
 
 def test_a_new_episode_budget_keeps_the_episodes_under_way(kit, tmp_path):
-    printed = kit("train", *SMALL_RUN, "--n-episodes", 40, "--evaluations", 0, "--out", tmp_path)
+    printed = kit(
+        "train",
+        *SMALL_RUN,
+        "--n-episodes",
+        40,
+        "--rollout-size",
+        16_384,
+        "--evaluations",
+        0,
+        "--out",
+        tmp_path,
+    )
     assert "before the first update" in printed
     kit("train", "--resume", tmp_path, "--n-episodes", 100)
     assert metrics_of(tmp_path)[-1]["episodes"] >= 100
@@ -386,9 +397,11 @@ def test_a_resume_that_would_lose_or_misrecord_the_run_is_refused(
     assert "./ppo" in refusal("evaluate", "ppo")
 
 
-def test_a_learner_that_cannot_be_saved_is_warned_of(kit, tmp_path):
-    options = ("--policy", f"{USER}:Records", "--n-episodes", 1, "--evaluations", 0)
-    assert "untrained" in kit("train", *SMALL_RUN, *options, "--out", tmp_path)
+def test_a_learner_that_cannot_be_saved_is_refused_before_it_trains(refusal, tmp_path):
+    assert "Give it save" in refusal(
+        "train", "--policy", f"{USER}:Forgets", *SMALL_RUN, "--out", tmp_path / "run"
+    )
+    assert not (tmp_path / "run").exists()
 
 
 def test_a_budget_in_which_no_episode_ends_says_so(kit, tmp_path):

@@ -12,7 +12,17 @@ class Holds(Policy):
         return 2
 
 
-class Records(Policy):
+class Forgets(Policy):
+    def step(self, *transition): ...
+
+
+class NothingToSave(Policy):
+    def save(self, filename): ...
+
+    def load(self, filename): ...
+
+
+class Records(NothingToSave):
     def __init__(self, choose=lambda: 0):
         self.choose, self.calls, self.transitions = choose, [], []
 
@@ -57,7 +67,7 @@ class Doubled(DefaultRewards):
         return 2 * super().end_of_episode_reward(agent, distance_map, elapsed_steps)
 
 
-class ReportsFromWorkers(Policy):
+class ReportsFromWorkers(NothingToSave):
     note_size, on_policy_batch = 2, 1000
 
     def __init__(self, in_parameters):

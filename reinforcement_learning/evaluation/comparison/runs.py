@@ -1,5 +1,6 @@
 """Finding runs, sorting them into groups that differ in more than their seed, and their learning curves."""
 
+import math
 from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,6 +11,7 @@ from matplotlib.axes import Axes
 
 from reinforcement_learning.errors import KitError, logger, suggestion
 from reinforcement_learning.evaluation.rendering import chart, colours, short
+from reinforcement_learning.formats.checkpoint import Checkpoint
 from reinforcement_learning.formats.config_file import read_config
 from reinforcement_learning.formats.run_folder import RunFolder
 from reinforcement_learning.learners.hyperparameters import network_settings
@@ -35,13 +37,31 @@ class Run:
 def find_runs(path: Path) -> list[Run]:
     """The run in this folder, or all those below it."""
     folders = [RunFolder(config.parent) for config in sorted(path.rglob("config.toml"))]
+    if not folders:
+        raise KitError(f"{path} holds no run. Give run folders, or a folder of them.")
+    runs = []
     for folder in folders:
         if not folder.best.exists():
             logger.warning(f"Leaving out {folder.path}: it has no checkpoint.")
-    runs = [Run(folder, read_config(folder.config)) for folder in folders if folder.best.exists()]
-    if not runs:
-        raise KitError(f"{path} holds no run with a checkpoint. Give run folders, or a folder of them.")
+        elif (share := _share_done(run := Run(folder, read_config(folder.config)))) < 1:
+            logger.warning(
+                f"Leaving out {folder.path}: it stopped at {math.floor(100 * share)}% of its budget."
+            )
+        else:
+            runs.append(run)
     return runs
+
+
+def _share_done(run: Run) -> float:
+    saves = [path for path in (run.folder.last, run.folder.best) if path.exists()]
+    totals = (run.folder.read_metrics("training") or [Checkpoint.read(saves[0]).totals or {}])[-1]
+    budgets = {"decisions": ("decisions", 1), "n_episodes": ("episodes", 1), "minutes": ("seconds", 60)}
+    shares = (
+        totals.get(total, 0) / (run.settings[name] * unit)
+        for name, (total, unit) in budgets.items()
+        if name in run.settings
+    )
+    return next(shares, 1.0)
 
 
 def group_runs(runs: list[Run], keys: list[str] | None = None) -> dict[str, list[Run]]:
