@@ -22,7 +22,9 @@ def kernel(function: Callable[..., Any]) -> Any:
 
     Nothing is cached on disk, so an edit to it, or to anything that it uses, always takes effect.
     """
-    compiled: Any = numba.njit(nogil=True, boundscheck=True, pipeline_class=IndexCheckingCompiler)(function)
+    compiled: Any = numba.njit(
+        nogil=True, boundscheck=True, forceinline=True, pipeline_class=IndexCheckingCompiler
+    )(function)
     compiled.is_kernel, compiled.frozen = True, None
     return compiled
 

@@ -83,7 +83,9 @@ def _loop_over_slots(function: Any, version: str, is_mask: bool) -> Callable[...
         for action in range(len(row) if allowed else 0):
             row[action] = allowed >> action & 1
 
-    call = numba.njit(narrow if is_mask else fill)
+    call: Any = numba.njit(forceinline=True)(
+        narrow if is_mask else fill
+    )  # Passing a view costs more than most kernels.
 
     @numba.njit(nogil=True)
     def loop(

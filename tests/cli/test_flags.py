@@ -124,7 +124,7 @@ def test_text_in_each_encoding_reads_back_as_it_was_written(tmp_path, encoding):
         ("train ppo", "'ppo' belongs to no flag"),
         ("train --control dispatcher", "signals, decision-points, five-actions"),
         ("train --control five-actions", "needs the control signals"),
-        ("train --observation tree --hold-steps 2", "--control signals"),
+        ("train --observation tree --control five-actions --hold-steps 2", "--control signals"),
         ("train --observation route --max-depth 2", "--observation tree"),
         ("train --hold-steps 0", "above 0"),
         ("train --observation state", "planner's own"),

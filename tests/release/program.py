@@ -49,7 +49,9 @@ def run_program(folder):
         "batches": own_batches(),
         "parts": network_and_buffer(folder),
         "submission": submission(),
-        "hooks": calls_in_training(EveryHook, folder / "hooks", "--n-episodes", 2),
+        "hooks": calls_in_training(
+            EveryHook, folder / "hooks", "--n-episodes", 2, "--control", "five-actions"
+        ),
         "batch hooks": calls_in_training(InBatches, folder / "batches", "--decisions", 150),
     }
 
@@ -137,9 +139,9 @@ def submission():
     return arrivals
 
 
-def calls_in_training(policy_class, run, budget, amount):
+def calls_in_training(policy_class, run, budget, amount, *flags):
     policy_class.calls.clear()
-    kit(*TRAIN.split(), "--policy", f"{OWN}:{policy_class.__name__}", budget, amount, "--out", run)
+    kit(*TRAIN.split(), "--policy", f"{OWN}:{policy_class.__name__}", budget, amount, *flags, "--out", run)
     kit("train", "--resume", run, budget, 2 * amount)
     lines = [json.loads(line) for line in (run / "metrics.jsonl").read_text().splitlines()]
     own_steps = max(line.get("training/own_steps", 0) for line in lines)
