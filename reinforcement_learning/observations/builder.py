@@ -95,23 +95,22 @@ class Builder(ObservationBuilder):
         rows = slice(first, first + self.control.ask(env_indices, self._slots[first:], self._masks[first:]))
         slots, masks = self._slots[rows].copy(), self._masks[rows].copy()
         if self._mask and len(slots):
-            self._call(self._mask, slots, masks)
+            self._mask(self.control.episodes.typed, slots, self._branches(slots), masks)
         return slots, masks
 
     def describe(self, slots: np.ndarray) -> np.ndarray:
         values = np.zeros((len(slots), self.size), self.observation.dtype)
         if len(slots):
             self.observation.describe(slots, values)
+            branches: Any = self._branches(slots) if self._kernels else None
             for kernel, columns in zip(self._kernels, self._columns, strict=True):
-                values[:, columns] = self._call(
-                    kernel, slots, np.empty((len(slots), len(columns)), np.float32)
-                )
+                rows = np.empty((len(slots), len(columns)), np.float32)
+                values[:, columns] = kernel(self.control.episodes.typed, slots, branches, rows)
         return values
 
-    def _call(self, kernel: UserKernel, slots: np.ndarray, rows: np.ndarray) -> np.ndarray:
-        control = self.control
-        env_indices = range(slots[0] // control.max_trains, slots[-1] // control.max_trains + 1)
-        return kernel(control.episodes.typed, slots, control.branches(env_indices), rows)
+    def _branches(self, slots: np.ndarray) -> Any:
+        max_trains = self.control.max_trains
+        return self.control.branches(range(slots[0] // max_trains, slots[-1] // max_trains + 1))
 
     def view(self, episode: int = 0) -> View:
         """As the kernels see it."""

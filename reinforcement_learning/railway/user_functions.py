@@ -63,9 +63,10 @@ def _compiled_write(result: Any, row: Any, at: Any) -> Any:
 
 @jit
 def _checksum(words: np.ndarray) -> int:
-    total = 0
+    """In 32 bits, so that the processor adds many at once."""
+    total: Any = np.uint32(0)
     for index in range(len(words)):
-        total += np.int64(words[index]) * (2 * index + 1)  # type: ignore[assignment]
+        total = np.uint32(total + (words[index] ^ np.uint32(index)))
     return total
 
 

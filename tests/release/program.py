@@ -117,6 +117,7 @@ def network_and_buffer(folder):
 
 
 def submission():
+    """Here and for `EveryHook`, it names `five-actions`, which is the changelog's upgrade step."""
     arrivals = []
     for variables in (
         {"FLATLAND_KIT_POLICY": "ppo", "FLATLAND_KIT_DEVICE": "cpu"},

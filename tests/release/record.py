@@ -2,7 +2,7 @@
 
     python -m tests.release.record tests/release/COMMIT
 
-It uses only the public interface, so that the tests can repeat each step on today's code.
+It uses the public interface, so that the tests can repeat each step on today's code.
 """
 
 import json
