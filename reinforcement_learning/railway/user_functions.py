@@ -66,7 +66,7 @@ def _checksum(words: np.ndarray) -> int:
     """In 32 bits, so that the processor adds many at once."""
     total: Any = np.uint32(0)
     for index in range(len(words)):
-        total = np.uint32(total + (words[index] ^ np.uint32(index)))
+        total = np.uint32(np.uint64(total) + (words[index] ^ np.uint32(index)))
     return total
 
 
