@@ -103,9 +103,10 @@ def evaluate_with(
 
 
 def _is_own_code(name: str) -> bool:
-    """Any that is not the kit's, even if it is installed."""
-    return names_code(name) and not (
-        module_of(name).startswith("reinforcement_learning.") and not module_files([module_of(name)])
+    """Any that is not the kit's, even if it is installed. A starter kit's package has the kit's name."""
+    module = module_of(name)
+    return names_code(name) and (
+        not module.startswith("reinforcement_learning.") or bool(module_files([module]))
     )
 
 

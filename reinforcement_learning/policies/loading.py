@@ -60,8 +60,7 @@ def load(spec: PolicySpec) -> Player:
             f"{spec.name} does not sample its actions as ppo does, so it plays without --lookahead."
         )
         futures = None
-    is_ours = type(policy) in (OnnxPolicy, *BUILT_IN.values()) or (is_learner(policy) and policy.is_built_in)
-    return Player(policy, builder, futures=futures, renew=None if is_ours else make)
+    return Player(policy, builder, futures=futures, renew=None if _is_built_in(policy) else make)
 
 
 def _policy_maker_and_builder(spec: PolicySpec) -> tuple[Callable[[], Policy], Builder]:
@@ -90,19 +89,19 @@ def _policy_maker_and_builder(spec: PolicySpec) -> tuple[Callable[[], Policy], B
     raise TypeError(spec)
 
 
+def _is_built_in(policy: Policy) -> bool:
+    return policy.is_built_in if is_learner(policy) else type(policy) in (OnnxPolicy, *BUILT_IN.values())
+
+
 def _copy_for_playing(policy: Policy) -> Policy:
-    if type(policy) in (OnnxPolicy, *BUILT_IN.values()):
-        return policy
-    if is_learner(policy) and policy.is_built_in:  # Its copy shares the weights, and nothing else.
-        return policy.for_evaluation()
     try:
-        copy = policy.clone()
+        policy = policy if _is_built_in(policy) else policy.clone()
     except (TypeError, RuntimeError) as error:
         raise KitError(
             f"Each episode plays a copy of {type(policy).__name__}, which failed ({first_line(error)}). "
             "Give it a clone() method."
         ) from error
-    return copy.for_evaluation() if is_learner(copy) else copy
+    return policy.for_evaluation() if is_learner(policy) else policy  # That shares only the weights.
 
 
 def restore(checkpoint: Checkpoint, path: Path, builder: Builder, device: str) -> Policy:
@@ -162,14 +161,15 @@ def config_type(algorithm: str) -> type[Hyperparameters]:
 
 
 def builder_for_class(kind: type[Policy], name: str, settings: BuilderSettings) -> Builder:
+    default = plain_value(kind.observation)
     if not kind.observation_is_fixed:
         if planners := {settings.observation, settings.control} & set(PLANNERS_OWN):
             raise KitError(f"{planners.pop()} is the planner's own. Choose another, or leave the flag out.")
-        return make_builder(settings, default=plain_value(kind.observation))
-    own = make_builder(default=plain_value(kind.observation))
+        return make_builder(settings, default=default)
+    own = make_builder(default=default)
     usable = {option: getattr(settings, option) for option in own.control.option_names}
     _note_unused(name, settings, usable | {"observation": own.name, "control": own.control.name})
-    return make_builder(BuilderSettings(**usable), default=plain_value(kind.observation))
+    return make_builder(BuilderSettings(**usable), default=default)
 
 
 def _builder_for_entry(name: str, settings: BuilderSettings) -> Builder:

@@ -44,6 +44,10 @@ def expected_decisions(run: RunSettings, pace: Pace) -> float:
     return run.decisions or DECISIONS_PER_EPISODE * (run.n_episodes or 0) or by_clock
 
 
+def expected_seconds(run: RunSettings, pace: Pace) -> float:
+    return expected_decisions(run, pace) / pace.decisions_per_second
+
+
 def learning_defaults(run: RunSettings, pace: Pace, usual: dict[str, Any]) -> dict[str, Any]:
     """Smaller sizes than the `usual`, where those would leave too few updates and finished episodes."""
     decisions = expected_decisions(run, pace)
@@ -62,7 +66,7 @@ def learning_defaults(run: RunSettings, pace: Pace, usual: dict[str, Any]) -> di
 
 def decision_points_defaults(run: RunSettings, pace: Pace, usual: dict[str, Any]) -> dict[str, Any]:
     """A train must first learn to find its way. It does so soonest on small maps, from short returns."""
-    is_short = expected_decisions(run, pace) / pace.decisions_per_second <= SHORT_SECONDS
+    is_short = expected_seconds(run, pace) <= SHORT_SECONDS
     defaults = {"standing_cost": DECISION_POINTS_STANDING_COST, "gae_lambda": 0.8}
     tests = {"tests": "0-4"} if is_short and run.has_default_tests else {}
     return {name: value for name, value in (defaults | tests).items() if name in usual}
@@ -70,7 +74,7 @@ def decision_points_defaults(run: RunSettings, pace: Pace, usual: dict[str, Any]
 
 def episode_defaults(run: RunSettings, pace: Pace) -> dict[str, Any]:
     """For a slow run: tests that it can learn from, and no more evaluating than it can afford."""
-    seconds = expected_decisions(run, pace) / pace.decisions_per_second
+    seconds = expected_seconds(run, pace)
     tests = {}
     if run.has_default_tests:
         tests["tests"] = "0-2" if seconds <= SHORT_SECONDS else "0-4" if seconds <= 120 * 60 else "0-6"
@@ -78,7 +82,7 @@ def episode_defaults(run: RunSettings, pace: Pace) -> dict[str, Any]:
     # An episode with more trains also has more steps.
     each = [source.train_count**1.5 * 15 / pace.decisions_per_second for source in sources]
     evaluations = 2 if seconds < SHORT_SECONDS else RunSettings().evaluations
-    episodes = VALIDATION_SHARE * seconds / max(evaluations, 1) / np.mean(each)
+    episodes = VALIDATION_SHARE * seconds / evaluations / np.mean(each)
     return tests | {
         "evaluations": evaluations,
         "n_evaluation_episodes": int(np.clip(episodes, 3, RunSettings().n_evaluation_episodes)),

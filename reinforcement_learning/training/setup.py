@@ -64,11 +64,11 @@ def read_setup(flags: Values) -> Setup:
     places = Places.parse(flags)
     flags = _with_plain_policy({name: value for name, value in flags.items() if name not in Places.flags()})
     learner_type, layers = setting_layers(flags, places)
-    values = {name: value for layer in layers for name, value in layer.values.items()}
+    values = _merged(layers)
     origins = {name: layer.origin for layer in layers for name in layer.values if name not in flags}
     run, learner = RunSettings.parse(values, origins), learner_type.parse(values, origins)
     if places.resume:
-        before = {name: value for layer in layers[:-1] for name, value in layer.values.items()}
+        before = _merged(layers[:-1])
         stored = RunSettings.parse(before).plain() | learner_type.parse(before).plain()
         wanted = run.plain() | learner.plain()
         for name in flags:
@@ -82,7 +82,8 @@ def setting_layers(flags: Values, places: Places) -> tuple[type[Hyperparameters]
     """The learner's settings model, and every source of a value. Later layers win."""
     path = _config_path(places)
     file = _read_file(path) if path else {}
-    file = {name: value for name, value in file.items() if name not in _displaced(flags, file, places)}
+    displaced = _displaced(flags, file, places)
+    file = {name: value for name, value in file.items() if name not in displaced}
 
     # The algorithm and the network decide which other settings exist.
     chosen = flags | file if places.resume else file | flags
@@ -114,12 +115,10 @@ def setting_layers(flags: Values, places: Places) -> tuple[type[Hyperparameters]
         Layer(network_name, network.defaults()),
     ]
     if not places.resume:  # Then the file has every setting.
-        usual = {name: value for layer in layers for name, value in layer.values.items()}
-        layers += (
-            suited := _suited_layers(
-                given.replace(policy=algorithm, rewards=given.rewards or loaded.get("rewards")), start, usual
-            )
-        )
+        usual = _merged(layers)
+        given = given.replace(policy=algorithm, rewards=given.rewards or loaded.get("rewards"))
+        suited = _suited_layers(given, start, usual)
+        layers += suited
         if flags.keys() & {"control", "observation", "max_depth"}:
             _refuse_other_controls_defaults(
                 suited[0], {name: value for name, value in file.items() if name not in flags}, usual
@@ -132,12 +131,14 @@ def setting_layers(flags: Values, places: Places) -> tuple[type[Hyperparameters]
     ]
 
 
+def _merged(layers: list[Layer]) -> Values:
+    return {name: value for layer in layers for name, value in layer.values.items()}
+
+
 def _suited_layers(given: RunSettings, start: Checkpoint | None, usual: Values) -> list[Layer]:
     """Defaults for this run's control, engine, budget and policy class."""
-    kind, layout = (
-        policy_class(given.policy),
-        start.layout if start and isinstance(start.layout, Layout) else None,
-    )
+    kind = policy_class(given.policy)
+    layout = start.layout if start and isinstance(start.layout, Layout) else None
     if given.policy in ALGORITHMS and "dispatch" in (
         given.control,
         given.observation,
