@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from tests.helpers import ROOT, SMALL_RUN
+from tests.helpers import PIN, ROOT, SMALL_RUN
 
 
 @pytest.mark.installs
@@ -62,7 +62,7 @@ def test_the_wheel_works_read_only_outside_the_checkout_beside_a_users_utils(tmp
             "report.html",
         )
         run("replay", "run/best.pt", *tiny, "--out", "replay.html")
-        run("bundle", "ppo", "--out", "bundle")
+        run("bundle", "ppo", *PIN, "--out", "bundle")
         assert (home / "bundle" / "Dockerfile").exists()
         assert set(installed.rglob("*")) == files
     finally:

@@ -22,9 +22,9 @@ class Options(PolicySettings):
     out: Path
     """A new or empty folder."""
     platform: PlatformName | None = None
-    """Write a repository for this competition, with its flatland-rl, its rewards and a workflow."""
+    """The competition: the bundle gets its flatland-rl and its rewards, and keeps to its time."""
     flatland: str | None = None
-    """The flatland-rl version to pin: 4.2.6 or 4.3.0. By default the installed one."""
+    """For another competition, the flatland-rl version to pin: 4.2.6 or 4.3.0."""
     check: bool = False
     """Install it in a fresh virtual environment, and try it with the official runner and evaluator."""
     rewards: str | None = None
@@ -58,20 +58,24 @@ def main(arguments: list[str]) -> None:
     print(f"Wrote {options.out}, with flatland-rl {target.flatland} pinned.", flush=True)
     if target.platform:
         print("Its README.md has the remaining steps.", flush=True)
-    elif not options.flatland:
-        logger.warning(
-            "That is the installed version. A platform with another one fails the submission, "
-            "so choose it with --platform or --flatland."
-        )
     if options.check:
-        _report(check_bundle(options.out, target.rewards or "default", options.envs), target.platform)
+        _report(
+            check_bundle(options.out, target, options.envs),
+            target.platform,
+            name == "planner" or bool(options.lookahead),
+        )
 
 
 def _target_of(options: Options) -> Target:
     if options.rewards:
         reward_class(options.rewards)
     if not options.platform:
-        return Target(options.flatland or flatland.__version__, options.rewards)
+        if not options.flatland:
+            raise KitError(
+                "A platform with another flatland-rl fails the submission. Choose --platform "
+                f"{' or '.join(PLATFORMS)}, or a version, as in --flatland {flatland.__version__}."
+            )
+        return Target(options.flatland, options.rewards)
     platform = PLATFORMS[options.platform]
     for name in ("flatland", "rewards"):
         if getattr(options, name) not in (None, getattr(platform, name)):
@@ -79,19 +83,17 @@ def _target_of(options: Options) -> Target:
     return Target(platform.flatland, platform.rewards, platform)
 
 
-def _report(result: CheckResult, platform: Platform | None) -> None:
+def _report(result: CheckResult, platform: Platform | None, watches_clock: bool) -> None:
     print(
         f"Check passed: score {result.score:.4f}, arrived {result.arrived:.0%}, "
         f"first step {result.first_step_seconds:.2f} s, "
         f"slowest step after it {result.slowest_step_seconds:.3f} s."
     )
     if platform:
-        hours = result.projected_hours(platform)
+        hours, allowed = result.projected_hours(platform), platform.seconds / 3600
         print(
-            f"At this episode's pace, the {platform.scenarios} scenarios would take {hours:.1f} of the "
-            f"{platform.hours:g} hours allowed. A large scenario as --envs gives the closest figure."
+            f"At this episode's pace, the {platform.episodes} scenarios would take {hours:.1f} of the "
+            f"{allowed:g} hours allowed. A large scenario as --envs gives the closest figure."
         )
-        if hours > platform.hours:
-            logger.warning(
-                "Warning: that is too slow. Lower --effort or --lookahead, or speed your policy up."
-            )
+        if hours > allowed and not watches_clock:
+            logger.warning("Warning: that is too slow. Speed your policy up.")

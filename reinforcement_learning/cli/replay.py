@@ -10,7 +10,7 @@ from reinforcement_learning.evaluation.engine_choice import choose_engines
 from reinforcement_learning.evaluation.recording import record
 from reinforcement_learning.evaluation.replay_clip import replay_clip
 from reinforcement_learning.evaluation.replay_page import replay_page
-from reinforcement_learning.evaluation.results import ENGINE_PLACES, rules_text
+from reinforcement_learning.evaluation.results import ENGINE_PLACES, rules_text, score_text
 from reinforcement_learning.evaluation.settings import PlayingSettings
 from reinforcement_learning.policies.loading import load
 from reinforcement_learning.policies.spec import parse_policy, share_out_flags
@@ -52,6 +52,6 @@ def main(arguments: list[str]) -> None:
         file.write(content)
     result = recording.result
     print(
-        f"Wrote {options.out}: {result.episode}, score {result.score:.3f}, arrived {result.arrived:.0%}, "
+        f"Wrote {options.out}: {result.episode}, score {score_text([result])}, arrived {result.arrived:.0%}, "
         f"{ENGINE_PLACES[engine.name]}, {rules_text(options.reward_name)}."
     )

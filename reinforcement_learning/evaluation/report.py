@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from itertools import combinations
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from reinforcement_learning.evaluation.results import (
     interval_text,
     margin,
     mean_fates,
+    ranked_by,
     summarise,
 )
 from reinforcement_learning.railway.episode import PENALTY_NAMES
@@ -26,12 +28,13 @@ ReplayCommand = Callable[[str, str, str], str]  # From a policy's name, an episo
 
 def report_page(results: list[PolicyResult], episodes: str, replay_command: ReplayCommand) -> str:
     """`episodes` says which were played."""
-    policies = [_describe(number, result, replay_command) for number, result in enumerate(results)]
+    field = ranked_by(results)
+    policies = [_describe(number, result, field, replay_command) for number, result in enumerate(results)]
     # Of a run's checkpoints, only the one that training chose goes into the comparisons.
     compared = [policy for policy in policies if not policy["result"].is_snapshot]
     for policy, colour in zip(compared, colours(len(compared)), strict=True):
         policy["colour"] = colour
-    ranked = sorted(compared, key=lambda policy: -policy["summary"]["score"])
+    ranked = sorted(compared, key=lambda policy: -policy["summary"][field])
     return render(
         "report.html",
         episode_count=len(results[0].episodes),
@@ -47,14 +50,15 @@ def report_page(results: list[PolicyResult], episodes: str, replay_command: Repl
         kinds={
             kind: kind.replace("_", " ") for kind in PENALTY_NAMES if any(p["lost"][kind] for p in compared)
         },
-        largest={field: max(max(p[field].values()) for p in compared) or 1 for field in ("fates", "lost")},
-        test_chart=_test_chart(compared),
-        training_chart=_training_chart(policies),
+        largest={kind: max(max(p[kind].values()) for p in compared) or 1 for kind in ("fates", "lost")},
+        test_chart=_test_chart(compared, field),
+        training_chart=_training_chart(policies, field),
+        has_scores=field == "score",
     )
 
 
-def _describe(number: int, result: PolicyResult, replay_command: ReplayCommand) -> dict[str, Any]:
-    worst = sorted(result.episodes, key=lambda episode: episode.score)[:WORST_SHOWN]
+def _describe(number: int, result: PolicyResult, field: str, replay_command: ReplayCommand) -> dict[str, Any]:
+    worst = sorted(result.episodes, key=attrgetter(field))[:WORST_SHOWN]
     return {
         "name": result.name,
         "colour": "#c9d0d9",
@@ -72,7 +76,8 @@ def _describe(number: int, result: PolicyResult, replay_command: ReplayCommand) 
 
 
 def paired_difference(first: PolicyResult, second: PolicyResult) -> dict[str, Any]:
-    gains = [one.score - other.score for one, other in zip(first.episodes, second.episodes, strict=True)]
+    value = attrgetter(ranked_by([first, second]))
+    gains = [value(one) - value(other) for one, other in zip(first.episodes, second.episodes, strict=True)]
     mean, half_width = float(np.mean(gains)), margin(gains, [episode.test for episode in first.episodes])
     return {
         "first": first.name,
@@ -86,12 +91,15 @@ def paired_difference(first: PolicyResult, second: PolicyResult) -> dict[str, An
     }
 
 
-def _test_chart(policies: list[dict[str, Any]]) -> str:
-    with chart("") as axes:
+def _test_chart(policies: list[dict[str, Any]], field: str) -> str:
+    with chart("", field) as axes:
         for index, policy in enumerate(policies):
             tests = policy["tests"].values()
             places = np.arange(len(tests)) + 0.5 * ((index + 0.5) / len(policies) - 0.5)
-            scores, margins = [test["score"] for test in tests], [test["score_margin"] or 0 for test in tests]
+            scores, margins = (
+                [test[field] for test in tests],
+                [test[f"{field}_margin"] or 0 for test in tests],
+            )
             axes.errorbar(
                 places,
                 scores,
@@ -111,14 +119,14 @@ def _test_chart(policies: list[dict[str, Any]]) -> str:
         return data_url(axes)
 
 
-def _training_chart(policies: list[dict[str, Any]]) -> str | None:
+def _training_chart(policies: list[dict[str, Any]], field: str) -> str | None:
     chosen = [policy for policy in policies if policy["result"].run and not policy["result"].is_snapshot]
     if not chosen:
         return None
-    with chart("minutes of training") as axes:
+    with chart("minutes of training", field) as axes:
         for best in chosen:
             points = sorted(
-                (p["result"].training_seconds / 60, p["summary"]["score"], p["summary"]["score_margin"] or 0)
+                (p["result"].training_seconds / 60, p["summary"][field], p["summary"][f"{field}_margin"] or 0)
                 for p in policies
                 if p["result"].run == best["result"].run
             )

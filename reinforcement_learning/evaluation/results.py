@@ -14,6 +14,7 @@ from scipy.special import stdtrit
 
 LEAST_ARRIVED = 0.25
 FEWEST_FOR_INTERVAL = 3
+NO_SCORE = "none"
 # As tables and pages show them.
 ENGINE_PLACES = {
     "compiled": "on the compiled twin",
@@ -37,7 +38,7 @@ class EpisodeResult:
     episode: str
     trains: int
     steps: int
-    score: float
+    score: float | None  # None without deadlines.
     arrived: float
     deadlocked: float
     penalties: dict[str, float]  # The score lost to each kind.
@@ -67,11 +68,20 @@ class Stop(NamedTuple):
     whole_score: float
 
     def sentence(self) -> str:
-        whole = "" if self.score == self.whole_score else f" and not {self.whole_score:.2f}"
+        whole = "" if np.isclose(self.score, self.whole_score) else f" and not {self.whole_score:.2f}"
         return (
             f"a competition would have stopped after {self.test}, where {self.arrived:.0%} arrived, "
             f"with a sum of {self.score:.2f}{whole}."
         )
+
+
+def ranked_by(results: list[PolicyResult]) -> str:
+    """The field by which these are compared: the score, or the arrivals where an episode has none."""
+    return "score" if all(have_scores(result.episodes) for result in results) else "arrived"
+
+
+def have_scores(episodes: list[EpisodeResult]) -> bool:
+    return all(episode.score is not None for episode in episodes)
 
 
 def mean_of(episodes: list[EpisodeResult], field: str) -> float:
@@ -105,6 +115,10 @@ def interval_text(mean: float, half_width: float | None, style: str, lowest: flo
     return f"{max(low, lowest):{style}}\N{EN DASH}{min(high, 1):{style}}"
 
 
+def score_text(episodes: list[EpisodeResult]) -> str:
+    return f"{mean_of(episodes, 'score'):.3f}" if have_scores(episodes) else NO_SCORE
+
+
 def _margin_of(episodes: list[EpisodeResult], field: str) -> float | None:
     return margin([getattr(episode, field) for episode in episodes], [episode.test for episode in episodes])
 
@@ -126,7 +140,8 @@ def engines_sentence(results: list[PolicyResult]) -> str:
     places = ", and ".join(
         place + (f" ({', '.join(own)})" if len(used) > 1 else "") for place, own in used.items()
     )
-    return f"{places}, {rules_text(results[0].rewards)}"
+    unscored = "" if ranked_by(results) == "score" else " (no deadlines, so no score: arrivals are compared)"
+    return f"{places}, {rules_text(results[0].rewards)}{unscored}"
 
 
 def rules_text(rewards: str) -> str:
@@ -134,20 +149,21 @@ def rules_text(rewards: str) -> str:
 
 
 def summarise(episodes: list[EpisodeResult]) -> dict[str, float | None]:
-    summary: dict[str, float | None] = {}
-    for field in ("score", "arrived", "deadlocked", "punctuality"):
+    summary: dict[str, float | None] = {"score": None, "score_margin": None}
+    for field in ("score",) * have_scores(episodes) + ("arrived", "deadlocked", "punctuality"):
         summary |= {field: mean_of(episodes, field), f"{field}_margin": _margin_of(episodes, field)}
+    steps = sum(episode.steps for episode in episodes)
     seconds = sum(episode.seconds_per_step * episode.steps for episode in episodes)
-    return {**summary, "seconds_per_step": seconds / sum(episode.steps for episode in episodes)}
+    return {**summary, "steps": steps / len(episodes), "seconds_per_step": seconds / steps}
 
 
 def competition_stop(episodes: list[EpisodeResult]) -> Stop | None:
     """Both competitions end an evaluation after a test in which too few trains arrive."""
     score = 0.0
-    for test, own in _competition_rounds(episodes).items():
-        score += sum(episode.score for episode in own)
+    for test, own in _competition_rounds(episodes).items() if have_scores(episodes) else ():
+        score += len(own) * mean_of(own, "score")
         if (arrived := mean_of(own, "arrived")) < LEAST_ARRIVED:
-            return Stop(test, arrived, score, sum(episode.score for episode in episodes))
+            return Stop(test, arrived, score, len(episodes) * mean_of(episodes, "score"))
     return None
 
 

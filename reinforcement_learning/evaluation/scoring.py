@@ -167,7 +167,7 @@ def play(
         episode=source.episode_name(key),
         trains=outcome.trains,
         steps=outcome.steps,
-        score=outcome.score,
+        score=outcome.score if source.has_score(rewards) else None,
         arrived=outcome.arrived,
         deadlocked=outcome.deadlocked,
         penalties=dict(zip(PENALTY_NAMES, (outcome.penalties + 0.0).tolist(), strict=True)),

@@ -9,13 +9,17 @@ from rich.text import Text
 
 from reinforcement_learning.errors import printable
 from reinforcement_learning.evaluation.results import (
+    NO_SCORE,
     EpisodeResult,
     PolicyResult,
     by_test,
     engines_sentence,
+    have_scores,
     interval_text,
     mean_fates,
     mean_of,
+    ranked_by,
+    score_text,
     summarise,
 )
 
@@ -62,35 +66,40 @@ def training_table(results: list[PolicyResult]) -> Table:
     """One run's checkpoints, with a bar for each score."""
     table = Table("Minutes", "Checkpoint", "Score", "Arrived", "", box=box.SIMPLE_HEAD, collapse_padding=True)
     for result in sorted(results, key=lambda result: result.training_seconds):
-        score, arrived = mean_of(result.episodes, "score"), mean_of(result.episodes, "arrived")
+        worth, arrived = mean_of(result.episodes, ranked_by(results)), mean_of(result.episodes, "arrived")
         name, minutes = Text(Path(result.name).name), f"{result.training_seconds / 60:.1f}"
-        table.add_row(minutes, name, f"{score:.3f}", f"{arrived:.1%}", Bar(1, 0, score, width=30))
+        table.add_row(
+            minutes, name, score_text(result.episodes), f"{arrived:.1%}", Bar(1, 0, worth, width=30)
+        )
     return table
 
 
 def results_table(results: list[PolicyResult], each_test: bool = True) -> Table:
-    count = len(results[0].episodes)
+    count, shows_steps = len(results[0].episodes), ranked_by(results) != "score"
     caption = Text(
         printable(f"{count} episode{'s' * (count != 1)} {engines_sentence(results)}; intervals are 95%.")
     )
     table = Table(box=box.SIMPLE_HEAD, caption=caption, caption_justify="left", collapse_padding=True)
     table.add_column("Test", overflow="fold")
     table.add_column("Policy", overflow="fold")
-    for heading in ("Score", "Arrived", "On time", "ms/step"):
+    for heading in ("Score", "Arrived", "Steps" if shows_steps else "On time", "ms/step"):
         table.add_column(heading, justify="right", no_wrap=True)
     tests = list(by_test(results[0].episodes))
     for test in tests if each_test and len(tests) > 1 else ():
         for index, result in enumerate(results):
             table.add_row(
-                Text("" if index else printable(test)), *_cells(result.name, by_test(result.episodes)[test])
+                Text("" if index else printable(test)),
+                *_cells(result.name, by_test(result.episodes)[test], shows_steps),
             )
     table.add_section()
     for index, result in enumerate(results):
-        table.add_row("" if index else "All", *_cells(result.name, result.episodes), style="bold")
+        table.add_row(
+            "" if index else "All", *_cells(result.name, result.episodes, shows_steps), style="bold"
+        )
     return table
 
 
-def _cells(name: str, episodes: list[EpisodeResult]) -> list[Text | str]:
+def _cells(name: str, episodes: list[EpisodeResult], shows_steps: bool) -> list[Text | str]:
     summary = summarise(episodes)
 
     def with_margin(field: str, style: str) -> Text:
@@ -102,8 +111,8 @@ def _cells(name: str, episodes: list[EpisodeResult]) -> list[Text | str]:
     milliseconds = 1000 * (summary["seconds_per_step"] or 0)
     return [
         Text(printable(name)),
-        with_margin("score", ".3f"),
+        with_margin("score", ".3f") if have_scores(episodes) else NO_SCORE,
         with_margin("arrived", ".1%"),
-        f"{summary['punctuality']:.1%}",
+        f"{summary['steps']:.0f}" if shows_steps else f"{summary['punctuality']:.1%}",
         f"{milliseconds:.2f}",
     ]

@@ -9,12 +9,12 @@ import hashlib
 import pickle
 import sys
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
-from numba.core.caching import IndexDataCacheFile
+from numba.core.caching import CompileResultCacheImpl, FunctionCache, IndexDataCacheFile
 
 from reinforcement_learning.common.files import cache_folder
 from reinforcement_learning.errors import warn_once
@@ -56,7 +56,43 @@ def _imported_names(statements: list[ast.stmt]) -> Iterator[str]:
             yield from (f"{node.module}.{alias.name}" for alias in node.names)
 
 
-class CheckedFiles(IndexDataCacheFile):
+class _Locator:
+    """Unlike numba's own, it also accepts a folder that cannot be written to, as in a built image."""
+
+    def __init__(self, function: Any) -> None:
+        self._function = function
+
+    @classmethod
+    def from_function(cls, function: Any, _: str) -> Self:
+        return cls(function)
+
+    def get_cache_path(self) -> str:
+        return str(kernel_folder(self._function.cached_with))
+
+    def get_disambiguator(self) -> str:
+        return str(self._function.__code__.co_firstlineno)
+
+    def get_source_stamp(self) -> None:
+        """The folder's name is that."""
+
+    def ensure_cache_path(self) -> None:
+        """Left to saving."""
+
+
+class _Implementation(CompileResultCacheImpl):
+    _locator_classes = (_Locator,)  # type: ignore[assignment]
+
+
+class KernelCache(FunctionCache):
+    _impl_class = _Implementation
+
+    def __init__(self, function: Callable[..., Any], module: str) -> None:
+        function.cached_with = module  # type: ignore[attr-defined]
+        super().__init__(function)
+        self._cache_file.__class__ = _CheckedFiles  # type: ignore[attr-defined]
+
+
+class _CheckedFiles(IndexDataCacheFile):
     """One kernel's cache files, with checksums, as numba would run damaged machine code and crash."""
 
     _cache_path: str
@@ -64,6 +100,7 @@ class CheckedFiles(IndexDataCacheFile):
 
     def save(self, key: Any, data: Any) -> None:
         try:
+            Path(self._cache_path).mkdir(parents=True, exist_ok=True)
             super().save(key, data)
         except OSError as error:
             warn_once(

@@ -2,15 +2,13 @@
 
 import multiprocessing
 from collections.abc import Callable
-from functools import cache
 from typing import Any, TypeVar, cast
 
 import numba
 from numba.core import event
 
-from reinforcement_learning.common.files import check_cache
-from reinforcement_learning.errors import KitError, logger, warn_once
-from reinforcement_learning.kernels.cache import CheckedFiles, kernel_folder
+from reinforcement_learning.errors import logger
+from reinforcement_learning.kernels.cache import KernelCache
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 # numba's type stubs know neither its settings nor all of its options.
@@ -39,26 +37,10 @@ def allocating_jit(function: Function) -> Function:
 
 
 def _compile(function: Function, cached_with: str | None = None, **options: bool) -> Function:
-    users_folder = _CONFIG.CACHE_DIR
-    _CONFIG.CACHE_DIR = str(kernel_folder(cached_with or function.__module__))
-    try:
-        compiled = _NJIT(cache=_has_cache(), error_model="numpy", **options)(function)
-    finally:
-        _CONFIG.CACHE_DIR = users_folder
-    if IS_COMPILING and _has_cache():
-        compiled._cache._cache_file.__class__ = CheckedFiles
+    compiled = _NJIT(error_model="numpy", **options)(function)
+    if IS_COMPILING:
+        compiled._cache = KernelCache(function, cached_with or function.__module__)
     return cast(Function, compiled)
-
-
-@cache
-def _has_cache() -> bool:
-    """Without one, numba would fall back to a place where it misses edits to other files."""
-    try:
-        check_cache()
-    except KitError as error:
-        warn_once(f"{error} Until then, kernels are compiled every time.")
-        return False
-    return True
 
 
 class _CompileAnnouncer(event.Listener):

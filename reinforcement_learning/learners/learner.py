@@ -17,7 +17,7 @@ from torch import Tensor, nn
 
 from reinforcement_learning.common.batches import Decisions, Transitions
 from reinforcement_learning.common.per_train import LearnerAdapter
-from reinforcement_learning.common.user_code import importable_name_of
+from reinforcement_learning.common.user_code import importable_name_of, name_of
 from reinforcement_learning.errors import KitError, first_line, warn_once
 from reinforcement_learning.formats.checkpoint import Checkpoint
 from reinforcement_learning.formats.layout import Sizes
@@ -48,6 +48,9 @@ class Extras:
     def of(self, note: np.ndarray) -> Arrays:
         """As views, which can be written to."""
         return {name: note[:, columns] for name, columns in self._columns.items()}
+
+
+_ACTING = ("act", "act_batch", "outputs")
 
 
 class Learner(LearnerAdapter, Policy):
@@ -266,7 +269,10 @@ class Learner(LearnerAdapter, Policy):
     def _stored_name(self) -> str:
         if self.is_built_in:
             return self.algorithm
-        if (name := importable_name_of(type(self))) is None:
+        name, parent = importable_name_of(type(self)), learner_class(self.algorithm)
+        if name is None and any(getattr(type(self), own) is not getattr(parent, own) for own in _ACTING):
+            return name_of(type(self))  # Loaded as its parent, it would play differently.
+        if name is None:
             warn_once(
                 f"Other programs cannot import {type(self).__name__}, so they will load its file as "
                 f"{self.algorithm}. Move the class to a module, or put the script's work under `if __name__ "

@@ -29,6 +29,7 @@ TRIAL_SHARE = 0.15  # Of the first plan's work. The rest is spent only if that m
 LEAST_TRIAL_GAIN = 0.01  # As a share of the excess.
 REPAIR_STAGES = 4
 LEAST_REPAIR_GAIN = 0.02  # For each further stage, as a share of the delay's cost.
+GUESSED_WORK_PER_SECOND = 1e6
 _STREAM_DISTANCE = 1_000_000_007  # Between the copies' random numbers.
 
 
@@ -38,6 +39,11 @@ class AnytimeLNS:
         self._copies = Copies(episode, plan, copies) if copies > 1 else None
         self.deadline = np.inf  # It only cuts, so that results repeat.
         self.was_cut = False
+        self._work, self._seconds = GUESSED_WORK_PER_SECOND / 100, 1 / 100
+
+    def work_per_second(self) -> float:
+        """As measured on this host, in this episode."""
+        return self._work / self._seconds
 
     def cost(self) -> float:
         return float(self._plan.journeys["weight"] @ self._plan.journeys["cost"])
@@ -61,6 +67,12 @@ class AnytimeLNS:
 
     def run(self, iterations: float, work: float, temperature: float = 0.0) -> None:
         """Until either is used up. The temperature falls to 0 meanwhile."""
+        began, work_before = time.perf_counter(), work_done(self._plan)
+        self._run(iterations, work, temperature)
+        self._seconds += time.perf_counter() - began
+        self._work += work_done(self._plan) - work_before
+
+    def _run(self, iterations: float, work: float, temperature: float) -> None:
         plan, counters = self._plan, self._plan.counters[0]
         last_iteration, last_work = int(counters.iterations) + iterations, work_done(plan) + work
         copies = self._copies if self._copies and self._copies.count * SLICE_WORK < work < np.inf else None

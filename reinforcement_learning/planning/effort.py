@@ -3,10 +3,18 @@
 A unit of work is one state that a search expands. A core does two to five million a second.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 EffortName = Literal["quick", "normal", "contest"]
+
+SecondsLeft = Callable[[], float]  # What a platform's clock still allows for thinking in this episode.
+STEP_SECONDS = 8.0  # The competitions allow 10.
+
+
+def no_time_limit() -> float:
+    return float("inf")
 
 
 class Effort(NamedTuple):
@@ -40,15 +48,25 @@ class Budget:
     effort: EffortName = "normal"
 
 
+def _work_of(effort: Effort, trains: int) -> float:
+    return min(effort.work_per_train * max(trains, FEWEST_TRAINS), effort.most_work)
+
+
 class Allowance:
     """Shares out one episode's work, by what is at stake."""
 
     def __init__(self, effort: Effort, trains: int, step_limit: int, breakdown_rate: float) -> None:
-        self._work = min(effort.work_per_train * max(trains, FEWEST_TRAINS), effort.most_work)
+        self._work = self._full_work = _work_of(effort, trains)
+        self._least_work = min(_work_of(EFFORTS["quick"], trains), self._work)
         # An iteration mends the same cost among many trains as among few, and that is less of the score.
-        self._price = effort.price / (trains * step_limit) * (trains / 80) ** 0.5
+        self._price = self._full_price = effort.price / (trains * step_limit) * (trains / 80) ** 0.5
         self._first_share = FIRST_PLAN_SHARE / (1 + 4 * breakdown_rate * step_limit)
         self._lost = 0.0
+
+    def limit(self, work: float) -> None:
+        """To what there is time for, but no less than `quick`. It then buys only the cheaper gains."""
+        self._work = min(max(work, self._least_work), self._full_work)
+        self._price = self._full_price * (self._work / self._full_work)
 
     def for_first_plan(self, excess: float) -> float:
         """`excess` is what the trains cost each other."""

@@ -6,7 +6,15 @@ import numpy as np
 
 from reinforcement_learning.errors import logger
 from reinforcement_learning.planning.anytime_lns import TEMPERATURE, AnytimeLNS
-from reinforcement_learning.planning.effort import EFFORTS, MOST_REPAIR_WORK, Allowance, Budget
+from reinforcement_learning.planning.effort import (
+    EFFORTS,
+    MOST_REPAIR_WORK,
+    STEP_SECONDS,
+    Allowance,
+    Budget,
+    SecondsLeft,
+    no_time_limit,
+)
 from reinforcement_learning.planning.lns import work_done
 from reinforcement_learning.planning.mcp import DELAYED, OFF_PLAN, choose_actions, track_trains
 from reinforcement_learning.planning.plan import empty_plan
@@ -17,17 +25,17 @@ from reinforcement_learning.railway.episode import DONE, NOWHERE, Episode
 
 # Just inside the competitions' limits. Only a slow machine meets them.
 PLAN_SECONDS = 540.0
-STEP_SECONDS = 8.0
 EPISODE_SECONDS = 1400.0
 DESCENT_ITERATIONS = 3  # For each train. They mend what is easy, before the budget goes by what is left.
 
 
 class EpisodePlanner:
-    def __init__(self, episode: Episode, budget: Budget) -> None:
+    def __init__(self, episode: Episode, budget: Budget, seconds_left: SecondsLeft = no_time_limit) -> None:
         refuse_gradual_speeds(episode)
         self.episode, self._budget, self._effort = episode, budget, EFFORTS[budget.effort]
         self._actions = np.zeros(len(episode.trains), np.int64)
-        self._step, self._seconds_left, self._has_told_of_cut = -1, EPISODE_SECONDS, False
+        self._step, self._thought, self._has_told_of_cut = -1, 0.0, False
+        self._seconds_left = seconds_left
         self._step_limit, breakdowns = int(episode.clock[0].step_limit), ~episode.disruptions["at_stops_only"]
         self._breakdown_rate = float(episode.disruptions["probability"][breakdowns].sum())
         self._allowance = Allowance(self._effort, len(self._actions), self._step_limit, self._breakdown_rate)
@@ -45,7 +53,7 @@ class EpisodePlanner:
             self._lns.deadline = began + (seconds if plan_seconds is None else plan_seconds)
             self._improve_first_plan(most_work)
         elif news == DELAYED:
-            self._lns.deadline = began + min(STEP_SECONDS, self._seconds_left)
+            self._lns.deadline = began + min(STEP_SECONDS, EPISODE_SECONDS - self._thought)
             self._repair(step)
         if self._lns.was_cut and not self._has_told_of_cut:
             logger.warning(
@@ -54,7 +62,7 @@ class EpisodePlanner:
             self._has_told_of_cut = True
         choose_actions(self.episode, self.plan, self._actions)
         self._step = step
-        self._seconds_left -= time.perf_counter() - began
+        self._thought += time.perf_counter() - began
         return self._actions
 
     def _plan_afresh(self) -> None:
@@ -85,13 +93,20 @@ class EpisodePlanner:
         if self._budget.plan_rounds is not None:
             lns.run(self._budget.plan_rounds, np.inf, TEMPERATURE)
         else:
+            self._fit_work_to_time()
+            lns.run(
+                DESCENT_ITERATIONS * len(journeys), min(most_work, self._allowance.for_first_plan(np.inf)) / 4
+            )
+            self._fit_work_to_time()
             most_work = min(most_work, self._allowance.for_first_plan(np.inf))
-            lns.run(DESCENT_ITERATIONS * len(journeys), most_work / 4)
             hindered = np.minimum((journeys["cost"] - journeys["lower_bound"]) / 5, 1).sum()
             work = min(self._allowance.for_first_plan(lns.excess()), 0.75 * most_work)
             lns.anneal(self._effort.patience * hindered, work)
         # From now on, the near future counts most. Further breakdowns will undo the rest.
         self.plan.objective["focus"] = 0.05 * min(self._breakdown_rate * len(journeys), 1) ** 0.5
+
+    def _fit_work_to_time(self) -> None:
+        self._allowance.limit(work_done(self.plan) + self._seconds_left() * self._lns.work_per_second())
 
     def _repair(self, step: int) -> None:
         journeys = self.plan.journeys
@@ -102,6 +117,7 @@ class EpisodePlanner:
         if self._budget.repair_rounds is not None:
             self._lns.run(self._budget.repair_rounds, np.inf)
             return
+        self._fit_work_to_time()
         loss, planned = float(journeys["cost"].sum() - cost_before), np.flatnonzero(journeys["length"])
         arrivals = self.plan.visits["enter"][planned, journeys["length"][planned] - 1]
         last_arrival = min(int(arrivals.max(initial=0)), self._step_limit)

@@ -7,7 +7,8 @@ from reinforcement_learning.planning.costs import cancelled_cost, journey_cost
 from reinforcement_learning.planning.plan import NO_STOP, Plan
 from reinforcement_learning.planning.reservations import release_journey, reserve_journey
 from reinforcement_learning.planning.sipp import find_journey, least_cost
-from reinforcement_learning.railway.episode import DONE, NOWHERE, Episode
+from reinforcement_learning.planning.stops import give_up_stops, survey_stops
+from reinforcement_learning.railway.episode import DONE, NOWHERE, Episode, Record
 
 FAR_DEPARTURE_DECAY = 0.6
 
@@ -17,14 +18,38 @@ def plan_train(episode: Episode, plan: Plan, handle: int, bound: float) -> bool:
     """Reserve the best journey below `bound`, or cancel the train. False if it is on the map and has none."""
     train, journey = episode.trains[handle], plan.journeys[handle]
     cancelled = cancelled_cost(episode, plan, train) if train.node == NOWHERE else np.inf
-    # The search's estimate of a journey that outlasts the episode is a little too high.
-    found = find_journey(episode, plan, handle, min(bound, cancelled) + 1)
-    if found:
-        journey.cost = journey_cost(episode, plan, handle)
-    if not found or journey.cost > cancelled:
-        journey.length, journey.cursor, journey.parked, journey.cost = 0, 0, False, cancelled
+    cost = _search(episode, plan, handle, min(bound, cancelled), np.bool_(False))
+    # The search prices a repeated call as if the earlier one were served, and so overlooks driving through.
+    if _has_repeated_call(plan, train):
+        through = _search(episode, plan, handle, min(bound, cancelled, cost), np.bool_(True))
+        if cost < through < np.inf:  # It has overwritten the better journey.
+            cost = _search(episode, plan, handle, min(bound, cancelled), np.bool_(False))
+        else:
+            cost = min(cost, through)
+    journey.cost = min(cost, cancelled)
+    if cost == np.inf or cost > cancelled:
+        journey.length, journey.cursor, journey.parked = 0, 0, False
     reserve_journey(episode, plan, handle)
-    return found or train.node == NOWHERE
+    return cost < np.inf or train.node == NOWHERE
+
+
+@jit
+def _search(episode: Episode, plan: Plan, handle: int, bound: float, drives_through: np.bool_) -> float:
+    """Write a journey, and return its cost. Infinite if there is none."""
+    train = episode.trains[handle]
+    survey_stops(episode, plan, train)
+    if drives_through:
+        bound -= give_up_stops(episode, plan, train)
+    # The search's estimate of a journey that outlasts the episode is a little too high.
+    return journey_cost(episode, plan, handle) if find_journey(episode, plan, handle, bound + 1) else np.inf
+
+
+@inline_jit
+def _has_repeated_call(plan: Plan, train: Record) -> bool:
+    found = False
+    for call in plan.calls[train.first_stop : train.end_stop]:
+        found |= call.repeats != NO_STOP
+    return found
 
 
 @inline_jit

@@ -36,11 +36,13 @@ DEMAND_MARGIN = (
 
 @jit
 def find_journey(episode: Episode, plan: Plan, handle: int, bound: float) -> bool:
-    """Write a journey that costs less than `bound`, if there is one. Nothing is reserved."""
+    """Write a journey that costs less than `bound`, if there is one. Nothing is reserved.
+
+    The train's stops must have been surveyed.
+    """
     train, search = episode.trains[handle], plan.search[0]
     plan.searches[0] += 1
     search.states, search.queued, search.best_offer, search.bound = 0, 0, _NO_ITEM, bound
-    survey_stops(episode, plan, train)
     _offer_starts(episode, plan, train)
     while (search.queued > 0 or search.best_offer != _NO_ITEM) and search.states < search.most_states:
         index = _STATE_MASK - (_dequeue(plan) & _STATE_MASK)

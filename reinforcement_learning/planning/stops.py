@@ -7,7 +7,7 @@ halt for one call also counts for a later call at the same platform, as leaving 
 from reinforcement_learning.kernels.compiler import inline_jit, jit
 from reinforcement_learning.planning.plan import NO_STOP, Plan
 from reinforcement_learning.railway.episode import NOWHERE, Episode, Record
-from reinforcement_learning.railway.rewards import best_visit, close_visit
+from reinforcement_learning.railway.rewards import best_visit, close_visit, has_halted_at
 
 
 @jit
@@ -28,6 +28,18 @@ def survey_stops(episode: Episode, plan: Plan, train: Record) -> float:
             call.skipping = parameters.stop_missed
         settled += 0.0 if call.is_open else late + early
     return settled
+
+
+@inline_jit
+def give_up_stops(episode: Episode, plan: Plan, train: Record) -> float:
+    """Close all that the survey has left open. Returns what those cost if the train halts at no more."""
+    cost, missed = 0.0, episode.reward_parameters[0].stop_missed
+    for index in range(train.first_stop, train.end_stop):
+        call = plan.calls[index]
+        if call.is_open:
+            cost += call.skipping if has_halted_at(episode, episode.stops[index]) else missed
+        call.is_open = False
+    return cost
 
 
 @jit

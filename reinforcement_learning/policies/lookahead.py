@@ -4,6 +4,7 @@ A seed for each train fixes all of the policy's sampling. Each future gives some
 plays on with no new breakdowns. The real episode follows the seeds that did best.
 """
 
+import time
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +14,7 @@ from reinforcement_learning.envs.engines import CompiledEngine
 from reinforcement_learning.envs.vector import BaseVectorEnv
 from reinforcement_learning.observations.builder import Builder
 from reinforcement_learning.observations.registry import make_builder
+from reinforcement_learning.planning.effort import STEP_SECONDS, SecondsLeft
 from reinforcement_learning.policy import Policy
 from reinforcement_learning.railway.episode import DONE, NOWHERE, UNREACHABLE, Episode, copy_episode
 from reinforcement_learning.scenarios.sources import EpisodeKey, Purpose, Source
@@ -36,7 +38,10 @@ class Noise(NamedTuple):
 class Lookahead:
     """For the one episode that `env` runs."""
 
-    def __init__(self, policy: Policy, builder: Builder, env: BaseVectorEnv, futures: int) -> None:
+    def __init__(
+        self, policy: Policy, builder: Builder, env: BaseVectorEnv, futures: int, seconds_left: SecondsLeft
+    ) -> None:
+        self._seconds_left, self._search_seconds = seconds_left, 0.0
         self._policy, self._env, self._count = policy, env, futures
         self._builder = make_builder(layout=builder.layout())
         step_limit = int(env.episode(0).clock[0].step_limit)
@@ -50,9 +55,20 @@ class Lookahead:
 
     def act(self, decisions: Decisions) -> np.ndarray:
         if decisions.step[0] >= self._next_search:
-            self._next_search = decisions.step[0] + self._interval
-            self._search(decisions)
+            self._search_if_affordable(decisions)
         return self._sample(decisions, self._noise)
+
+    def _search_if_affordable(self, decisions: Decisions) -> None:
+        """Short of time, it spreads the searches that it can afford over the rest of the episode."""
+        step, seconds = int(decisions.step[0]), self._seconds_left()
+        if seconds <= self._search_seconds:
+            self._noise.temperatures.fill(1.0)
+            return
+        steps_left = int(self._env.episode(0).clock[0].step_limit) - step
+        self._next_search = step + max(self._interval, int(steps_left * self._search_seconds / seconds))
+        began = time.perf_counter()
+        self._search(decisions, began + (np.inf if seconds == np.inf else min(seconds, STEP_SECONDS)))
+        self._search_seconds = time.perf_counter() - began
 
     def _draw_noise(self) -> Noise:
         """The first future keeps the present seeds, and wins a tie."""
@@ -64,7 +80,7 @@ class Lookahead:
             np.where(is_reseeded, HIGHEST_TEMPERATURE ** random.random((count, 1)), 1.0),
         )
 
-    def _search(self, decisions: Decisions) -> None:
+    def _search(self, decisions: Decisions, deadline: float) -> None:
         max_trains, count, noise = self._env.max_trains, self._count, self._draw_noise()
         present, state = _Present(self._env.episode(0)), self._env.builder.control.env_state(0)
         futures = BaseVectorEnv(self._builder, [present], "default", count, CompiledEngine)
@@ -79,7 +95,7 @@ class Lookahead:
         for _ in range(self._horizon):
             # To the policy, the futures' slots follow those of the real episode.
             asked, _ = futures.advance(self._sample(asked._replace(slot=asked.slot + max_trains), noise))
-            if len(futures.idle) == count:
+            if len(futures.idle) == count or time.perf_counter() > deadline:
                 break
         best = int(np.argmax([_prospect(futures.episode(env_index)) for env_index in range(count)]))
         self._noise = Noise(noise.seeds[[best]], noise.temperatures[[best]])

@@ -8,7 +8,7 @@ from flatland.envs.rail_env import RailEnv
 from reinforcement_learning.common.batches import Decisions
 from reinforcement_learning.common.settings import Amount, Count, Settings
 from reinforcement_learning.observations.registry import make_builder
-from reinforcement_learning.planning.effort import Budget, EffortName
+from reinforcement_learning.planning.effort import Budget, EffortName, SecondsLeft, no_time_limit
 from reinforcement_learning.planning.planner import EpisodePlanner
 from reinforcement_learning.policies.player import Player
 from reinforcement_learning.policy import Policy
@@ -40,6 +40,7 @@ class Planner(Policy):
     ) -> None:
         given = {"plan_rounds": plan_rounds, "repair_rounds": repair_rounds, "plan_seconds": plan_seconds}
         self._budget = Budget(**PlannerSettings.parse(given | {"effort": effort}).plain())
+        self.seconds_left: SecondsLeft = no_time_limit
         self._planners: dict[int, EpisodePlanner] = {}  # By the identity of the episode.
 
     def actions(self, env: RailEnv) -> dict[int, int]:
@@ -60,4 +61,6 @@ class Planner(Policy):
 
     def _follow(self, episodes: list[Episode]) -> None:
         known = self._planners
-        self._planners = {id(e): known.get(id(e)) or EpisodePlanner(e, self._budget) for e in episodes}
+        self._planners = {
+            id(e): known.get(id(e)) or EpisodePlanner(e, self._budget, self.seconds_left) for e in episodes
+        }

@@ -11,6 +11,7 @@ from reinforcement_learning.common.batches import Decisions
 from reinforcement_learning.envs.engines import Engine, StockEngine
 from reinforcement_learning.envs.vector import BaseVectorEnv
 from reinforcement_learning.observations.builder import Builder
+from reinforcement_learning.planning.effort import SecondsLeft, no_time_limit
 from reinforcement_learning.policies.flatland_entry import EntryPolicy
 from reinforcement_learning.policies.lookahead import Lookahead
 from reinforcement_learning.policy import Policy
@@ -41,6 +42,7 @@ class Player:
         self._renew = renew
         self.policy, self.builder, self._reseeds = policy, builder, reseeds
         self._futures = futures
+        self.seconds_left: SecondsLeft = no_time_limit
         self._env: BaseVectorEnv | None = None
         self._lookahead: Lookahead | None = None
 
@@ -102,7 +104,11 @@ class Player:
         self.policy.reset(env.engine.env(0))
         self.policy.start_episode(train=False)
         self._env = env
-        self._lookahead = Lookahead(self.policy, self.builder, env, self._futures) if self._futures else None
+        self._lookahead = (
+            Lookahead(self.policy, self.builder, env, self._futures, self.seconds_left)
+            if self._futures
+            else None
+        )
         return env
 
     def _decide(self, decisions: Decisions) -> np.ndarray:

@@ -133,7 +133,7 @@ def share_out_flags(specs: list[PolicySpec]) -> list[PolicySpec]:
     settings = specs[0].settings
     if BuiltIn("planner", settings) not in specs:
         for option in PlannerSettings.own(settings.plain()):
-            logger.warning(f"{flag(option)} does nothing here. It is for the POLICY named planner.")
+            raise KitError(f"{flag(option)} does nothing here. Leave it out, or add the POLICY planner.")
     if settings.device != "cpu" and not any(isinstance(spec, CheckpointFile | KitClass) for spec in specs):
         logger.warning(
             "--device does nothing here. It is for checkpoints and classes that are given by name."

@@ -17,6 +17,7 @@ from reinforcement_learning.errors import KitError, first_line, logger
 from reinforcement_learning.railway.episode import NOWHERE, record_type
 from reinforcement_learning.railway.network import Network
 from reinforcement_learning.scenarios.cache import cached, is_cached
+from reinforcement_learning.stock.internals import repeatable_maps
 
 # A station track: its two start nodes (along the city's axis, or against it), and where a train
 # starts that can reach its target from neither.
@@ -90,7 +91,7 @@ def _generate(recipe: MapRecipe, seed: int) -> tuple[np.ndarray, np.ndarray]:
         max_rail_pairs_in_city=recipe.rail_pairs_in_city,
     )
     try:
-        with warnings.catch_warnings():
+        with repeatable_maps(), warnings.catch_warnings():
             warnings.simplefilter("ignore")  # It warns whenever fewer cities fit than were asked for.
             rail, extras = generator(recipe.width, recipe.height, 1, 0, seeding.np_random(seed)[0])
     except ValueError as error:

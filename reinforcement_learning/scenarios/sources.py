@@ -15,7 +15,8 @@ from flatland.env_generation.env_generator import env_generator
 from flatland.envs.rail_env import RailEnv
 from flatland.envs.step_utils.speed_counter import SpeedCounter
 
-from reinforcement_learning.errors import KitError, first_line, warn_once
+from reinforcement_learning.common.user_code import names_code
+from reinforcement_learning.errors import KitError, first_line
 from reinforcement_learning.railway.episode import (
     PENALTY_NAMES,
     PLATFORM,
@@ -29,7 +30,7 @@ from reinforcement_learning.railway.timetable import disruption, disruption_arra
 from reinforcement_learning.scenarios.env_files import EnvFile, check_stock_memory
 from reinforcement_learning.scenarios.map_pool import MapRecipe, PooledMap, load_or_generate
 from reinforcement_learning.scenarios.timetables import SPEED_SHARE, draw_timetable
-from reinforcement_learning.stock.internals import forget_other_maps
+from reinforcement_learning.stock.internals import forget_other_maps, repeatable_maps
 from reinforcement_learning.stock.mirror import Mirror
 from reinforcement_learning.stock.reader import reseed, unmodelled_features
 from reinforcement_learning.stock.reward_classes import named_reward_parameters, new_rewards
@@ -58,6 +59,7 @@ class Source(ABC):
     name: str  # Results are grouped under it.
     train_count: int  # The most that an episode has.
     default_levels = 10
+    has_deadlines = True
     fixed_levels: int | None = None  # How many episodes it has to evaluate, if that is not a choice.
 
     @abstractmethod
@@ -76,6 +78,10 @@ class Source(ABC):
 
     def episode_name(self, key: EpisodeKey) -> str:
         return f"{self.name}/Level_{key.level}"
+
+    def has_score(self, rewards: str) -> bool:
+        """Flatland's rewards measure lateness. Without deadlines, they can be full though no train arrives."""
+        return self.has_deadlines or names_code(rewards)
 
     def unmodelled_features(self) -> list[str]:
         return []
@@ -131,7 +137,7 @@ class GeneratedSource(Source):
         check_stock_memory(self.name, self.train_count, self.recipe.width * self.recipe.height)
         forget_other_maps()
         try:
-            with warnings.catch_warnings():
+            with repeatable_maps(), warnings.catch_warnings():
                 warnings.simplefilter("ignore")  # It warns whenever fewer cities fit than were asked for.
                 env, _, _ = env_generator(
                     n_agents=self.train_count,
@@ -224,10 +230,9 @@ class FileSource(Source):
         self.file, self.name, self._episode_name = file, name, episode_name
         contents = file.read_environment()
         self.train_count = len(contents.get("agents") or contents["agents_static"])
-        if all(getattr(agent, "latest_arrival", None) is None for agent in contents.get("agents") or ()):
-            warn_once(
-                f"{file} has no deadlines, so its score says little. Go by the share of trains that arrive."
-            )
+        self.has_deadlines = any(
+            getattr(agent, "latest_arrival", None) is not None for agent in contents.get("agents") or ()
+        )
 
     def open_env(self, key: EpisodeKey, rewards: str) -> RailEnv:
         env = self.file.open(new_rewards(rewards))

@@ -1,10 +1,14 @@
 """flatland-rl's private attributes. Any release may rename them, so a missing one is an error at once."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import flatland
-from flatland.core.grid.grid4_utils import get_new_position
+import numpy as np
+from flatland.core.grid.grid4_utils import direction_to_point, get_new_position
 from flatland.envs.rail_env import RailEnv
+from flatland.envs.rail_generators import SparseRailGen
 from flatland.envs.rail_grid_transition_map import RailGridTransitionMap
 
 from reinforcement_learning.errors import KitError
@@ -60,3 +64,22 @@ def forget_other_maps() -> None:
         for method in vars(kind).values():
             if hasattr(method, "cache_clear"):
                 method.cache_clear()
+
+
+@contextmanager
+def repeatable_maps() -> Iterator[None]:
+    """flatland-rl orders equally distant cities by an unstable sort, which differs between processors."""
+    name = "_closest_neighbour_in_grid4_directions"
+    stock = private(SparseRailGen, name)
+    setattr(SparseRailGen, name, _nearest_city_by_direction)
+    try:
+        yield
+    finally:
+        setattr(SparseRailGen, name, stock)
+
+
+def _nearest_city_by_direction(_: Any, city: int, positions: list[tuple[int, int]]) -> list[int | None]:
+    distances = np.abs(np.subtract(positions, positions[city])).sum(axis=1)
+    farthest_first = np.argsort(distances, kind="stable")[:0:-1].tolist()
+    nearest = {direction_to_point(positions[city], positions[other]): other for other in farthest_first}
+    return [nearest.get(direction) for direction in range(4)]

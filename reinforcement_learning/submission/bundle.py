@@ -39,7 +39,7 @@ from reinforcement_learning.submission.bundle_packages import (
     packages_that_it_plays_with,
     pin,
 )
-from reinforcement_learning.submission.platforms import Target
+from reinforcement_learning.submission.platforms import PLATFORM_VARIABLE, Target
 
 _PACKAGE = Path(__file__).parent.parent
 _NOT_FOR_PLAYING = (
@@ -141,7 +141,7 @@ def _copy_users(source: Path, place: Path) -> None:
 
 
 def _packages_of(spec: PolicySpec, player: Player, sources: dict[Path, Path]) -> set[str]:
-    packages = {"numba", "llvmlite", "numpy", "pydantic", "charset-normalizer"}
+    packages = {"numba", "llvmlite", "numpy", "pandas", "pydantic", "charset-normalizer"}
     if isinstance(spec, OnnxFile):
         packages.add("onnxruntime")
     elif isinstance(spec, CheckpointFile) or is_learner(player.policy):
@@ -159,6 +159,7 @@ def _write_texts(
     settings = {
         variable_for(name): str(value) for name, value in spec.settings.plain().items() if name != "device"
     }
+    settings[PLATFORM_VARIABLE] = target.platform.name if target.platform else ""
     values = {
         "policy": policy,
         "entry": entry,

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from reinforcement_learning.errors import KitError, logger
-from reinforcement_learning.submission.platforms import Platform
+from reinforcement_learning.submission.platforms import Platform, Target
 
 _REWARD_CLASSES = {"default": "DefaultRewards", "ecml2026": "ECML2026Rewards"}
 _GENERATED = ("--n-agents", "20", "--n-cities", "3", "--max-rail-pairs-in-city", "2", "--seed", "7")
@@ -41,7 +41,7 @@ class CheckResult(NamedTuple):
     seconds_per_train_step: float  # The environment's included.
 
     def projected_hours(self, platform: Platform) -> float:
-        seconds = platform.scenarios * self.start_seconds + platform.train_steps * self.seconds_per_train_step
+        seconds = platform.episodes * self.start_seconds + platform.train_steps * self.seconds_per_train_step
         return seconds / 3600
 
 
@@ -51,7 +51,7 @@ def reward_class(rewards: str) -> str:
     return f"flatland.envs.rewards.{_REWARD_CLASSES[rewards]}"
 
 
-def check_bundle(bundle: Path, rewards: str = "default", env_file: Path | None = None) -> CheckResult:
+def check_bundle(bundle: Path, target: Target, env_file: Path | None) -> CheckResult:
     """As in the image, the runner finds the policy and its builder by the Dockerfile's variables alone."""
     bundle = bundle.resolve()
     with tempfile.TemporaryDirectory(prefix="flatland-kit-check-") as scratch:
@@ -68,11 +68,29 @@ def check_bundle(bundle: Path, rewards: str = "default", env_file: Path | None =
         warm_up = "import timed_submission; timed_submission.Timed()"
         _run("Compiling", folder, variables, programs / "python", "-c", warm_up)
         (folder / "out").mkdir()
-        shared = ("--data-dir", "out", "--ep-id", "check", "--rewards", reward_class(rewards))
+        shared = (
+            "--data-dir",
+            "out",
+            "--ep-id",
+            "check",
+            "--rewards",
+            reward_class(target.rewards or "default"),
+        )
         episode = ("--env-path", env_file.resolve()) if env_file else _GENERATED
-        runner = (programs / "flatland-trajectory-generate-from-policy", "--snapshot-interval", "0", *episode)
+        runner = (programs / "flatland-trajectory-generate-from-policy", *episode)
+        is_recorded = target.platform and target.platform.has_snapshots
+        snapshots = ("--snapshot-interval", 1 if is_recorded else 0)
+        limit = target.platform.episode_seconds if target.platform else None
         began = time.perf_counter()
-        printed = _run("Playing an episode with the official runner", folder, variables, *runner, *shared)
+        printed = _run(
+            "Playing an episode with the official runner",
+            folder,
+            variables,
+            *runner,
+            *shared,
+            *snapshots,
+            limit=limit,
+        )
         seconds = time.perf_counter() - began
         evaluator = programs / "flatland-trajectory-evaluate"
         _run("Replaying it with the official evaluator", folder, variables, evaluator, *shared)
@@ -99,9 +117,18 @@ def _variables_of_image(bundle: Path, folder: Path) -> dict[str, str]:
     )
 
 
-def _run(doing: str, folder: Path, variables: dict[str, str], *command: object) -> str:
+def _run(
+    doing: str, folder: Path, variables: dict[str, str], *command: object, limit: float | None = None
+) -> str:
     logger.info(f"{doing}...")
-    done = subprocess.run(list(map(str, command)), cwd=folder, env=variables, capture_output=True, text=True)
+    try:
+        done = subprocess.run(
+            list(map(str, command)), cwd=folder, env=variables, capture_output=True, text=True, timeout=limit
+        )
+    except subprocess.TimeoutExpired as error:
+        raise KitError(
+            f"{doing} took over the {error.timeout / 60:g} minutes allowed. Speed the policy up."
+        ) from error
     if done.returncode:
         cause = (done.stderr.strip() or done.stdout.strip() or "no message").splitlines()[-1]
         raise KitError(f"{doing} failed: {cause} Mend that, and bundle again.")

@@ -28,7 +28,9 @@ def play(entry: str, hidden_modules: list[str], hidden_files: list[str], env_fil
 
     submission = importlib.import_module(entry)
     # No search, as it runs uncompiled.
-    os.environ.update(FLATLAND_KIT_LOOKAHEAD="", FLATLAND_KIT_PLAN_ROUNDS="0", FLATLAND_KIT_REPAIR_ROUNDS="0")
+    os.environ["FLATLAND_KIT_LOOKAHEAD"] = ""
+    if os.environ["FLATLAND_KIT_POLICY"] == "planner":
+        os.environ.update(FLATLAND_KIT_PLAN_ROUNDS="0", FLATLAND_KIT_REPAIR_ROUNDS="0")
     policy = submission.SubmissionPolicy()  # The kit's own policies play an episode here, to warm up.
 
     from flatland.envs.persistence import RailEnvPersister

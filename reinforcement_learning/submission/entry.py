@@ -2,6 +2,7 @@
 
 import os
 import sys
+from contextlib import nullcontext
 from typing import Any
 
 from flatland.core.env_observation_builder import ObservationBuilder
@@ -10,7 +11,10 @@ from flatland.envs.rail_env import RailEnv
 
 from reinforcement_learning.errors import KitError, logger
 from reinforcement_learning.policies.loading import load
+from reinforcement_learning.policies.planner import Planner
 from reinforcement_learning.policies.spec import PolicySettings, parse_policy, share_out_flags, variable_for
+from reinforcement_learning.submission.clock import PlatformClock, stock_pace
+from reinforcement_learning.submission.platforms import PLATFORM_VARIABLE, PLATFORMS
 
 DEFAULT_POLICY = "planner"
 
@@ -19,6 +23,14 @@ def _settings_from_variables() -> PolicySettings:
     variables = {name: variable_for(name) for name in PolicySettings.flags()}
     values = {name: text for name, variable in variables.items() if (text := os.environ.get(variable))}
     return PolicySettings.parse(values, variables)
+
+
+def _platform_clock() -> PlatformClock | None:
+    if not (name := os.environ.get(PLATFORM_VARIABLE)):
+        return None
+    if name not in PLATFORMS:
+        raise KitError(f"{PLATFORM_VARIABLE} cannot be {name!r}. Choose {' or '.join(PLATFORMS)}.")
+    return PlatformClock(PLATFORMS[name], stock_pace())
 
 
 def _use_one_thread() -> None:
@@ -49,6 +61,11 @@ class SubmissionPolicy(StockPolicy):
         (self.spec,) = share_out_flags([parse_policy(name, _settings_from_variables())])
         self._player = load(self.spec)
         logger.info(f"flatland-kit plays {name}.")
+        self._clock = _platform_clock()
+        if self._clock:
+            self._player.seconds_left = self._clock.seconds_left
+            if isinstance(self._player.policy, Planner):
+                self._player.policy.seconds_left = self._clock.seconds_left
         self._player.warm_up()
 
     def act_many(self, handles: list[int], observations: Any, **_: Any) -> dict[int, int]:
@@ -57,4 +74,5 @@ class SubmissionPolicy(StockPolicy):
             raise KitError(
                 "SubmissionPolicy needs reinforcement_learning.submission.SubmissionObservation as builder."
             )
-        return self._player.actions(env)
+        with self._clock.thinking(env) if self._clock else nullcontext():
+            return self._player.actions(env)

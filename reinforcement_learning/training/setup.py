@@ -202,6 +202,8 @@ def _displaced(flags: Values, file: Values, places: Places) -> list[str]:
 
 def _note_unused(given: set[str], run: RunSettings, learner: Any) -> None:
     """Only of flags, as a config.toml holds every setting."""
+    by_episodes, has_critic = learner.eps_decay is not None, getattr(learner, "critic", None)
+    # A sweep over one of these would compare equal runs.
     refusals = {
         "gae_lambda": learner.gamma == 0 and "with --gamma 0, as under dispatch",
         "deadlock_penalty": "dispatch" in (run.control, run.observation)
@@ -210,24 +212,23 @@ def _note_unused(given: set[str], run: RunSettings, learner: Any) -> None:
         and run.curriculum
         and len(run.sources()) == 1
         and "with one test",
+        "eps_schedule": by_episodes and "with --eps-decay",
+        "eps_fraction": by_episodes and "with --eps-decay",
+        "buffer_size": has_critic and "while PPO has a critic",
     }
+    if has_critic is False:
+        critics = ("gae_lambda", "value_clip", "value_coefficient", "normalise_returns", "popart")
+        refusals |= dict.fromkeys(critics, "with --critic False")
     for name, reason in refusals.items():
         if reason and name in given:
             raise KitError(f"{flag(name)} does nothing {reason}. Leave it out.")
-    by_episodes, has_files = learner.eps_decay is not None, run.envs and run.envs.suffix.lower() != ".csv"
-    reasons = {
-        "maps": has_files and "with environment files",
+    notices = {
+        "maps": run.envs and run.envs.suffix.lower() != ".csv" and "with environment files",
         "evaluation_tests": not (run.evaluations or run.final_levels) and "without evaluations",
         "n_evaluation_episodes": not run.evaluations and "with --evaluations 0",
         "worker_device": not run.workers and "without --workers",
-        "eps_schedule": by_episodes and "with --eps-decay",
-        "eps_fraction": by_episodes and "with --eps-decay",
-        "buffer_size": getattr(learner, "critic", False) and "while PPO has a critic",
     }
-    if not getattr(learner, "critic", True):
-        for name in ("gae_lambda", "value_clip", "value_coefficient", "normalise_returns", "popart"):
-            reasons[name] = "with --critic False"
-    for name, reason in reasons.items():
+    for name, reason in notices.items():
         if reason and name in given:
             logger.warning(f"{flag(name)} does nothing {reason}.")
 

@@ -75,7 +75,7 @@ class Trainer:
             flags = config.replace(observation="neighbours") if wants_neighbours else config
             self.builder = builder_for_class(policy_class(config.policy), config.policy, flags)
         if self.builder.control.name != Dispatch.name and config.claim_weight != RunSettings().claim_weight:
-            logger.warning("--claim-weight does nothing without --control dispatch.")
+            raise KitError("--claim-weight does nothing without --control dispatch. Leave it out.")
         seed_global_generators(config.seed % 2**32)
         self.policy = make_policy(config.policy, self.builder, self.learner_config, evaluation_mode=False)
         _check_abilities(self.policy, config, resuming)
@@ -226,7 +226,7 @@ class Trainer:
                 logger.info(pace_sentence(logged, self.config, self.builder, policy))
         is_due = self._validator.is_due(before, fraction, totals.seconds)
         if is_due and (scores := self._validator.validate(policy, self._must_stop)):
-            is_best = self._checkpointer.keep_if_best(policy, totals, scores["evaluation/scores_mean"])
+            is_best = self._checkpointer.keep_if_best(policy, totals, self._validator.worth(scores))
             log.log_evaluation(totals, scores, is_best)
         if stopping or self._checkpointer.is_due(totals):
             self._checkpointer.save(policy, totals, self.collector.state(), is_final=stopping)

@@ -30,6 +30,11 @@ class Validator:
         )
         self._seconds = 0.0
 
+    def worth(self, metrics: dict[str, float]) -> float:
+        """What the best checkpoint is chosen by."""
+        has_scores = all(source.has_score(self._config.reward_name) for source, _ in self.cases)
+        return metrics["evaluation/scores_mean" if has_scores else "evaluation/completions_mean"]
+
     def is_due(self, fraction_before: float, fraction: float, training_seconds: float) -> bool:
         count = self._config.evaluations
         # Against the clock, evaluations must not crowd out the training.

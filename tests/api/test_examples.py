@@ -6,7 +6,7 @@ import re
 import pytest
 
 from docs.examples import imitate, single_file_ppo, sweep
-from tests.helpers import EXAMPLES, OWN_CODE, SMALL_RUN, metrics_of, twin_score
+from tests.helpers import EXAMPLES, OWN_CODE, PIN, SMALL_RUN, metrics_of, twin_score
 
 
 @pytest.mark.parametrize("path", sorted(EXAMPLES.glob("*.py")), ids=lambda path: path.stem)
@@ -52,5 +52,5 @@ def test_a_worked_example_learns_resumes_and_bundles(kit, tmp_path, name, decisi
     kit("train", "--resume", run, "--decisions", decisions + 3000)
     trained, untrained = (twin_score(own, 30, suite="quick") for own in (run / "last.pt", policy))
     assert trained > max(untrained, twin_score("random", 30, suite="quick") + 0.05)
-    kit("bundle", run, "--out", tmp_path / "bundle")
+    kit("bundle", run, *PIN, "--out", tmp_path / "bundle")
     assert (tmp_path / "bundle/docs/examples" / f"{name.partition(':')[0]}.py").exists()

@@ -1,6 +1,7 @@
 """Input that must neither mislead nor crash."""
 
 import gzip
+import json
 import os
 import pickle
 import re
@@ -77,11 +78,20 @@ def test_a_file_in_which_no_train_can_depart_says_so(kit, refusal, tmp_path):
     kit("train", *SMALL_RUN, "--decisions", 200, "--evaluations", 0, "--out", tmp_path / "run")
 
 
-def test_a_file_without_deadlines_gets_a_notice(kit, tmp_path):
-    env = drawn_env(LINE, [train((0, 1), EAST, (0, 9))])
+def test_a_file_without_deadlines_has_arrivals_and_steps_but_no_score(kit, tmp_path, sweep):
+    env = drawn_env(LINE, [train((0, 1), EAST, (0, 9))], step_limit=5)
     env.agents[0].latest_arrival = None
-    save_env(env, tmp_path / "e.pkl")
-    assert "has no deadlines" in kit("evaluate", "random", "--envs", tmp_path / "e.pkl")
+    file = ("--envs", save_env(env, tmp_path / "e.pkl"))
+    outputs = ("--json", tmp_path / "r.json", "--report", tmp_path / "r.html")
+    printed = kit("evaluate", "planner", "random", *file, *outputs)
+    assert "Steps" in printed
+    (result, _) = json.loads((tmp_path / "r.json").read_text())["policies"]
+    assert (result["score"], result["arrived"], result["steps"]) == (None, 0, 5)
+    printed += kit("compare", sweep, *file, "--csv", tmp_path / "c.csv", "--report", tmp_path / "c.html")
+    printed += kit("replay", "planner", *file, "--out", tmp_path / "p.html")
+    assert "1.000" not in printed
+    assert "score none" in printed
+    assert (tmp_path / "c.csv").read_text().splitlines()[1].endswith(",default,4.3.0")
 
 
 @pytest.mark.parametrize(
@@ -134,12 +144,12 @@ def test_flags_that_would_do_nothing_are_refused_or_named(kit, refusal, tmp_path
     assert "at most 999" in refusal("evaluate", "random", "--seed", 1000)
     page = ("--out", tmp_path / "page.html")
     assert "no episode" in refusal("replay", "random", "--seed", 1, "--episode", "Test_0/Level_0", *page)
-    printed = kit("evaluate", "random", *ONE, "--plan-rounds", 5, "--device", "cuda")
-    assert "--plan-rounds does nothing" in printed
-    assert "--device does nothing" in printed
+    assert "--plan-rounds does nothing" in refusal("evaluate", "random", *ONE, "--plan-rounds", 5)
+    assert "--device does nothing" in kit("evaluate", "random", *ONE, "--device", "cuda")
+    assert "--value-clip does nothing" in refusal("train", "--critic", "False", "--value-clip", 0.1)
     settings_of(["--envs", str(line_file(tmp_path / "e.pkl")), "--maps", "2"])
     assert capsys.readouterr().err.count("does nothing") == 1
-    assert "--claim-weight does nothing" in kit(
+    assert "--claim-weight does nothing" in refusal(
         "train", *SMALL_RUN, "--decisions", 9, "--claim-weight", 1, "--out", tmp_path / "run"
     )
 

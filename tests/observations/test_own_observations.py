@@ -17,7 +17,7 @@ from reinforcement_learning.policy import Preferences
 from reinforcement_learning.scenarios.selection import EvaluationEpisodes
 from reinforcement_learning.stock.reward_classes import new_rewards
 from reinforcement_learning.submission import SubmissionPolicy
-from tests.helpers import SMALL_FLAGS, generate_env, player_of, require, save_env, varied_env
+from tests.helpers import PIN, SMALL_FLAGS, generate_env, player_of, require, save_env, varied_env
 from tests.observations.plain_builders import Counting, Crowd, Lookout, Rows
 
 SMALL = {"suite": "quick", "maps": 2, "episodes": 4}
@@ -176,7 +176,7 @@ def test_a_kernel_observation_trains_resumes_exports_and_bundles(kit, tmp_path, 
     assert {layout.mask for layout in layouts} == {plain_value(flags.get("mask"))}
     assert {layout.control for layout in layouts} == {"decision-points"}
     if flags["observation"] is lookout.observe:  # The others' module is this one, with all that it imports.
-        kit("bundle", tmp_path / "policy.onnx", "--out", tmp_path / "bundle")
+        kit("bundle", tmp_path / "policy.onnx", *PIN, "--out", tmp_path / "bundle")
         assert (tmp_path / "bundle/docs/examples/lookout.py").exists()
 
 

@@ -7,7 +7,7 @@ import pytest
 import torch
 from torch import nn
 
-from tests.helpers import SMALL_RUN, data_path, player_of
+from tests.helpers import PIN, SMALL_RUN, data_path, player_of
 
 
 class DuelingQNetwork(nn.Module):
@@ -77,7 +77,7 @@ def test_a_public_checkpoint_evaluates_fine_tunes_and_bundles(kit, tmp_path):
         tmp_path / "run",
     )
     assert "tree of depth 2" in kit("inspect", tmp_path / "run")
-    kit("bundle", file, "--out", tmp_path / "bundle")
+    kit("bundle", file, *PIN, "--out", tmp_path / "bundle")
     assert "tree of depth 2" in kit("inspect", tmp_path / "bundle" / "policy.pt")
 
 

@@ -11,7 +11,7 @@ from flatland.trajectories.policy_runner import PolicyRunner
 
 from reinforcement_learning import evaluate
 from reinforcement_learning.common.user_code import import_named
-from tests.helpers import generate_env, require, run_kit, save_env
+from tests.helpers import PIN, generate_env, require, run_kit, save_env
 
 ONE = ("--suite", "quick", "--tests", 0, "--levels", 1, "--processes", 1)
 SHORTEST = "flatland.envs.rail_env_policies:ShortestPathPolicy"
@@ -85,7 +85,7 @@ def test_an_entry_in_a_starter_kit_is_compared_and_bundled_unchanged(tmp_path):
     assert done.returncode == 0, done.stderr
     ours, theirs = json.loads((tmp_path / "out.json").read_text())["policies"]
     assert (ours["engine"], theirs["engine"]) == ("compiled", "stock")
-    assert run("bundle", *entry, "--out", "bundle").returncode == 0
+    assert run("bundle", *entry, *PIN, "--out", "bundle").returncode == 0
     variables = {**os.environ, "PYTHONPATH": "", "NUMBA_DISABLE_JIT": "1"}
     played = subprocess.check_output(
         [sys.executable, "-c", PLAY], cwd=tmp_path / "bundle", env=variables, text=True

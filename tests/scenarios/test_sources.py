@@ -1,10 +1,13 @@
+from contextlib import nullcontext
+
 import numpy as np
 import pytest
 
 from reinforcement_learning.common.processes import Helpers
+from reinforcement_learning.kernels.cache import source_digest
 from reinforcement_learning.scenarios.map_pool import MapRecipe, load_or_generate
 from reinforcement_learning.scenarios.selection import EpisodeSettings
-from reinforcement_learning.scenarios.sources import EpisodeKey, Purpose, seed_of
+from reinforcement_learning.scenarios.sources import EpisodeKey, GeneratedSource, Purpose, seed_of
 from reinforcement_learning.scenarios.suites import generated_suite
 from reinforcement_learning.stock.mirror import Mirror
 from tests.helpers import data_path
@@ -76,3 +79,28 @@ def test_fresh_timetables_on_the_loaded_map_keep_its_crossings_and_malfunctions(
         departures.append(stock.trains["start"].tolist())
     assert len(departures[0]) == 90
     assert departures[0] != departures[1]
+
+
+def test_a_map_does_not_depend_on_how_numpy_breaks_ties(monkeypatch):
+    def grid():
+        source = GeneratedSource("any", 0, 2, MapRecipe(60, 60, 9, grid_mode=True), 0)
+        return source.open_env(EpisodeKey(Purpose.TRAINING, 0), "default").rail.grid
+
+    def last_first(values, kind=None):
+        return argsort(values, kind=kind) if kind else np.lexsort((-np.arange(len(values)), values))
+
+    usual, argsort = grid(), np.argsort
+    monkeypatch.setattr(np, "argsort", last_first)
+    assert np.array_equal(grid(), usual)
+    monkeypatch.setattr("reinforcement_learning.scenarios.sources.repeatable_maps", nullcontext)
+    assert not np.array_equal(grid(), usual), "flatland-rl alone does"
+
+
+def test_the_caches_key_follows_the_source_and_what_it_imports(tmp_path):
+    digests = set()
+    for seed in range(2):
+        (root := tmp_path / str(seed)).mkdir()
+        (root / "suite.py").write_text("import draws")
+        (root / "draws.py").write_text(f"SEED = {seed}")
+        digests.add(source_digest(root / "suite.py", root))
+    assert len(digests) == 2

@@ -19,6 +19,7 @@ from reinforcement_learning.submission.platforms import Platform
 from tests.helpers import (
     EXAMPLES,
     OWN_CODE,
+    PIN,
     SMALL_RUN,
     data_path,
     generate_env,
@@ -63,7 +64,7 @@ def arrived_in_evaluate(kit, policy, env_file):
 
 
 def test_a_planner_bundle_needs_no_torch(kit, refusal, tmp_path, env_file):
-    kit("bundle", "planner", "--plan-rounds", 5, "--repair-rounds", 1, "--out", tmp_path / "bundle")
+    kit("bundle", "planner", "--plan-rounds", 5, "--repair-rounds", 1, *PIN, "--out", tmp_path / "bundle")
     (expected,) = evaluate("planner", envs=env_file, plan_rounds=5, repair_rounds=1)
     assert play_bundle(tmp_path / "bundle", env_file) == (expected["arrived"], False)
     dockerfile, requirements = (
@@ -73,11 +74,11 @@ def test_a_planner_bundle_needs_no_torch(kit, refusal, tmp_path, env_file):
     assert all(re.fullmatch(r"[\w-]+==[\d.]+", line) for line in requirements.split())
     assert "ENV POLICY=submission.SubmissionPolicy" in dockerfile
     assert "'FLATLAND_KIT_EFFORT'] = 'contest'" in (tmp_path / "bundle" / "submission.py").read_text()
-    assert "not empty" in refusal("bundle", "planner", "--out", tmp_path / "bundle")
+    assert "not empty" in refusal("bundle", "planner", *PIN, "--out", tmp_path / "bundle")
 
 
 def test_a_checkpoint_bundle_plays_as_the_checkpoint_does(kit, tmp_path, env_file):
-    kit("bundle", "ppo", "--out", tmp_path / "bundle")
+    kit("bundle", "ppo", *PIN, "--out", tmp_path / "bundle")
     assert play_bundle(tmp_path / "bundle", env_file) == (arrived_in_evaluate(kit, "ppo", env_file), True)
     assert "whl/cpu torch==" in (tmp_path / "bundle" / "Dockerfile").read_text()
 
@@ -91,7 +92,9 @@ def test_a_users_class_is_bundled_with_the_modules_and_packages_that_it_imports(
         "import utils\nfrom reinforcement_learning import Policy\n\n"
         "class Eager(Policy):\n    def act(self, handle, state, eps=0.0):\n        return utils.GO\n"
     )
-    assert run_kit("bundle", "team.driver:Eager", "--out", tmp_path / "bundle", cwd=home).returncode == 0
+    assert (
+        run_kit("bundle", "team.driver:Eager", *PIN, "--out", tmp_path / "bundle", cwd=home).returncode == 0
+    )
     assert play_bundle(tmp_path / "bundle", env_file)[0] > 0
     assert "rich==" in (tmp_path / "bundle" / "requirements.txt").read_text()
 
@@ -100,7 +103,7 @@ def test_a_users_network_and_features_are_bundled(kit, tmp_path, env_file, monke
     monkeypatch.chdir(EXAMPLES)
     own = [str(word).replace("docs.examples.", "") for word in OWN_CODE]
     kit("train", *SMALL_RUN, *own, "--decisions", 9, "--evaluations", 0, "--out", tmp_path / "run")
-    kit("bundle", tmp_path / "run", "--out", tmp_path / "bundle")
+    kit("bundle", tmp_path / "run", *PIN, "--out", tmp_path / "bundle")
     assert play_bundle(tmp_path / "bundle", env_file) == (
         arrived_in_evaluate(kit, tmp_path / "run", env_file),
         True,
@@ -140,7 +143,7 @@ def test_an_onnx_bundle_plays_as_the_checkpoint_does_without_torch(
     kit, refusal, tmp_path, env_file, needs_onnx
 ):
     kit("export", "ppo", "--onnx", tmp_path / "ppo.onnx")
-    kit("bundle", tmp_path / "ppo.onnx", "--out", tmp_path / "bundle")
+    kit("bundle", tmp_path / "ppo.onnx", *PIN, "--out", tmp_path / "bundle")
     assert play_bundle(tmp_path / "bundle", env_file) == (arrived_in_evaluate(kit, "ppo", env_file), False)
     assert "torch" not in (tmp_path / "bundle" / "requirements.txt").read_text()
     assert "cannot be exported" in refusal("export", "random", "--onnx", tmp_path / "random.onnx")
@@ -158,7 +161,7 @@ def test_a_numpy_policy_with_settings_needs_no_torch(tmp_path, env_file):
         "    def __init__(self, in_parameters):\n        assert in_parameters.buffer_size\n\n"
         "    def act(self, handle, state, eps=0.0):\n        return 0\n"
     )
-    assert run_kit("bundle", "plain:Eager", "--out", "bundle", cwd=tmp_path).returncode == 0
+    assert run_kit("bundle", "plain:Eager", *PIN, "--out", "bundle", cwd=tmp_path).returncode == 0
     assert play_bundle(tmp_path / "bundle", env_file)[1] is False
 
 
@@ -167,6 +170,8 @@ def test_the_platform_gets_a_repository_with_its_pin_and_its_rewards(kit, tmp_pa
     assert "flatland-rl==4.2.6" in (tmp_path / "requirements.txt").read_text()
     assert "ENV REWARDS=flatland.envs.rewards.ECML2026Rewards\n" in (tmp_path / "Dockerfile").read_text()
     assert "tags: ${{ env.IMAGE }}" in (tmp_path / ".github/workflows/publish.yml").read_text()
+    assert "pandas==2." in (tmp_path / "requirements.txt").read_text()
+    assert "PLATFORM'] = 'ecml2026'" in (tmp_path / "submission.py").read_text()
     assert "Keep flatland-rl at 4.2.6" in (tmp_path / "README.md").read_text()
 
 
@@ -176,18 +181,18 @@ def test_the_platform_gets_a_repository_with_its_pin_and_its_rewards(kit, tmp_pa
         (("--platform", "ecml2026", "--flatland", "4.3.0"), "needs --flatland 4.2.6"),
         (("--platform", "ecml2026", "--rewards", "default"), "needs --rewards ecml2026"),
         (("--flatland", "5.0.0"), "not supported"),
-        (("--envs", "any.pkl"), "Add --check"),
+        ((*PIN, "--envs", "any.pkl"), "Add --check"),
+        ((), "Choose --platform ecml2026 or flatland3, or a version"),
     ],
 )
 def test_flags_that_cannot_act_are_refused(refusal, tmp_path, flags, cause):
     assert cause in refusal("bundle", "planner", *flags, "--out", tmp_path)
 
 
-def test_it_warns_of_a_version_that_was_not_chosen_or_not_trained_on(tmp_path):
-    unchosen = run_kit("bundle", "ppo", "--out", tmp_path / "one")
-    assert "4.3.0 pinned" in unchosen.stdout
-    assert "fails the submission" in unchosen.stderr
-    assert "Warning" not in unchosen.stderr
+def test_it_warns_of_a_version_that_was_not_trained_on(tmp_path):
+    same = run_kit("bundle", "ppo", *PIN, "--out", tmp_path / "one")
+    assert "4.3.0 pinned" in same.stdout
+    assert "Warning" not in same.stderr
     warnings = run_kit("bundle", "ppo", "--platform", "ecml2026", "--out", tmp_path / "other").stderr
     assert "trained on flatland-rl 4.3.0, and will run on 4.2.6" in warnings
     assert "trained with the default rewards" in warnings
@@ -214,7 +219,9 @@ def test_the_redis_clients_channels_do_not_follow_the_global_generator():
 
 def test_the_projection_counts_each_start_and_every_train_step():
     result = CheckResult(1, 1, 0, 0, start_seconds=36, seconds_per_train_step=0.0018)
-    assert result.projected_hours(Platform("any", "4.2.6", "default", 50, 1e6, 5)) == pytest.approx(0.5 + 0.5)
+    assert result.projected_hours(Platform("any", "4.2.6", "default", 50, 1e6, 0, 0, 0)) == pytest.approx(
+        0.5 + 0.5
+    )
 
 
 @pytest.mark.installs

@@ -173,3 +173,19 @@ def test_run_py_names_a_missing_redis():
     )
     assert done.returncode != 0
     assert done.stderr.splitlines()[-1].startswith("error: No Redis at 127.0.0.1")
+
+
+def test_a_filled_cache_is_used_where_nothing_can_be_written():
+    program = (
+        "import tempfile, pathlib\n"
+        "def refuse(*_, **__): raise PermissionError(13, 'Permission denied')\n"
+        "{}\n"
+        "from reinforcement_learning.submission import SubmissionPolicy; SubmissionPolicy()"
+    )
+    for setup in ("", "tempfile.TemporaryFile = pathlib.Path.mkdir = refuse"):
+        command, variables = (
+            [sys.executable, "-c", program.format(setup)],
+            child_environment(FLATLAND_KIT_POLICY="random"),
+        )
+        done = subprocess.run(command, env=variables, capture_output=True, text=True, check=True)
+    assert done.stderr.splitlines() == ["flatland-kit plays random."]

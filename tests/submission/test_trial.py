@@ -5,7 +5,7 @@ import importlib.util
 import pytest
 
 from reinforcement_learning.submission.bundle_packages import pin
-from tests.helpers import require, run_kit
+from tests.helpers import PIN, require, run_kit
 
 ENTRY = """
 from flatland.envs.rail_env_policy import RailEnvPolicy
@@ -30,7 +30,7 @@ def bundle(tmp_path):
 
     def run(line, *flags, name="submission.mine.Entry"):
         (home / "submission" / "mine.py").write_text(ENTRY.format(line=line))
-        return run_kit("bundle", name, "--out", tmp_path / "out", *flags, cwd=home, PYTHONSAFEPATH="1")
+        return run_kit("bundle", name, *PIN, "--out", tmp_path / "out", *flags, cwd=home, PYTHONSAFEPATH="1")
 
     return run
 

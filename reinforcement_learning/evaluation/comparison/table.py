@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
+import flatland
 import numpy as np
 
 from reinforcement_learning.errors import printable
@@ -13,7 +14,14 @@ from reinforcement_learning.evaluation.comparison.bootstrap import (
     interquartile_mean,
     mean,
 )
-from reinforcement_learning.evaluation.results import PolicyResult, by_test, csv_text, mean_of
+from reinforcement_learning.evaluation.results import (
+    PolicyResult,
+    by_test,
+    csv_text,
+    mean_of,
+    ranked_by,
+    score_text,
+)
 
 LEAST_SEEDS = 3  # With fewer, the luck of a seed cannot be told from a real difference.
 Cells = list[list[str]]  # The first row is the header.
@@ -38,16 +46,18 @@ class Row:
 
 def compare(groups: list[Group], reference: Group) -> list[Row]:
     tests, rows = [episode.test for episode in reference.results[0].episodes], []
+    field = ranked_by(reference.results)
     for group in groups:
-        scores = group.values("score")
-        estimates = {
-            "mean": estimate(mean, tests, scores),
-            "iqm": estimate(interquartile_mean, tests, scores),
-            "arrived": estimate(mean, tests, group.values("arrived")),
-        }
+        scores = group.values(field)
+        estimates = {"arrived": estimate(mean, tests, group.values("arrived"))}
+        if field == "score":
+            estimates |= {
+                "mean": estimate(mean, tests, scores),
+                "iqm": estimate(interquartile_mean, tests, scores),
+            }
         verdict = "reference"
         if group is not reference:
-            difference = estimates["difference"] = estimate(mean, tests, scores, reference.values("score"))
+            difference = estimates["difference"] = estimate(mean, tests, scores, reference.values(field))
             if any(side.is_trained and len(side.results) < LEAST_SEEDS for side in (group, reference)):
                 verdict = "too few seeds"
             else:
@@ -94,10 +104,7 @@ def by_test_cells(groups: list[Group]) -> Cells:
         *(
             [
                 test,
-                *(
-                    f"{mean_of(own[test], 'score'):.3f} / {mean_of(own[test], 'arrived'):.0%}"
-                    for own in columns
-                ),
+                *(f"{score_text(own[test])} / {mean_of(own[test], 'arrived'):.0%}" for own in columns),
             ]
             for test in columns[0]
         ),
@@ -111,7 +118,7 @@ def each_run_cells(groups: list[Group]) -> Cells:
             [
                 r.name,
                 group.title,
-                f"{mean_of(r.episodes, 'score'):.3f}",
+                score_text(r.episodes),
                 f"{mean_of(r.episodes, 'arrived'):.0%}",
             ]
             for group in groups
@@ -161,5 +168,12 @@ def comparison_csv(rows: list[Row]) -> str:
         for name in ("mean", "iqm", "arrived", "difference"):
             columns = (name, f"{name}_low", f"{name}_high")
             line |= zip(columns, row.estimates.get(name, (None,) * 3), strict=True)
-        lines.append(line | {"verdict": row.verdict})
+        lines.append(
+            line
+            | {
+                "verdict": row.verdict,
+                "rewards": row.group.results[0].rewards,
+                "flatland": flatland.__version__,
+            }
+        )
     return csv_text(lines)

@@ -1,0 +1,76 @@
+"""Sharing out a platform's total time, so that a slow host thinks less and still finishes.
+
+The runner's own time comes first. Each episode gets a share of the rest, by its size. That needs no memory of
+other episodes, so it also works where each has a process of its own.
+"""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from flatland.envs.rail_env import RailEnv
+from flatland.envs.rail_env_action import RailEnvActions
+
+from reinforcement_learning.scenarios.suites import trial_env
+from reinforcement_learning.stock.internals import elapsed_steps, forget_other_maps, step_limit
+from reinforcement_learning.submission.platforms import Platform
+
+USABLE_SHARE = 0.9  # Of a limit. The rest is for starting, and for errors of the estimates.
+EQUAL_SHARE = 0.5  # Of the spare time, as all episodes count the same. The rest goes by their size.
+GUESS_WEIGHT = 0.01  # The first guess at the runner's pace counts as this share of all train-steps.
+
+
+def stock_pace() -> float:
+    """This host's seconds for a train-step of a small stock environment."""
+    env = trial_env()
+    forward = dict.fromkeys(env.get_agent_handles(), RailEnvActions.MOVE_FORWARD)
+    began = time.perf_counter()
+    while not env.dones["__all__"]:
+        env.step(forward)
+    seconds = time.perf_counter() - began
+    forget_other_maps()
+    return seconds / (len(forward) * elapsed_steps(env))
+
+
+class PlatformClock:
+    def __init__(self, platform: Platform, stock_pace: float) -> None:
+        self._platform, self._began = platform, time.perf_counter()
+        self._episodes_left, self._train_steps_left = platform.episodes, platform.train_steps
+        self._runner_train_steps = GUESS_WEIGHT * platform.train_steps
+        self._runner_seconds = self._runner_train_steps * platform.runner_cost * stock_pace
+        self._env: RailEnv | None = None
+        self._step = self._size = 0
+        self._episode_began = self._step_began = self._step_ended = self._began
+        self._thought = 0.0  # In this episode, before this step.
+
+    @contextmanager
+    def thinking(self, env: RailEnv) -> Iterator[None]:
+        """Around each step's decisions. All time between two of them is the runner's."""
+        self._step_began = time.perf_counter()
+        if self._env is not None:
+            self._runner_seconds += self._step_began - self._step_ended
+            self._runner_train_steps += len(env.agents)
+        if env is not self._env or elapsed_steps(env) < self._step:
+            self._begin_episode(env)
+        self._step = elapsed_steps(env)
+        yield
+        self._step_ended = time.perf_counter()
+        self._thought += self._step_ended - self._step_began
+
+    def seconds_left(self) -> float:
+        """For all further thinking in this episode."""
+        if self._env is None:  # The warm-up.
+            return float("inf")
+        platform, pace = self._platform, self._runner_seconds / self._runner_train_steps
+        train_steps = max(self._train_steps_left, self._size)
+        spare = USABLE_SHARE * platform.seconds - (self._episode_began - self._began) - pace * train_steps
+        share = EQUAL_SHARE / max(self._episodes_left, 1) + (1 - EQUAL_SHARE) * self._size / train_steps
+        allowed = min(share * spare, USABLE_SHARE * platform.episode_seconds - pace * self._size)
+        return max(allowed - self._thought - (time.perf_counter() - self._step_began), 0.0)
+
+    def _begin_episode(self, env: RailEnv) -> None:
+        if self._env is not None:
+            self._episodes_left -= 1
+            self._train_steps_left -= self._size
+        self._env, self._size = env, len(env.agents) * (step_limit(env) or 1)
+        self._episode_began, self._thought = self._step_began, 0.0
