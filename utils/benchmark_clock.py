@@ -103,8 +103,9 @@ def main() -> None:
             scores = under_redis(stack)
         else:
             scores = [under_trajectory_runner(file) for file in sorted(Path("tests").iterdir())]
+        seconds = time.perf_counter() - began
         print(
-            f"{len(scores)} episodes on flatland-rl {flatland.__version__} in {time.perf_counter() - began:.0f} "
+            f"{len(scores)} episodes on flatland-rl {flatland.__version__} in {seconds:.0f} "
             f"of {platform.seconds / PARTS:.0f} s. Score {np.mean(scores):.4f}, and "
             f"{np.mean([row['score'] for row in quick]):.4f} with --effort quick."
         )

@@ -80,7 +80,7 @@ class Source(ABC):
         return f"{self.name}/Level_{key.level}"
 
     def has_score(self, rewards: str) -> bool:
-        """Flatland's rewards measure lateness. Without deadlines, they can be full though no train arrives."""
+        """Flatland's rewards measure lateness. Without deadlines, they can be full with no arrival."""
         return self.has_deadlines or names_code(rewards)
 
     def unmodelled_features(self) -> list[str]:
