@@ -45,9 +45,9 @@ def row(name: str, episodes: list[EpisodeResult], first: list[EpisodeResult]) ->
 
     return [
         name,
-        mean_text([episode.score for episode in episodes], ".4f"),
+        mean_text([episode.score or 0 for episode in episodes], ".4f"),
         mean_text([episode.arrived for episode in episodes], ".1%"),
-        mean_text([new.score - old.score for new, old in zip(episodes, first, strict=True)], "+.4f"),
+        mean_text([(new.score or 0) - (old.score or 0) for new, old in zip(episodes, first, strict=True)], "+.4f"),
         f"{thinking(episodes):.1f}",
         f"{thinking(episodes) / thinking(first):.2f}",
         f"{max(episode.first_step_seconds for episode in episodes):.1f}",

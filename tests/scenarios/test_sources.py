@@ -83,8 +83,8 @@ def test_fresh_timetables_on_the_loaded_map_keep_its_crossings_and_malfunctions(
 
 def test_a_map_does_not_depend_on_how_numpy_breaks_ties(monkeypatch):
     def grid():
-        source = GeneratedSource("any", 0, 2, MapRecipe(60, 60, 9, grid_mode=True), 0)
-        return source.open_env(EpisodeKey(Purpose.TRAINING, 0), "default").rail.grid
+        source = GeneratedSource("any", 0, 2, MapRecipe(60, 60, 16), 0)
+        return [source.open_env(EpisodeKey(Purpose.TRAINING, n), "default").rail.grid for n in range(4)]
 
     def last_first(values, kind=None):
         return argsort(values, kind=kind) if kind else np.lexsort((-np.arange(len(values)), values))

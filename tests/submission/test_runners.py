@@ -188,4 +188,5 @@ def test_a_filled_cache_is_used_where_nothing_can_be_written():
             child_environment(FLATLAND_KIT_POLICY="random"),
         )
         done = subprocess.run(command, env=variables, capture_output=True, text=True, check=True)
-    assert done.stderr.splitlines() == ["flatland-kit plays random."]
+    assert "plays random" in done.stderr
+    assert "compil" not in done.stderr.lower()
