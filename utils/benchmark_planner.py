@@ -43,11 +43,12 @@ def row(name: str, episodes: list[EpisodeResult], first: list[EpisodeResult]) ->
         mean, half_width = float(np.mean(values)), margin(values, [episode.test for episode in episodes])
         return f"{mean:{style}} {interval_text(mean, half_width, style, lowest=-1)}"
 
+    scores, firsts = np.array([[episode.score for episode in own] for own in (episodes, first)], float)
     return [
         name,
-        mean_text([episode.score or 0 for episode in episodes], ".4f"),
+        mean_text(scores.tolist(), ".4f"),
         mean_text([episode.arrived for episode in episodes], ".1%"),
-        mean_text([(new.score or 0) - (old.score or 0) for new, old in zip(episodes, first, strict=True)], "+.4f"),
+        mean_text((scores - firsts).tolist(), "+.4f"),
         f"{thinking(episodes):.1f}",
         f"{thinking(episodes) / thinking(first):.2f}",
         f"{max(episode.first_step_seconds for episode in episodes):.1f}",

@@ -9,15 +9,9 @@ import numpy as np
 
 from reinforcement_learning.common.batches import Decisions
 from reinforcement_learning.common.settings import Count, PositiveCount, Share
-from reinforcement_learning.control.decision_points import DecisionPoints
 from reinforcement_learning.control.dispatch.control import Dispatch
 from reinforcement_learning.envs.engines import CompiledEngine, stock_only_features
-from reinforcement_learning.envs.training_env import (
-    DECISION_POINTS_STANDING_COST,
-    EnvSettings,
-    StepResult,
-    TrainingEnv,
-)
+from reinforcement_learning.envs.training_env import EnvSettings, StepResult, TrainingEnv
 from reinforcement_learning.errors import KitError, logger
 from reinforcement_learning.observations.builder import Builder
 from reinforcement_learning.observations.registry import stored_builder
@@ -67,8 +61,10 @@ class VectorEnv(TrainingEnv):
         )
         if builder.control.name != Dispatch.name and "claim_weight" in arguments:
             raise KitError("Only --control dispatch has claims. Leave out --claim-weight.")
-        if builder.control.name == DecisionPoints.name and arguments.get("standing_cost") is None:
-            settings = settings.replace(standing_cost=DECISION_POINTS_STANDING_COST)
+        if builder.control.name == Dispatch.name:  # There, waits are planned.
+            settings = settings.replace(
+                **{name: arguments.get(name) or 0.0 for name in ("standing_cost", "blame")}
+            )
         sources = settings.sources()
         if settings.episodes * max(source.train_count for source in sources) > MOST_SLOTS:
             raise KitError(f"At most {MOST_SLOTS:,} trains run side by side. Ask for fewer episodes.")

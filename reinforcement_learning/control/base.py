@@ -5,8 +5,9 @@ from typing import Any, ClassVar
 import numpy as np
 
 from reinforcement_learning.kernels.compiled_list import CompiledList
-from reinforcement_learning.kernels.compiler import jit
-from reinforcement_learning.railway.episode import NOWHERE, Episode, restore_array
+from reinforcement_learning.kernels.compiler import inline_jit, jit
+from reinforcement_learning.railway.blame import is_blame_due
+from reinforcement_learning.railway.episode import NOWHERE, Episode, Record, restore_array
 from reinforcement_learning.railway.motion import nearest_exit
 from reinforcement_learning.railway.waits import WAIT, is_waiting, second_way, train_in_the_way
 
@@ -58,6 +59,17 @@ class Control:
         self._find_blockers(env_index, waits)
         return waits
 
+    def queues(self, env_indices: range) -> np.ndarray:
+        """WAIT records by slot. Where blame is due in these envs, the first blockers are filled in."""
+        self._find_queues(env_indices)
+        return self._waits
+
+    def _find_queues(self, env_indices: range) -> None:
+        path = np.empty(SIGHT, np.int32)
+        _find_queues(
+            self.episodes.typed, env_indices.start, env_indices.stop, self.max_trains, self._waits, path
+        )
+
     def branches(self, env_indices: range) -> np.ndarray:
         """[env, handle, 2]: where an asked train's answers best and other lead. Up to date for these envs."""
         return self._branches
@@ -78,18 +90,28 @@ class Control:
 
 @jit
 def _find_blockers(episodes: Any, env_index: int, waits: np.ndarray, path: np.ndarray) -> None:
-    """Along the shortest paths, for a control that knows no better."""
-    episode = episodes[env_index]
     for handle in range(len(waits)):
-        train, wait = episode.trains[handle], waits[handle]
-        best = train.start if train.node == NOWHERE else nearest_exit(episode, train.node, train.goal)
         for way in range(2):
-            here, length = second_way(episode, train, best, wait.reason) if way else best, 0
-            while is_waiting(episode, train, wait) and here != NOWHERE and length < len(path):
-                path[length], length = here, length + 1
-                here = (
-                    nearest_exit(episode, here, train.goal)
-                    if episode.distances[train.goal, here]
-                    else NOWHERE
-                )
-            wait.blockers[way] = train_in_the_way(episode, handle, path[:length], wait.reason)
+            _find_blocker(episodes[env_index], handle, waits[handle], way, path)
+
+
+@jit
+def _find_queues(
+    episodes: Any, first: int, end: int, max_trains: int, waits: np.ndarray, path: np.ndarray
+) -> None:
+    for env_index in range(first, end):
+        episode = episodes[env_index]
+        for handle in range(len(episode.trains) if is_blame_due(episode) else 0):
+            _find_blocker(episode, handle, waits[env_index * max_trains + handle], 0, path)
+
+
+@inline_jit
+def _find_blocker(episode: Episode, handle: int, wait: Record, way: int, path: np.ndarray) -> None:
+    """Along the shortest paths, for a control that knows no better."""
+    train = episode.trains[handle]
+    best = train.start if train.node == NOWHERE else nearest_exit(episode, train.node, train.goal)
+    here, length = second_way(episode, train, best, wait.reason) if way else best, 0
+    while is_waiting(episode, train, wait) and here != NOWHERE and length < len(path):
+        path[length], length = here, length + 1
+        here = nearest_exit(episode, here, train.goal) if episode.distances[train.goal, here] else NOWHERE
+    wait.blockers[way] = train_in_the_way(episode, handle, path[:length], wait.reason)

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from reinforcement_learning.control.five_actions import FiveActions
-from reinforcement_learning.control.signals.control import Signals
+from reinforcement_learning.control.signals.control import FirstSignals, Signals
 from reinforcement_learning.control.signals.memory import BEST, HOLD, OTHER
 from reinforcement_learning.kernels.compiler import inline_jit, jit
 from reinforcement_learning.railway.episode import (
@@ -46,6 +46,10 @@ class DecisionPoints(Signals):
     def branches(self, env_indices: range) -> np.ndarray:
         """It has no answers best and other."""
         return self._branches
+
+
+class FirstDecisionPoints(DecisionPoints, FirstSignals):
+    """On version 1 of `signals`."""
 
 
 @inline_jit

@@ -19,9 +19,6 @@ from reinforcement_learning.scenarios.map_pool import MapRecipe
 from reinforcement_learning.scenarios.selection import EpisodeSettings
 from reinforcement_learning.scenarios.sources import Case, EpisodeKey, Purpose, Source
 
-# A train that chooses its own turns learns to wait for the shorter one, and blocks those behind it.
-DECISION_POINTS_STANDING_COST = 4.0
-
 
 class EnvSettings(BuilderSettings, EpisodeSettings):
     """What `train` and `VectorEnv` both take."""
@@ -36,12 +33,14 @@ class EnvSettings(BuilderSettings, EpisodeSettings):
     """Reward shaping: the weight of Flatland's own reward, divided by the step limit."""
     arrival_bonus: Amount = 1.5
     """Paid when a train arrives."""
-    deadlock_penalty: Amount = 1.0
+    deadlock_penalty: Amount = 4.0
     """Charged when a train becomes deadlocked."""
-    track_toll: Amount = 4.0
+    track_toll: Amount = 1.0
     """Charged for a whole step limit on a crowded map, and less for less time or fewer trains."""
-    standing_cost: Amount = 0.0
-    """Charged for standing on the map for a whole step limit. By default 4 under decision-points."""
+    standing_cost: Amount = 4.0
+    """Charged for standing on the map for a whole step limit."""
+    blame: Amount = 1.5
+    """Charged for heading a queue in which another train waits for a whole step limit."""
     claim_weight: Amount = 0.03
     """Under dispatch: paid for each step of planned cost that a claim saves, less what the displaced lose."""
     reward_terms: str | None = None

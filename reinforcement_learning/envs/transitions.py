@@ -7,6 +7,7 @@ import numpy as np
 from reinforcement_learning.common.batches import Decisions, Transitions
 from reinforcement_learning.kernels.compiler import inline_jit, jit
 from reinforcement_learning.observations.builder import Builder
+from reinforcement_learning.railway.blame import share_blame
 from reinforcement_learning.railway.episode import (
     DONE,
     NOWHERE,
@@ -32,6 +33,7 @@ class RewardWeights(NamedTuple):
     track_toll: float
     claim_weight: float
     standing_cost: float = 0.0
+    blame: float = 0.0
 
 
 @inline_jit
@@ -71,7 +73,8 @@ class TransitionAssembler:
         self._masks = np.zeros((slots, builder.action_count), bool)
         self._notes = np.zeros((slots, note_size), np.float32)
         self._continues = np.zeros(slots, bool)
-        self._own_rewards = np.zeros(slots if terms else 0)
+        self._control = builder.control
+        self._own_rewards = np.zeros(slots)  # Blame, and users' terms.
         self._no_branches = np.full((num_envs, self.max_trains, 2), NOWHERE, np.int32)  # Nobody is asked yet.
 
     def start_episode(self, env_index: int, trains: int) -> None:
@@ -92,10 +95,22 @@ class TransitionAssembler:
     def add_rewards(self, episodes: Any, env_indices: range) -> np.ndarray:
         """Returns the slots whose trajectory the step has ended."""
         first, end = env_indices.start * self.max_trains, env_indices.stop * self.max_trains
+        if self._weights.blame:
+            waits, weight = self._control.queues(env_indices), self._weights.blame
+            _charge_blame(
+                episodes,
+                env_indices.start,
+                env_indices.stop,
+                self.max_trains,
+                waits,
+                weight,
+                self._own_rewards,
+            )
+        else:
+            self._own_rewards[first:end] = 0
         if self._terms:
             slots = first + np.flatnonzero(~self._pending["finished"][first:end])
             paid = np.empty((len(slots), 1), np.float32)
-            self._own_rewards[slots] = 0
             for term in self._terms:
                 self._own_rewards[slots] += term(episodes, slots, self._no_branches, paid)[:, 0]
         if self._gains is not None:  # Not discounted: they belong to the decision, however late they show.
@@ -174,6 +189,23 @@ def _open_transitions(pending: np.ndarray, slots: np.ndarray, actions: np.ndarra
 
 
 @jit
+def _charge_blame(
+    episodes: Any,
+    first: int,
+    end: int,
+    max_trains: int,
+    waits: np.ndarray,
+    weight: float,
+    rewards: np.ndarray,
+) -> None:
+    for env_index in range(first, end):
+        episode, own = episodes[env_index], rewards[env_index * max_trains :]
+        share_blame(episode, waits[env_index * max_trains :], own)
+        for handle in range(len(episode.trains)):
+            own[handle] *= -weight / episode.clock[0].step_limit
+
+
+@jit
 def _add_rewards(
     episodes: Any,
     first: int,
@@ -195,8 +227,7 @@ def _add_rewards(
             if transition.finished:
                 continue
             reward = shaped_reward(weights, train, transition.deadlocked, toll, clock.step_limit)
-            if len(own_rewards):
-                reward += own_rewards[slot]
+            reward += own_rewards[slot]
             transition.episode_return += reward
             transition.reward += transition.discount * reward
             transition.discount *= weights.gamma

@@ -46,13 +46,15 @@ _MOVED_MODULES = {
 
 
 def upgrade_config(values: dict[str, Any], version: int) -> dict[str, Any]:
-    """A stored run goes on, or is repeated, with the critic, the tree and the control that it began with."""
+    """A stored run goes on, or is repeated, with the critic, reward, tree and control that it began with."""
     if version < 2 and "normalise_returns" in values:
         values.setdefault("popart", False)
     if version < 2 and "auxiliary_epochs" in values:
         values.setdefault("separate_encoders", False)
     if version < 3:
         values.pop("mix_rollouts", None)
+    if version < 3 and "track_toll" in values:
+        values = {"standing_cost": 0.0, "blame": 0.0, **values}
     if version < 3 and (values.get("observation") == "tree" or "max_depth" in values):
         values.setdefault("control", "five-actions")
         values.setdefault("tree_version", 1)
@@ -114,6 +116,8 @@ def _with_records(value: Any) -> Any:
 def _checkpoint_from_version_2(contents: dict[str, Any]) -> None:
     contents.setdefault("flatland", None)
     contents["config"] = {"network": "mlp", **upgrade_config(contents["config"], 2)}
+    if "name" not in contents["observation"]:
+        contents["observation"]["signals_version"] = 1
     if not contents["training"]:
         return
     policy, collector = contents["training"]["policy"], contents["training"]["collector"]

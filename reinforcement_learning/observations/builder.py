@@ -12,13 +12,13 @@ from reinforcement_learning.common.batches import Decisions
 from reinforcement_learning.common.user_code import name_of
 from reinforcement_learning.control.base import Control
 from reinforcement_learning.control.five_actions import FiveActions
-from reinforcement_learning.control.signals.control import Signals
+from reinforcement_learning.control.signals.control import FirstSignals, Signals
 from reinforcement_learning.errors import KitError
 from reinforcement_learning.formats.layout import Layout
 from reinforcement_learning.kernels.compiled_list import CompiledList
 from reinforcement_learning.observations.base import Observation
 from reinforcement_learning.observations.own_kernels import with_kernels
-from reinforcement_learning.observations.route import Route
+from reinforcement_learning.observations.route import FirstRoute, Route
 from reinforcement_learning.observations.tree import StockTree
 from reinforcement_learning.railway.episode import Episode
 from reinforcement_learning.railway.user_functions import UserKernel
@@ -185,12 +185,18 @@ class Builder(ObservationBuilder):
 
 
 class RouteObservation(Builder):
-    """`route` under `signals`."""
+    """`route` under `signals`. Weights fit only one version, so the default stays 1. New work takes 2."""
 
-    size, action_count = Route.size, len(Signals.action_names)
+    version = 1  # A subclass may state another.
+    size, action_count = FirstRoute.size, len(Signals.action_names)
 
-    def __init__(self) -> None:
-        super().__init__(Signals(), Route())
+    def __init__(self, version: int | None = None) -> None:
+        versions = {1: (FirstSignals, FirstRoute), 2: (Signals, Route)}
+        self.version = version or self.version
+        if self.version not in versions:
+            raise KitError(f"There is no version {self.version} of route. Choose 1 or 2.")
+        control, observation = versions[self.version]
+        super().__init__(control(), observation())
 
 
 class TreeObservation(Builder):

@@ -12,7 +12,7 @@ from reinforcement_learning.control.signals.memory import JAM_STEPS, NOT_SEEN, S
 from reinforcement_learning.control.signals.routing import trace_path
 from reinforcement_learning.kernels.compiler import allocating_jit, inline_jit, jit
 from reinforcement_learning.observations.parts import Part, Parts, names_of, numbered
-from reinforcement_learning.observations.route import Route, nearness, squash
+from reinforcement_learning.observations.route import FirstRoute, Route, nearness, squash
 from reinforcement_learning.railway.episode import (
     DONE,
     MOVING,
@@ -50,13 +50,13 @@ MEETING = record_type(
 )
 
 
-class Neighbours(Route):
+class FirstNeighbours(FirstRoute):
     name = "neighbours"
     option_names = ("neighbours",)
 
     def __init__(self, neighbours: int = 6) -> None:
         self.neighbours = neighbours
-        self.size = Route.size + neighbours * NEIGHBOUR_SIZE + SUMMARY_SIZE
+        self.size += neighbours * NEIGHBOUR_SIZE + SUMMARY_SIZE
 
     def parts(self) -> Parts:
         return super().parts() | {
@@ -70,6 +70,10 @@ class Neighbours(Route):
         _describe_all(
             control.episodes.typed, control.memories.typed, control.max_trains, slots, meetings, values
         )
+
+
+class Neighbours(FirstNeighbours, Route):
+    """On version 2 of `route`."""
 
 
 @allocating_jit

@@ -15,24 +15,26 @@ from reinforcement_learning.common.user_code import (
     with_colon,
 )
 from reinforcement_learning.control.base import Control
-from reinforcement_learning.control.decision_points import DecisionPoints
+from reinforcement_learning.control.decision_points import DecisionPoints, FirstDecisionPoints
 from reinforcement_learning.control.dispatch.control import Dispatch
 from reinforcement_learning.control.five_actions import EveryStep, FiveActions
-from reinforcement_learning.control.signals.control import Signals
+from reinforcement_learning.control.signals.control import FirstSignals, Signals
 from reinforcement_learning.errors import KitError, logger, suggestion
 from reinforcement_learning.formats.layout import Layout, Sizes
 from reinforcement_learning.observations.base import Observation
 from reinforcement_learning.observations.builder import Builder
 from reinforcement_learning.observations.dispatch import DispatchObservation
-from reinforcement_learning.observations.neighbours import Neighbours
+from reinforcement_learning.observations.neighbours import FirstNeighbours, Neighbours
 from reinforcement_learning.observations.own_kernels import KernelObservation
 from reinforcement_learning.observations.plain import Plain, Raw, State
-from reinforcement_learning.observations.route import Route
+from reinforcement_learning.observations.route import FirstRoute, Route
 from reinforcement_learning.observations.tree import StarterKitTree, StockTree, Tree
 
 # A new version goes in beside the old one, which existing checkpoints go on using.
 OBSERVATIONS: list[type[Observation]] = [
+    FirstRoute,
     Route,
+    FirstNeighbours,
     Neighbours,
     StockTree,
     StarterKitTree,
@@ -40,8 +42,17 @@ OBSERVATIONS: list[type[Observation]] = [
     DispatchObservation,
     State,
 ]
-CONTROLS: list[type[Control]] = [Signals, DecisionPoints, FiveActions, Dispatch, EveryStep]
+CONTROLS: list[type[Control]] = [
+    FirstSignals,
+    Signals,
+    FirstDecisionPoints,
+    DecisionPoints,
+    FiveActions,
+    Dispatch,
+    EveryStep,
+]
 PLANNERS_OWN = (State.name, EveryStep.name)
+_VERSION_FLAGS = {Tree.name: "tree_version", Route.name: "route_version", Neighbours.name: "route_version"}
 Kind = TypeVar("Kind", type[Observation], type[Control])
 
 
@@ -60,18 +71,24 @@ class BuilderSettings(Settings):
     """Depth of the tree observation: 1, 2 (the default) or 3."""
     tree_version: PositiveCount | None = None
     """1 has flatland-rl's values, 2 adds potential conflicts, and 3 (the default) the train's timetable."""
+    route_version: PositiveCount | None = None
+    """Of route and neighbours. 2 (the default) adds values on waiting trains and circles to those of 1."""
     control: str | None = None
     """Who is asked: signals, decision-points, five-actions or dispatch. By default the observation's."""
+    signals_version: PositiveCount | None = None
+    """Of signals and decision-points. By default that of route, and 2 for other observations."""
     trap_mask: bool | None = None
     """At decision points: forbid a branch on which every way meets an oncoming train. By default on."""
     standoff_mask: bool | None = None
     """At decision points: forbid a move that leaves two trains no way round each other. By default on."""
+    order_mask: bool | None = None
+    """At decision points: forbid a move that closes a circle of waiting trains. By default on."""
     ask_when_clear: bool | None = None
     """At decision points: also ask a train that has nothing in its way. By default off."""
     congestion_costs: bool | None = None
     """At decision points: choose the best branch with regard to other trains. By default on."""
     hold_steps: PositiveCount | None = None
-    """At decision points: how long a hold lasts on the map. By default 4."""
+    """At decision points: how long a hold lasts on the map. By default 3."""
     hold_steps_off_map: PositiveCount | None = None
     """At decision points: how long a hold lasts before departure. By default 8."""
 
@@ -84,11 +101,17 @@ def make_builder(
     name = with_colon(settings.observation or "") or (
         layout.observation if layout else _implied_observation(settings, default)
     )
+    if layout and {name, layout.observation} == {Route.name, Neighbours.name}:  # Widening keeps the version.
+        settings = settings.replace(route_version=settings.route_version or layout.version)
     builder = _with_observation(name, settings, layout if layout and layout.observation == name else None)
 
     control_name = settings.control or (layout.control if layout else builder.observation.default_control)
     stored = layout if layout and layout.control == control_name else None
-    kind = _find(CONTROLS, "control", control_name, stored.control_version if stored else None)
+    version = stored.control_version if stored else None
+    if has_signals := control_name in (Signals.name, DecisionPoints.name):
+        is_route = isinstance(builder.observation, FirstRoute)
+        version = settings.signals_version or version or (builder.observation.version if is_route else None)
+    kind = _find(CONTROLS, "control", control_name, version)
     builder.use_control(kind(**_options(kind, settings, stored.control_options if stored else {})))
 
     added = layout.features if layout and settings.features is None else listed_names(settings.features)
@@ -97,7 +120,7 @@ def make_builder(
     builder.use_mask(layout.mask if layout and settings.mask is None else settings.mask)
 
     used = {"observation", "control", "features", "mask", *kind.option_names}
-    used.update(["tree_version"] * (name == Tree.name))
+    used.update([_VERSION_FLAGS.get(name, ""), *["signals_version"] * has_signals])
     used.update(() if names_code(name) else builder.observation.option_names)
     for unused in sorted(BuilderSettings.own(settings.plain()).keys() - used):
         raise KitError(f"{flag(unused)} does nothing for {name} under {kind.name}. {_way_out(unused)}")
@@ -114,7 +137,7 @@ def _implied_observation(settings: BuilderSettings, default: str) -> str:
 
 def _with_observation(name: str, settings: BuilderSettings, stored: Layout | None) -> Builder:
     if not names_code(name):
-        version = settings.tree_version if name == Tree.name else None
+        version = getattr(settings, _VERSION_FLAGS.get(name, ""), None)
         kind = _find(OBSERVATIONS, "observation", name, version or (stored.version if stored else None))
         observation = kind(**_options(kind, settings, stored.options if stored else {}))
     elif settings.control == EveryStep.name:  # For an entry on flatland-rl's interface.
@@ -158,6 +181,8 @@ def _builder_by_size(sizes: Sizes, owner: object, settings: BuilderSettings) -> 
     for index, candidate in enumerate(candidates):
         if candidate.observation == Tree.name or candidate.max_depth:
             candidates[index] = candidate.replace(tree_version=candidate.tree_version or sizes.tree_version)
+    if settings.control == Signals.name:
+        candidates = [own for candidate in candidates for own in _with_versions(candidate, sizes)]
     builders = [make_builder(candidate) for candidate in candidates]
     for builder in builders:
         if (builder.size, builder.action_count) == sizes[:2]:
@@ -168,6 +193,16 @@ def _builder_by_size(sizes: Sizes, owner: object, settings: BuilderSettings) -> 
         f"{owner} takes {sizes.size} values and has {sizes.actions} actions, which does not fit "
         f"{' or '.join(str(builder.layout()) for builder in builders)}. Name its builder with --observation."
     )
+
+
+def _with_versions(settings: BuilderSettings, sizes: Sizes) -> list[BuilderSettings]:
+    """The size tells the versions of route apart. Beside other observations, the file's age must."""
+    if (
+        _VERSION_FLAGS.get(settings.observation or _implied_observation(settings, Route.name))
+        != "route_version"
+    ):
+        return [settings.replace(signals_version=settings.signals_version or sizes.signals_version)]
+    return [settings] if settings.route_version else [settings.replace(route_version=own) for own in (1, 2)]
 
 
 def _refuse_unused_hooks(builder: Builder) -> None:

@@ -10,7 +10,7 @@ from reinforcement_learning.control.signals.traffic import trains_against
 from reinforcement_learning.kernels.compiler import inline_jit, jit
 from reinforcement_learning.observations.base import Observation
 from reinforcement_learning.observations.parts import Part, Parts, names_of, numbered
-from reinforcement_learning.railway.episode import DONE, MOVING, NOWHERE, Episode, Record
+from reinforcement_learning.railway.episode import DONE, MOVING, NOWHERE, READY, Episode, Record
 from reinforcement_learning.railway.rewards import has_halted_at
 
 TRAIN = numbered(
@@ -24,10 +24,17 @@ BRANCH = numbered(
     "clash_near clash_length clash_trains clash_lead clash_clears opposed_share meeting_near "
     "we_are_shut_in they_are_shut_in we_shut_them_in standoff "
 )
+# Version 2 adds these, after all of version 1: whom the train keeps waiting, and whether it closes a circle.
+OTHERS = numbered(
+    "ready ready_here faster_here work_left journey_steps step_limit "
+    "follower_near follower_delay origin_opposed is_stuck"
+)
+BRANCH_OTHERS = numbered("hold_up faster_coming closes_circle trains_first")
 TRAIN_SIZE, BRANCH_SIZE = len(TRAIN), len(BRANCH)
+OTHERS_SIZE, BRANCH_OTHERS_SIZE = len(OTHERS), len(BRANCH_OTHERS)
 
 
-class Route(Observation):
+class FirstRoute(Observation):
     name = "route"
     size = TRAIN_SIZE + 2 * BRANCH_SIZE
     default_control, needs_default_control = "signals", True
@@ -40,6 +47,20 @@ class Route(Observation):
     def describe(self, slots: np.ndarray, values: np.ndarray) -> None:
         control = self.control
         _describe_all(control.episodes.typed, control.memories.typed, control.max_trains, slots, values)
+
+
+class Route(FirstRoute):
+    version = 2
+    size = FirstRoute.size + OTHERS_SIZE + 2 * BRANCH_OTHERS_SIZE
+
+    def parts(self) -> Parts:
+        added = names_of(OTHERS) + names_of(BRANCH_OTHERS, "best_") + names_of(BRANCH_OTHERS, "other_")
+        return {"own": Part(super().parts()["own"].features + added)}
+
+    def describe(self, slots: np.ndarray, values: np.ndarray) -> None:
+        super().describe(slots, values)
+        control = self.control
+        _describe_others(control.episodes.typed, control.memories.typed, control.max_trains, slots, values)
 
 
 @jit
@@ -174,3 +195,62 @@ def _describe_clash(
     features[BRANCH.clash_lead] = squash(far_end.soonest - age - outlook.to_clash_end * pace, 15)
     features[BRANCH.clash_clears] = squash(near_end.latest - age - outlook.to_clash * pace, 25)
     features[BRANCH.opposed_share] = outlook.opposed_cells / SIGHT
+
+
+@jit
+def _describe_others(
+    episodes: Any, memories: Any, max_trains: int, slots: np.ndarray, values: np.ndarray
+) -> None:
+    for row in range(len(slots)):
+        env_index, handle = divmod(slots[row], max_trains)
+        episode, memory = episodes[env_index], memories[env_index]
+        features = values[row, TRAIN_SIZE + 2 * BRANCH_SIZE :]
+        if episode.trains[handle].state != DONE:
+            _describe_demand(episode, memory, handle, features)
+        if memory.drivers[handle].branches_seen > 0:
+            _describe_hindrance(episode, memory, handle, features)
+
+
+@inline_jit
+def _describe_demand(episode: Episode, memory: SignalsMemory, handle: int, features: np.ndarray) -> None:
+    train, clock, summary = episode.trains[handle], episode.clock[0], memory.summary[0]
+    here = faster = 0
+    if train.node == NOWHERE:
+        origin = episode.nodes[train.start].resource
+        for other in episode.trains:
+            if other.state == READY and episode.nodes[other.start].resource == origin:
+                here, faster = here + 1, faster + (other.max_speed > train.max_speed)
+    room = len(episode.resources) * (clock.step_limit - clock.step + 1)
+    journey = memory.drivers[handle].remaining * clock.cell_length / train.max_speed
+    features[OTHERS.ready], features[OTHERS.work_left] = (
+        squash(summary.ready, 10),
+        squash(summary.work / room, 0.05),
+    )
+    features[OTHERS.ready_here], features[OTHERS.faster_here] = squash(here, 3), squash(faster, 2)
+    features[OTHERS.journey_steps] = squash(journey, 150)
+    features[OTHERS.step_limit] = squash(clock.step_limit, 600)
+
+
+@inline_jit
+def _describe_hindrance(episode: Episode, memory: SignalsMemory, handle: int, features: np.ndarray) -> None:
+    train, driver, surveyed = episode.trains[handle], memory.drivers[handle], memory.summary[0].surveyed
+    clock, off_map = episode.clock[0], train.node == NOWHERE
+    pace, here = clock.cell_length / train.max_speed, train.start if off_map else train.node
+    behind, own_path = memory.traffic[here], not off_map and driver.since > surveyed
+    if behind.step == surveyed + 1 and behind.trains > own_path:
+        delay = (pace - behind.fastest) * min(driver.remaining, SIGHT) - behind.soonest
+        features[OTHERS.follower_near] = nearness(max(behind.soonest - (clock.step - surveyed), 0))
+        features[OTHERS.follower_delay] = squash(max(delay, 0), 30)
+    if off_map and trains_against(memory, episode.nodes[here]):
+        features[OTHERS.origin_opposed] = nearness(memory.traffic[episode.nodes[here].opposite].soonest)
+    features[OTHERS.is_stuck] = driver.is_stuck
+    for branch in range(driver.branches_seen):
+        own, entry = (
+            features[OTHERS_SIZE + branch * BRANCH_OTHERS_SIZE :],
+            memory.traffic[driver.branches[branch]],
+        )
+        own[BRANCH_OTHERS.hold_up] = squash(memory.outlooks[handle, branch].hold_up, 30)
+        if entry.step == surveyed + 1:
+            own[BRANCH_OTHERS.faster_coming] = squash(max(pace - entry.fastest, 0), 1)
+        own[BRANCH_OTHERS.closes_circle] = driver.orders[branch] < 0
+        own[BRANCH_OTHERS.trains_first] = squash(max(abs(driver.orders[branch]) - 1, 0), 3)

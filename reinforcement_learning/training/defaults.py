@@ -4,7 +4,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from reinforcement_learning.envs.training_env import DECISION_POINTS_STANDING_COST
 from reinforcement_learning.training.settings import DEFAULT_MINUTES, RunSettings
 
 # For the built-in learners under dispatch. By its own reward, every train would book first. And with its
@@ -14,6 +13,8 @@ DISPATCH_DEFAULTS = {
     "penalty_weight": 0.0,
     "arrival_bonus": 0.0,
     "track_toll": 0.0,
+    "standing_cost": 0.0,
+    "blame": 0.0,
     "gamma": 0.0,
     "learning_rate": 1e-3,
     "epochs": 3,
@@ -67,7 +68,7 @@ def learning_defaults(run: RunSettings, pace: Pace, usual: dict[str, Any]) -> di
 def decision_points_defaults(run: RunSettings, pace: Pace, usual: dict[str, Any]) -> dict[str, Any]:
     """A train must first learn to find its way. It does so soonest on small maps, from short returns."""
     is_short = expected_seconds(run, pace) <= SHORT_SECONDS
-    defaults = {"standing_cost": DECISION_POINTS_STANDING_COST, "gae_lambda": 0.8}
+    defaults = {"gae_lambda": 0.8}
     tests = {"tests": "0-4"} if is_short and run.has_default_tests else {}
     return {name: value for name, value in (defaults | tests).items() if name in usual}
 

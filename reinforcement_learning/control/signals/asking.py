@@ -7,6 +7,7 @@ from reinforcement_learning.control.signals.interlocking import (
     must_brake_now,
 )
 from reinforcement_learning.control.signals.memory import BEST, HOLD, NOT_SEEN, OTHER, SignalsMemory
+from reinforcement_learning.control.signals.order import has_order_now, order_after
 from reinforcement_learning.control.signals.outlook import look_ahead
 from reinforcement_learning.control.signals.routing import cost_to_go, refresh_routes
 from reinforcement_learning.control.signals.traffic import survey_traffic
@@ -102,13 +103,17 @@ def _any_branch_is_free(episode: Episode, memory: SignalsMemory, train: Record, 
 
 @inline_jit
 def _weigh_branches(episode: Episode, memory: SignalsMemory, handle: int) -> None:
-    """Look along each branch. Mask standoffs, and wave the train on if its way is clear."""
+    """Look along each branch. Mask circles and standoffs, and wave the train on if its way is clear."""
     driver, options = memory.drivers[handle], memory.options[0]
     off_map = episode.trains[handle].node == NOWHERE
     may_wave_on = not (options.ask_when_clear or off_map or driver.stop_here >= 0)
+    driver.orders[:], driver.is_stuck = 0, False
     for branch in (BEST, OTHER):
         if driver.branches[branch] == NOWHERE:
             continue
+        if options.order_mask and driver.legal[branch]:
+            _mask_circle(episode, memory, handle, branch)
+        may_wave_on &= driver.orders[branch] >= 0
         outlook = memory.outlooks[handle, branch]
         look_ahead(episode, memory, handle, driver.branches[branch], outlook)
         driver.branches_seen += 1
@@ -121,6 +126,17 @@ def _weigh_branches(episode: Episode, memory: SignalsMemory, handle: int) -> Non
     if not driver.asked:
         driver.wait_reason = MASKED
         driver.hold_until = episode.clock[0].step + (RECHECK_STEPS_OFF_MAP if off_map else RECHECK_STEPS)
+
+
+@inline_jit
+def _mask_circle(episode: Episode, memory: SignalsMemory, handle: int, branch: int) -> None:
+    """A train that is stuck anyway may move: two that face each other can still meet at a passing loop."""
+    driver = memory.drivers[handle]
+    entry, on_map = driver.branches[branch], episode.trains[handle].node != NOWHERE
+    driver.orders[branch] = order_after(episode, memory, handle, entry)
+    if driver.orders[branch] < 0:
+        driver.is_stuck = on_map and not has_order_now(episode, memory, handle, entry)
+        driver.legal[branch] = driver.is_stuck or not driver.legal[HOLD]
 
 
 @inline_jit

@@ -11,6 +11,7 @@ from reinforcement_learning.control.signals.interlocking import command_trains
 from reinforcement_learning.control.signals.memory import (
     HOLD,
     KEPT_FIELDS,
+    Constants,
     SignalsMemory,
     clear_memory,
     new_memory,
@@ -20,27 +21,31 @@ from reinforcement_learning.control.signals.routing import next_on_route, trace_
 from reinforcement_learning.kernels.arrays import prefetch
 from reinforcement_learning.kernels.compiled_list import CompiledList
 from reinforcement_learning.kernels.compiler import inline_jit, jit
-from reinforcement_learning.railway.episode import NEVER, NOWHERE, Episode, restore_array
+from reinforcement_learning.railway.blame import is_blame_due
+from reinforcement_learning.railway.episode import NEVER, NOWHERE, Episode, Record, restore_array
 from reinforcement_learning.railway.waits import is_waiting, second_way, train_in_the_way
-
-DEFAULT_OPTIONS = {
-    "trap_mask": True,
-    "standoff_mask": True,
-    "ask_when_clear": False,
-    "congestion_costs": True,
-    "hold_steps": 4,
-    "hold_steps_off_map": 8,
-}
 
 
 class Signals(Control):
-    name = "signals"
+    name, version = "signals", 2
+    constants: ClassVar[Constants] = Constants(
+        opposed_cost=15, following_gain=0.8, oncoming_cost=40, standing_cost=8, jam_cost=3, order_reach=12
+    )
+    default_options: ClassVar[dict[str, int]] = {
+        "trap_mask": True,
+        "standoff_mask": True,
+        "order_mask": True,
+        "ask_when_clear": False,
+        "congestion_costs": True,
+        "hold_steps": 3,
+        "hold_steps_off_map": 8,
+    }
     action_names: ClassVar[tuple[str, ...]] = ("best", "other", "hold")
     unasked_mask: ClassVar[tuple[bool, ...]] = (False, False, True)
-    option_names = tuple(DEFAULT_OPTIONS)
+    option_names = tuple(default_options)
 
     def __init__(self, **options: int) -> None:
-        self._options = DEFAULT_OPTIONS | options
+        self._options = self.default_options | options
 
     def options(self) -> dict[str, Any]:
         return self._options
@@ -48,7 +53,9 @@ class Signals(Control):
     def open(self, episodes: CompiledList[Episode], shares: list[range], max_trains: int) -> None:
         super().open(episodes, shares, max_trains)
         # A hold of NEVER outlasts any episode, and cannot overflow the clock.
-        options = {name: min(value, NEVER) for name, value in self._options.items()}
+        options = {
+            name: min(value, NEVER) for name, value in self._options.items()
+        } | self.constants._asdict()
         self._shared = [arrays for share in shares for arrays in [new_shared_arrays(options)] * len(share)]
         self.memories: CompiledList[SignalsMemory] = CompiledList()
         self._served: dict[int, Episode] = {}
@@ -88,6 +95,10 @@ class Signals(Control):
         _copy_branches(self.memories.typed, env_indices.start, env_indices.stop, self._branches)
         return self._branches
 
+    def _find_queues(self, env_indices: range) -> None:
+        episodes, memories = self.episodes.typed, self.memories.typed
+        _find_queues(episodes, memories, env_indices.start, env_indices.stop, self.max_trains, self._waits)
+
     def _find_blockers(self, env_index: int, waits: np.ndarray) -> None:
         _find_blockers(self.episodes.typed, self.memories.typed, env_index, waits)
 
@@ -98,8 +109,16 @@ class Signals(Control):
 
     def restore_env(self, env_index: int, state: dict[str, Any]) -> None:
         super().restore_env(env_index, state)
-        for name in KEPT_FIELDS:
+        for name in state.keys() & KEPT_FIELDS:
             restore_array(getattr(self.memories.items[env_index], name), state[name])
+
+
+class FirstSignals(Signals):
+    version = 1
+    constants = Constants(
+        opposed_cost=3, following_gain=0, oncoming_cost=40, standing_cost=8, jam_cost=3, order_reach=12
+    )
+    default_options = Signals.default_options | {"order_mask": False, "hold_steps": 4}
 
 
 @jit
@@ -165,18 +184,32 @@ def _command_all(
 
 @jit
 def _find_blockers(episodes: Any, memories: Any, env_index: int, waits: np.ndarray) -> None:
-    """Along each waiting train's route, and along its other branch."""
-    episode, memory = episodes[env_index], memories[env_index]
     for handle in range(len(waits)):
-        train, driver, wait = episode.trains[handle], memory.drivers[handle], waits[handle]
+        for way in range(2):
+            _find_blocker(episodes[env_index], memories[env_index], handle, waits[handle], way)
+
+
+@jit
+def _find_queues(
+    episodes: Any, memories: Any, first: int, end: int, max_trains: int, waits: np.ndarray
+) -> None:
+    for env_index in range(first, end):
+        episode, memory = episodes[env_index], memories[env_index]
+        for handle in range(len(episode.trains) if is_blame_due(episode) else 0):
+            _find_blocker(episode, memory, handle, waits[env_index * max_trains + handle], 0)
+
+
+@inline_jit
+def _find_blocker(episode: Episode, memory: SignalsMemory, handle: int, wait: Record, way: int) -> None:
+    """Along a waiting train's route, or along its other branch."""
+    train, driver, length = episode.trains[handle], memory.drivers[handle], 0
+    if is_waiting(episode, train, wait):
         best = (
             train.start if train.node == NOWHERE else next_on_route(episode, memory, train.node, driver.goal)
         )
-        for way in range(2):
-            entry, length = second_way(episode, train, best, wait.reason) if way else best, 0
-            if is_waiting(episode, train, wait) and entry != NOWHERE:
-                length = trace_path(episode, memory, train, driver, entry, 0)
-            wait.blockers[way] = train_in_the_way(episode, handle, memory.scratch[:length], wait.reason)
+        entry = second_way(episode, train, best, wait.reason) if way else best
+        length = 0 if entry == NOWHERE else trace_path(episode, memory, train, driver, entry, 0)
+    wait.blockers[way] = train_in_the_way(episode, handle, memory.scratch[:length], wait.reason)
 
 
 @inline_jit

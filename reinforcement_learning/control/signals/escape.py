@@ -28,10 +28,10 @@ def escape_share(episode: Episode, memory: SignalsMemory, start: int, goal: int)
     summary, distances = memory.summary[0], episode.distances[goal]
     summary.searches += 1
     stack, size, farthest, longest = memory.escape_stack, 1, 0, distances[start] + LONGEST_DETOUR
-    stack[0].section, stack[0].cells = episode.nodes[start].section, 0
+    stack[0].start, stack[0].cells = episode.nodes[start].section, 0
     while size > 0:
         size -= 1
-        index, cells = stack[size].section, stack[size].cells
+        index, cells = stack[size].start, stack[size].cells
         marks, section = memory.sections[index], episode.sections[index]
         here = section.first if cells else start
         if marks.oncoming > 0 or marks.searched == summary.searches or cells + distances[here] > longest:
@@ -43,6 +43,6 @@ def escape_share(episode: Episode, memory: SignalsMemory, start: int, goal: int)
         if distances[here] < length or farthest >= ESCAPE_CELLS:
             return 1.0
         for branch in range(3):
-            stack[size].section, stack[size].cells = section.exits[branch], cells + length
+            stack[size].start, stack[size].cells = section.exits[branch], cells + length
             size += section.exits[branch] != NOWHERE
     return farthest / ESCAPE_CELLS

@@ -3,6 +3,7 @@
 import numpy as np
 
 from reinforcement_learning.control.signals.memory import BEST, HOLD, SIGHT, SignalsMemory
+from reinforcement_learning.control.signals.order import order_after, place_beyond
 from reinforcement_learning.kernels.compiler import inline_jit
 from reinforcement_learning.railway.episode import (
     DO_NOTHING,
@@ -156,6 +157,13 @@ def _command_train(episode: Episode, memory: SignalsMemory, handle: int, choice:
             return
         if memory.booked[episode.nodes[after].resource] != NOWHERE or is_trap(episode, memory, train, after):
             return
+        if memory.options[0].order_mask:
+            # The moves granted before this one may have taken its order away.
+            is_in_doubt = memory.summary[0].granted and driver.orders[choice] > 0 and driver.legal[HOLD]
+            if is_in_doubt and order_after(episode, memory, handle, after) < 0:
+                return
+            memory.summary[0].granted += 1
+            place_beyond(episode, memory, handle, after)
         _book(episode, memory, driver, after)
         start = episode.nodes[train.start]
         off_map = train.node == NOWHERE

@@ -6,12 +6,13 @@ import numpy as np
 
 from reinforcement_learning.kernels.arrays import clear
 from reinforcement_learning.kernels.compiler import inline_jit
-from reinforcement_learning.railway.episode import NEVER, NOWHERE, Episode, record_type
+from reinforcement_learning.railway.episode import NEVER, NOBODY, NOWHERE, Episode, record_type
 
 BEST, OTHER, HOLD = range(3)
 JAM_STEPS = 60  # A train that has stood for longer is taken to be in a jam.
 SIGHT = 70  # How many cells of a path are looked at.
 NOT_SEEN = 1 << 20
+MOST_IN_ORDER = 48  # Where more trains wait for each other, they are taken to have an order.
 BUCKETS = 1024  # Of the route search. No section costs more.
 
 DRIVER = record_type(
@@ -33,6 +34,11 @@ DRIVER = record_type(
     branches_seen="i1",  # How many of its outlooks were filled in this step.
     on_map="i2",  # The summary's two counts, as they stood when its signal was set.
     jammed="i2",
+    # Of order.py.
+    place="i4",  # The node at which it counts as standing.
+    mark="i4",
+    orders="2i1",  # By branch: the trains involved until it gets clear. Negative for never, 0 if unknown.
+    is_stuck="?",  # It does not get clear from where it is, either.
 )
 
 # What lies ahead of a train on one branch, along its route. Each `to_` field counts cells, or is NOT_SEEN.
@@ -52,6 +58,7 @@ OUTLOOK = record_type(
     to_leader="i4",
     leader="i4",  # The handle of the first train that runs our way.
     leader_count="i4",
+    hold_up="f4",  # Steps that we would lose by staying behind them all.
     to_clash="i4",  # A clash is the first stretch of our route that other trains' paths run against.
     to_clash_end="i4",
     clash_nodes="2i4",  # At those two ends, in our direction.
@@ -65,7 +72,7 @@ OUTLOOK = record_type(
 
 # The trains on the map whose paths lead over a node, and how many steps after the survey the first and
 # last get there. Valid only if `step` is that of the latest survey.
-TRAFFIC = record_type(step="i4", trains="i2", soonest="i2", latest="i2")
+TRAFFIC = record_type(step="i4", trains="i2", soonest="i2", latest="i2", fastest="f4")  # In steps a cell.
 
 SUMMARY = record_type(
     random="i8",
@@ -74,16 +81,35 @@ SUMMARY = record_type(
     priced="i4",
     on_map="i4",
     jammed="i4",
+    ready="i4",  # Trains that may depart.
+    work="f4",  # Steps that all trains have yet to drive.
     searches="i4",
+    orders="i4",
+    involved="i4",
+    granted="i4",  # Moves, in this step.
 )
+
+
+class Constants(NamedTuple):
+    """Of one version of the control. A plain cell costs a route 4."""
+
+    opposed_cost: float  # Of a cell, for each train that will come the other way, up to 3.
+    following_gain: float  # For each that will go our way, up to 4. Trains then keep to common tracks.
+    oncoming_cost: float  # Where such a train is now.
+    standing_cost: float  # Where a train in our direction stands.
+    jam_cost: float  # For each step that either has stood there, beyond 20.
+    order_reach: float  # Cells that a train must go to be clear of the others.
+
 
 OPTIONS = record_type(
     trap_mask="?",
     standoff_mask="?",
+    order_mask="?",
     ask_when_clear="?",
     congestion_costs="?",
     hold_steps="i4",
     hold_steps_off_map="i4",
+    **dict.fromkeys(Constants._fields, "f8"),
 )
 
 # A train's path when it was last traced, and the step of the routes that it followed.
@@ -102,21 +128,24 @@ class SignalsMemory(NamedTuple):
     routed: np.ndarray  # By goal: the step at which its `costs_to_go` were worked out.
     traffic: np.ndarray
     sections: np.ndarray
+    holders: np.ndarray  # [resource, 2]: the train that counts as standing there, and one that follows it in.
     booked: np.ndarray  # By resource: the node at which a train will enter it in this step.
     # Working space. The episodes of one thread share it, which keeps it in the processor's cache.
     buckets: np.ndarray  # The first section in each. A search leaves them empty.
     escape_stack: np.ndarray
+    involved: np.ndarray
     scratch: np.ndarray
 
 
-KEPT_FIELDS = ("summary", "drivers", "section_costs", "costs_to_go", "routed", "traffic")
+KEPT_FIELDS = ("summary", "drivers", "section_costs", "costs_to_go", "routed", "traffic", "holders")
 
 
-def new_shared_arrays(options: dict[str, int]) -> dict[str, np.ndarray]:
+def new_shared_arrays(options: dict[str, float]) -> dict[str, np.ndarray]:
     return {
         "options": np.array([tuple(options[name] for name in OPTIONS.names or ())], OPTIONS),
         "buckets": np.full(BUCKETS, NOWHERE, np.int32),
-        "escape_stack": np.empty(3 * SIGHT, record_type(section="i4", cells="i4")),
+        "escape_stack": np.empty(3 * SIGHT, record_type(start="i4", cells="i4")),
+        "involved": np.empty(MOST_IN_ORDER, np.int64),
         "scratch": np.empty(4 * SIGHT, np.uint32),  # Unsigned indices need no check for a count from the end.
     }
 
@@ -134,6 +163,7 @@ def new_memory(episode: Episode, shared: dict[str, np.ndarray]) -> SignalsMemory
         routed=np.empty(goals, np.int32),
         traffic=np.empty(len(episode.nodes), TRAFFIC),
         sections=np.empty(sections, SECTION_MARKS),
+        holders=np.empty((len(episode.resources), 2), np.int16),
         booked=np.empty(len(episode.resources), np.int32),
         **shared,
     )
@@ -142,9 +172,10 @@ def new_memory(episode: Episode, shared: dict[str, np.ndarray]) -> SignalsMemory
 @inline_jit
 def clear_memory(memory: SignalsMemory, seed: int) -> None:
     summary = memory.summary[0]
-    summary.random, summary.on_map, summary.jammed, summary.searches = seed, 0, 0, 0
+    clear(memory.summary)
+    summary.random = seed
     summary.counted = summary.surveyed = summary.priced = -NEVER
-    memory.routed[:], memory.booked[:] = -NEVER, NOWHERE
+    memory.routed[:], memory.booked[:], memory.holders[:] = -NEVER, NOWHERE, NOBODY
     clear(memory.drivers)
     clear(memory.last_paths)
     clear(memory.traffic)

@@ -44,7 +44,7 @@ def _clear(outlook: Record) -> None:
     outlook.to_target = outlook.to_jam = outlook.to_oncoming = outlook.to_leader = NOT_SEEN
     outlook.to_clash = outlook.to_meeting = NOT_SEEN
     outlook.room = outlook.oncoming_count = outlook.leader_count = outlook.clash_trains = 0
-    outlook.opposed_cells, outlook.congestion = 0, 0.0
+    outlook.opposed_cells, outlook.congestion, outlook.hold_up = 0, 0.0, 0.0
     outlook.our_escape, outlook.their_escape, outlook.shuts_them_in = 1.0, 1.0, False
 
 
@@ -75,6 +75,8 @@ def _find_trains(
                 if leaders == 0:
                     outlook.to_leader, outlook.leader = cells, occupant
                 leaders += 1
+                lag = (len(path) - cells) / other.max_speed - len(path) / episode.trains[handle].max_speed
+                outlook.hold_up = max(outlook.hold_up, other.malfunction + lag * episode.clock[0].cell_length)
         ours += node.exit_count > 1
     outlook.oncoming_count, outlook.leader_count = oncoming, leaders
 

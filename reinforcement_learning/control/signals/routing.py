@@ -9,13 +9,8 @@ from reinforcement_learning.railway.motion import goal_of, nearest_exit
 REROUTE_STEPS = 36
 REROUTE_STEPS_AT_FORK = 12
 REPRICE_STEPS = 6
-# Costs of passing one cell.
-PLAIN_COST = 4
-OPPOSED_COST = 3  # for each train that will come the other way, up to MOST_OPPOSED
-MOST_OPPOSED = 3
-ONCOMING_COST = 40  # where such a train is now
-STANDING_COST = 8  # where a train in our direction stands
-JAM_COST = 3  # for each step that either has stood there, beyond PATIENCE
+PLAIN_COST = 4  # Of passing one cell. `Constants` has what other trains add.
+MOST_OPPOSED, MOST_FOLLOWED = 3, 4
 PATIENCE = 20
 DEADLOCK_COST = 1000
 MOST_PASSED = 8  # Cells between two uses of a path.
@@ -47,24 +42,30 @@ def _price_sections(episode: Episode, memory: SignalsMemory) -> None:
 
 @inline_jit
 def _add_congestion(episode: Episode, memory: SignalsMemory) -> None:
-    costs = memory.section_costs
+    costs, options = memory.section_costs, memory.options[0]
     for here in range(len(memory.traffic)):
         traffic = memory.traffic[here]
         if traffic.step == memory.summary[0].surveyed + 1 and episode.nodes[here].opposite != NOWHERE:
             against = episode.nodes[episode.nodes[here].opposite].section
-            costs[against] += OPPOSED_COST * min(traffic.trains, MOST_OPPOSED)
+            costs[against] += round(options.opposed_cost * min(traffic.trains, MOST_OPPOSED))
+            gain = round(options.following_gain * min(traffic.trains, MOST_FOLLOWED))
+            costs[episode.nodes[here].section] -= min(gain, PLAIN_COST - 1)
     for handle in range(len(episode.trains)):
         train = episode.trains[handle]
         if train.node == NOWHERE:
             continue
         node = episode.nodes[train.node]
         waited = episode.clock[0].step - memory.drivers[handle].since
-        jam = DEADLOCK_COST if train.deadlocked else min(JAM_COST * max(waited - PATIENCE, 0), DEADLOCK_COST)
-        costs[node.section] += jam + (STANDING_COST + train.malfunction) * (train.state != MOVING)
+        jam = (
+            DEADLOCK_COST
+            if train.deadlocked
+            else min(options.jam_cost * max(waited - PATIENCE, 0), DEADLOCK_COST)
+        )
+        costs[node.section] += jam + (options.standing_cost + train.malfunction) * (train.state != MOVING)
         for index in range(node.exit_count):
             facing = episode.nodes[node.exits[index]].opposite
             if facing != NOWHERE:
-                costs[episode.nodes[facing].section] += jam + ONCOMING_COST // node.exit_count
+                costs[episode.nodes[facing].section] += jam + options.oncoming_cost // node.exit_count
 
 
 @jit

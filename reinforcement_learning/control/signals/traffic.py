@@ -2,12 +2,14 @@
 
 from reinforcement_learning.control.signals.escape import count_as_oncoming
 from reinforcement_learning.control.signals.memory import JAM_STEPS, SignalsMemory
+from reinforcement_learning.control.signals.order import place_trains
 from reinforcement_learning.control.signals.routing import next_on_route, trace_best_path
 from reinforcement_learning.kernels.arrays import prefetch
 from reinforcement_learning.kernels.compiler import inline_jit
-from reinforcement_learning.railway.episode import NOWHERE, Episode, Record
+from reinforcement_learning.railway.episode import DONE, NOWHERE, READY, Episode, Record
 
 SURVEY_STEPS = 3
+_LONGEST_JOURNEY = 1000  # Cells. A target may be out of reach.
 _NOT_YET = 30_000  # The latest arrival that a record can hold.
 
 
@@ -30,11 +32,15 @@ def survey_traffic(episode: Episode, memory: SignalsMemory) -> None:
         prefetch(episode.sections)
         prefetch(memory.traffic)
     prefetch(episode.resources)
-    summary.on_map = summary.jammed = 0
+    summary.on_map = summary.jammed = summary.ready = summary.granted = summary.work = 0
     for marks in memory.sections:
         marks.oncoming = 0
     for handle in range(len(episode.trains)):
         train = episode.trains[handle]
+        if train.state != DONE:
+            cells = min(memory.drivers[handle].remaining, _LONGEST_JOURNEY)
+            summary.work += cells * episode.clock[0].cell_length / train.max_speed
+        summary.ready += train.state == READY
         if train.node == NOWHERE:
             continue
         summary.on_map += 1
@@ -42,6 +48,8 @@ def survey_traffic(episode: Episode, memory: SignalsMemory) -> None:
         count_as_oncoming(episode, memory, train.node, 1)
         if summary.surveyed == step and not train.deadlocked:
             _lay_path(episode, memory, handle)
+    if memory.options[0].order_mask:
+        place_trains(episode, memory)
 
 
 @inline_jit
@@ -58,4 +66,5 @@ def _lay_path(episode: Episode, memory: SignalsMemory, handle: int) -> None:
         fresh = traffic.step == stamp
         traffic.step, traffic.trains = stamp, traffic.trains * fresh + 1
         traffic.soonest = min(traffic.soonest if fresh else _NOT_YET, arrival)
+        traffic.fastest = min(traffic.fastest, pace) if fresh else pace
         traffic.latest = max(traffic.latest * fresh, arrival)
