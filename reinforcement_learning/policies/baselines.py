@@ -30,9 +30,8 @@ class ShortestPathPolicy(Policy):
         features = decisions.observation
         at_stop = (features[:, TRAIN.stop_unserved] > 0) | (features[:, TRAIN.stop_wait] > 0)
         # A detour lies between -1 and 1.
-        costs = np.column_stack(
-            [features[:, TRAIN_SIZE + BRANCH.detour :: BRANCH_SIZE], np.where(at_stop, -2, 2)]
-        )
+        detours = features[:, [TRAIN_SIZE + branch * BRANCH_SIZE + BRANCH.detour for branch in range(2)]]
+        costs = np.column_stack([detours, np.where(at_stop, -2, 2)])
         return np.where(decisions.mask, costs, np.inf).argmin(axis=1)
 
 

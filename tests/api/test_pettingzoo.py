@@ -25,7 +25,9 @@ def test_passes_pettingzoos_own_tests(options):
 
 
 def test_arrival_terminates_the_step_limit_truncates_and_rewards_add_up_to_the_score():
-    env = kit.parallel_env(**SMALL, arrival_bonus=0, track_toll=0, deadlock_penalty=0)
+    env = kit.parallel_env(
+        **SMALL, arrival_bonus=0, track_toll=0, deadlock_penalty=0, standing_cost=0, blame=0
+    )
     (observations, _), endings, total = env.reset(seed=1), {}, 0.0
     while env.agents:
         assert env.state() in env.state_space

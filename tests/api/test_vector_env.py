@@ -230,8 +230,8 @@ def test_a_copy_of_the_environment_goes_on_by_itself(duplicate):
 
 
 def test_a_built_in_learner_says_what_it_needs():
-    env, policy = VectorEnv(**SMALL), PPOAgent(78, 3)
+    env, policy = VectorEnv(**SMALL), PPOAgent(96, 3)
     with pytest.raises(KitError, match="note_size=1"):
         policy.step_batch(env.step(policy.act_batch(env.reset())).transitions)
-    with pytest.raises(KitError, match="takes 78 values"):
+    with pytest.raises(KitError, match="takes 96 values"):
         policy.act_batch(VectorEnv(**SMALL, observation="tree").reset())

@@ -209,7 +209,7 @@ def test_a_wrong_config_names_its_cause(refusal, tmp_path, content, cause):
 
 def test_inspect(kit, trained_run):
     assert "Best evaluation" in kit("inspect", trained_run)
-    assert "route (78 values" in kit("inspect", "ppo")
+    assert "route (96 values" in kit("inspect", "ppo")
     described = kit("inspect", data_path("ecml2026/level_0_scenario_1.pkl"))
     assert "35 crossings" in described
     assert "delays at stops" in described

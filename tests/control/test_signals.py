@@ -1,3 +1,5 @@
+from functools import partial
+
 import numpy as np
 import pytest
 
@@ -49,7 +51,7 @@ def first_legal_actions(builder):
     return builder.env_actions({handle: builder.masks[handle].argmax() for handle in builder.deciding})
 
 
-@pytest.mark.parametrize("builder_class", [RouteObservation, TreeObservation])
+@pytest.mark.parametrize("builder_class", [RouteObservation, partial(RouteObservation, 2), TreeObservation])
 @pytest.mark.parametrize("seed", range(8))
 def test_both_engines_give_the_same_values(builder_class, seed):
     env, random = varied_env(seed), np.random.default_rng(seed)
@@ -80,7 +82,7 @@ def test_both_engines_give_the_same_values(builder_class, seed):
     assert asked > 0
 
 
-@pytest.mark.parametrize("builder_class", [RouteObservation, TreeObservation])
+@pytest.mark.parametrize("builder_class", [RouteObservation, partial(RouteObservation, 2), TreeObservation])
 def test_values_are_finite_and_of_one_shape_off_the_map_and_after_arrival(builder_class):
     builder = builder_class()
     env = drawn_env(
@@ -108,18 +110,20 @@ def test_a_train_with_a_clear_way_is_asked_only_at_departure():
 def test_a_train_that_meets_another_is_asked_only_around_switches():
     env = drawn_env(SIDING, [train((0, 1), EAST, (0, 14)), train((0, 14), WEST, (0, 1), speed=0.1)])
     decisions = [
-        (cell, bool(mask[OTHER])) for handle, cell, _, mask in drive(env, first_legal) if handle == 0
+        (cell, bool(mask[OTHER]))
+        for handle, cell, _, mask in drive(env, first_legal, order_mask=False)
+        if handle == 0
     ]
     assert decisions[:3] == [(None, False), ((0, 3), False), ((0, 4), True)]
     assert {cell for cell, _ in decisions[3:]} <= {(0, 7), (1, 8)}
     assert env.agents[0].state == DONE
 
 
-def test_a_hold_lasts_eight_steps_off_the_map_and_four_on_it():
+def test_a_hold_lasts_eight_steps_off_the_map_and_three_on_it():
     env = drawn_env(SIDING, [train((0, 4), EAST, (0, 14)), parked((0, 10))], step_limit=20)
-    answers = iter([HOLD, BEST, BEST, HOLD, HOLD, HOLD])
+    answers = iter([HOLD, BEST, BEST, HOLD, HOLD, HOLD, HOLD])
     asked = [env._elapsed_steps for handle, *_ in drive(env, lambda *_: next(answers)) if handle == 0]
-    assert asked == [1, 9, 10, 14, 18]
+    assert asked == [1, 9, 10, 13, 16, 19]
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -243,7 +247,9 @@ def test_it_sees_that_taking_the_last_free_track_shuts_the_oncoming_train_in():
     ]
     env = drawn_env(LOOP, trains)
     at_switch = next(
-        seen for handle, cell, seen, _ in drive(env, first_legal) if (handle, cell) == (0, (1, 4))
+        seen
+        for handle, cell, seen, _ in drive(env, first_legal, order_mask=False)
+        if (handle, cell) == (0, (1, 4))
     )
     assert sorted(
         at_switch[features.TRAIN_SIZE + features.BRANCH.they_are_shut_in :: features.BRANCH_SIZE]

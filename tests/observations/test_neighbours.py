@@ -12,7 +12,9 @@ TRACKS = grid_of(
 
 def seen_on_departure(others, count=6):
     """By a train that leaves (0, 1) eastwards, once the others stand on the map."""
-    builder = load_policy("random", neighbours=count, standoff_mask=False, trap_mask=False).builder
+    builder = load_policy(
+        "random", neighbours=count, standoff_mask=False, trap_mask=False, order_mask=False
+    ).builder
     env = drawn_env(TRACKS, [train((0, 1), EAST, (0, 27), departs=5), *others], obs_builder_object=builder)
     for step in range(5):
         observations = env.step({handle: 2 if step < 2 else 4 for handle in range(1, len(env.agents))})[0]

@@ -48,6 +48,7 @@ def undefined(view, handle):
 
 
 class Wider(RouteObservation):
+    version = 2
     features = (cells_to_go, is_in_its_cell)
 
 
@@ -70,15 +71,15 @@ class FillsByHand(RouteObservation):
 def test_features_follow_the_trains_own_values_and_change_no_other(options):
     env = VectorEnv(**SMALL, **options)
     plain = VectorEnv(**SMALL, observation="neighbours" if len(env.parts) > 1 else "route")
-    assert env.parts["own"].features[78:] == ("cells_to_go", "is_in_its_cell")
+    assert env.parts["own"].features[96:] == ("cells_to_go", "is_in_its_cell")
     decisions, expected = env.reset(), plain.reset()
     for _ in range(80):
         trains = env.trains[decisions.episode, decisions.handle]
         np.testing.assert_array_equal(
-            np.delete(decisions.observation, [78, 79], axis=1), expected.observation
+            np.delete(decisions.observation, [96, 97], axis=1), expected.observation
         )
         np.testing.assert_allclose(
-            decisions.observation[:, 78:80], np.c_[trains.distance / 100, trains.on_map], 1e-6
+            decisions.observation[:, 96:98], np.c_[trains.distance / 100, trains.on_map], 1e-6
         )
         actions = decisions.mask.argmax(axis=1)
         decisions, expected = env.step(actions).decisions, plain.step(actions).decisions
@@ -86,7 +87,14 @@ def test_features_follow_the_trains_own_values_and_change_no_other(options):
 
 @pytest.mark.parametrize("rewards", ["default", "tests.training.user_classes:Doubled"], ids=["twin", "stock"])
 def test_a_reward_term_is_paid_at_every_step(rewards):
-    unshaped = {"penalty_weight": 0, "arrival_bonus": 0, "deadlock_penalty": 0, "track_toll": 0}
+    unshaped = {
+        "penalty_weight": 0,
+        "arrival_bonus": 0,
+        "deadlock_penalty": 0,
+        "track_toll": 0,
+        "standing_cost": 0,
+        "blame": 0,
+    }
     env = VectorEnv(**SMALL, **unshaped, reward_terms=[one, one], rewards=rewards)
     decisions, asked_at, checked = env.reset(), {}, 0
     for step in range(60):
@@ -170,5 +178,5 @@ def test_kernels_of_one_name_stay_apart_and_a_changed_variable_takes_effect(monk
     for value in (1.0, 5.0):
         monkeypatch.setitem(globals(), "WEIGHT", value)
         envs.append(VectorEnv(**SMALL, features=features))
-        assert envs[-1].reset().observation[0, 78:].tolist() == [2, 3, value]
+        assert envs[-1].reset().observation[0, 96:].tolist() == [2, 3, value]
     assert envs[0].reset().observation[0, -1] == 1

@@ -18,11 +18,11 @@ QUICK = ("--suite", "quick", "--levels", 1, "--processes", 1)
 
 
 class LaterRoute(Route):
-    version = 2
+    version = 3
 
 
 class LaterSignals(Signals):
-    version = 2
+    version = 3
 
 
 class Handle(Observation):
@@ -44,7 +44,7 @@ def test_a_checkpoint_gets_the_versions_that_it_was_trained_with(kit, monkeypatc
         for name, kinds in (("ppo", (Route, Signals)), (str(tmp_path), (LaterRoute, LaterSignals))):
             builder = player_of(name).builder
             assert (type(builder.observation), type(builder.control)) == kinds
-    with pytest.raises(KitError, match="no version 2 of the observation route"):
+    with pytest.raises(KitError, match="no version 3 of the observation route"):
         player_of(tmp_path)
 
 

@@ -21,7 +21,7 @@ from reinforcement_learning.training.workers.parallel_collector import mark_cuts
 from tests.helpers import EAST, LINE, WEST, drawn_env, train
 from tests.training.user_classes import Records
 
-UNSHAPED = {"arrival_bonus": 0, "deadlock_penalty": 0, "track_toll": 0}
+UNSHAPED = {"arrival_bonus": 0, "deadlock_penalty": 0, "track_toll": 0, "standing_cost": 0, "blame": 0}
 
 
 class Drawn(Source):
