@@ -49,6 +49,7 @@ SMALL_FLAGS = {
     "final_levels": 0,
 }
 SMALL_RUN = tuple(word for name, value in SMALL_FLAGS.items() for word in (flag(name), value))
+RELEASED_PPO = ROOT / "tests/release/shipped-ppo.pt"  # As shipped at 9860b91. It still jams.
 PIN = ("--flatland", flatland.__version__)
 OWN_CODE = (
     *("--observation", "neighbours", "--network", "docs.examples.my_network:Transformer", "--width", 8),

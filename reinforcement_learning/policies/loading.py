@@ -15,6 +15,7 @@ from reinforcement_learning.common.user_code import (
     with_colon,
 )
 from reinforcement_learning.control.five_actions import EveryStep
+from reinforcement_learning.control.signals.control import Signals
 from reinforcement_learning.envs.engines import stock_only_features
 from reinforcement_learning.errors import KitError, first_line, logger, suggestion
 from reinforcement_learning.formats.checkpoint import Checkpoint
@@ -168,6 +169,8 @@ def builder_for_class(kind: type[Policy], name: str, settings: BuilderSettings) 
         return make_builder(settings, default=default)
     own = make_builder(default=default)
     usable = {option: getattr(settings, option) for option in own.control.option_names}
+    if own.control.name == Signals.name:
+        usable["signals_version"] = settings.signals_version
     _note_unused(name, settings, usable | {"observation": own.name, "control": own.control.name})
     return make_builder(BuilderSettings(**usable), default=default)
 

@@ -7,7 +7,7 @@ import pytest
 from PIL import Image
 
 from reinforcement_learning.cli.main import main
-from tests.helpers import EAST, LINE, WEST, drawn_env, generate_env, require, save_env, train
+from tests.helpers import EAST, LINE, RELEASED_PPO, WEST, drawn_env, generate_env, require, save_env, train
 
 ODD_NAME = "<b id=odd>$x & 'y'"
 QUIET = [
@@ -134,7 +134,7 @@ def test_a_deadlock_is_listed_and_its_train_can_be_clicked(kit, tmp_path, open_p
 def jam(tmp_path_factory):
     """An episode in which many trains are lost."""
     path = tmp_path_factory.mktemp("jam") / "replay.html"
-    main(["replay", "ppo", "--episode", "Test_4/Level_0", "--out", str(path)])
+    main(["replay", str(RELEASED_PPO), "--episode", "Test_4/Level_0", "--out", str(path)])
     return path
 
 

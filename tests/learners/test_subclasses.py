@@ -6,6 +6,7 @@ import torch
 from torch import nn
 
 from reinforcement_learning import DDDQNPolicy, KitError, PPOAgent, VectorEnv, load_policy
+from reinforcement_learning.errors import warn_once
 from reinforcement_learning.learners.hyperparameters import DDDQNConfig
 from reinforcement_learning.learners.ppo import PPOConfig
 from tests.helpers import settings_of
@@ -32,7 +33,7 @@ class AlwaysHolds(DDDQNPolicy):
 
 @pytest.mark.parametrize("n_step", [1, 3])
 def test_overriding_only_step_stores_the_same_transitions(n_step):
-    policies = [kind(78, 3, DDDQNConfig(n_step=n_step)) for kind in (DDDQNPolicy, PassesStepsOn)]
+    policies = [kind(96, 3, DDDQNConfig(n_step=n_step)) for kind in (DDDQNPolicy, PassesStepsOn)]
     env = VectorEnv(suite="quick", episodes=8, maps=2, gamma=0.5)
     decisions = env.reset()
     for _ in range(200):
@@ -67,6 +68,7 @@ def test_a_ppo_subclass_that_overrides_only_act_keeps_its_masks():
 
 
 def test_an_action_that_ppo_did_not_choose_is_warned_of(capsys):
+    warn_once.cache_clear()
     PPOAgent(STATE_SIZE, ACTIONS).step(0, STATE, 1, 0.0, STATE, True)
     assert "did not choose" in capsys.readouterr().err
 

@@ -5,6 +5,7 @@ import os
 import pickle
 import zlib
 from argparse import Namespace
+from pathlib import Path
 from unittest import mock
 
 import numpy as np
@@ -117,17 +118,20 @@ def network_and_buffer(folder):
 
 
 def submission():
-    """Here and for `EveryHook`, it names `five-actions`, which is the changelog's upgrade step."""
+    """Here and for `EveryHook`, it follows the changelog's upgrade steps."""
     arrivals = []
     for variables in (
-        {"FLATLAND_KIT_POLICY": "ppo", "FLATLAND_KIT_DEVICE": "cpu"},
+        {
+            "FLATLAND_KIT_POLICY": str(Path(__file__).with_name("shipped-ppo.pt")),
+            "FLATLAND_KIT_DEVICE": "cpu",
+        },
         {
             "FLATLAND_KIT_POLICY": "random",
             "FLATLAND_KIT_OBSERVATION": "tree",
             "FLATLAND_KIT_MAX_DEPTH": "1",
             "FLATLAND_KIT_CONTROL": "five-actions",
         },
-        {"FLATLAND_KIT_POLICY": "shortest-path"},
+        {"FLATLAND_KIT_POLICY": "shortest-path", "FLATLAND_KIT_SIGNALS_VERSION": "1"},
     ):
         with mock.patch.dict(os.environ, variables):
             policy = SubmissionPolicy()
@@ -142,7 +146,18 @@ def submission():
 
 def calls_in_training(policy_class, run, budget, amount, *flags):
     policy_class.calls.clear()
-    kit(*TRAIN.split(), "--policy", f"{OWN}:{policy_class.__name__}", budget, amount, *flags, "--out", run)
+    reward = ("--blame", 0, "--standing-cost", 0, "--track-toll", 4, "--deadlock-penalty", 1)
+    kit(
+        *TRAIN.split(),
+        "--policy",
+        f"{OWN}:{policy_class.__name__}",
+        budget,
+        amount,
+        *flags,
+        *reward,
+        "--out",
+        run,
+    )
     kit("train", "--resume", run, budget, 2 * amount)
     lines = [json.loads(line) for line in (run / "metrics.jsonl").read_text().splitlines()]
     own_steps = max(line.get("training/own_steps", 0) for line in lines)

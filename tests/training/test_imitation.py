@@ -64,7 +64,7 @@ def test_the_imitation_loss_leaves_out_rows_without_a_label():
 
 
 def test_the_teacher_drives_a_falling_share():
-    policy, shares = BCPolicy(78, 3, BCConfig()), []
+    policy, shares = BCPolicy(96, 3, BCConfig()), []
     decisions = VectorEnv(tests="4", episodes=60, maps=1, note_size=1).reset()
     decisions.label = np.ones(len(decisions.slot), np.int64)
     with torch.no_grad():
