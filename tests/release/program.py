@@ -5,7 +5,6 @@ import os
 import pickle
 import zlib
 from argparse import Namespace
-from pathlib import Path
 from unittest import mock
 
 import numpy as np
@@ -25,7 +24,7 @@ from reinforcement_learning import (
     TreeObservation,
 )
 from reinforcement_learning.submission import SubmissionObservation, SubmissionPolicy
-from tests.helpers import generate_env
+from tests.helpers import RELEASED_PPO, generate_env
 from tests.release.record import OWN, kit
 from tests.release.user_code import EveryHook, InBatches
 
@@ -53,7 +52,9 @@ def run_program(folder):
         "hooks": calls_in_training(
             EveryHook, folder / "hooks", "--n-episodes", 2, "--control", "five-actions"
         ),
-        "batch hooks": calls_in_training(InBatches, folder / "batches", "--decisions", 150),
+        "batch hooks": calls_in_training(
+            InBatches, folder / "batches", "--decisions", 150, "--route-version", 1
+        ),
     }
 
 
@@ -122,7 +123,7 @@ def submission():
     arrivals = []
     for variables in (
         {
-            "FLATLAND_KIT_POLICY": str(Path(__file__).with_name("shipped-ppo.pt")),
+            "FLATLAND_KIT_POLICY": str(RELEASED_PPO),
             "FLATLAND_KIT_DEVICE": "cpu",
         },
         {
@@ -146,7 +147,7 @@ def submission():
 
 def calls_in_training(policy_class, run, budget, amount, *flags):
     policy_class.calls.clear()
-    reward = ("--blame", 0, "--standing-cost", 0, "--track-toll", 4, "--deadlock-penalty", 1)
+    flags += ("--blame", 0, "--standing-cost", 0, "--track-toll", 4, "--deadlock-penalty", 1)
     kit(
         *TRAIN.split(),
         "--policy",
@@ -154,7 +155,6 @@ def calls_in_training(policy_class, run, budget, amount, *flags):
         budget,
         amount,
         *flags,
-        *reward,
         "--out",
         run,
     )
