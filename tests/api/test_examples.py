@@ -30,7 +30,7 @@ def test_the_network_the_features_and_the_reward_term_train_together(kit, tmp_pa
 
 
 def test_the_clone_and_its_fine_tuning_beat_shortest_path(tmp_path):
-    scores = imitate.main(tmp_path, tests="3", decisions=150_000)
+    scores = imitate.main(tmp_path, tests="3", decisions=300_000)
     assert min(scores["clone"], scores["tuned"]) > scores["shortest-path"]
 
 
@@ -43,7 +43,7 @@ def test_the_sweep_ends_in_a_table(tmp_path):
 
 @pytest.mark.parametrize(
     ("name", "decisions"),
-    [("graph_network:GraphPolicy", 25_000), ("mappo:MAPPO", 80_000), ("vdn:VDN", 150_000)],
+    [("graph_network:GraphPolicy", 45_000), ("mappo:MAPPO", 80_000), ("vdn:VDN", 150_000)],
 )
 def test_a_worked_example_learns_resumes_and_bundles(kit, tmp_path, name, decisions):
     policy, run = f"docs.examples.{name}", tmp_path / "run"

@@ -53,7 +53,12 @@ def run_program(folder):
             EveryHook, folder / "hooks", "--n-episodes", 2, "--control", "five-actions"
         ),
         "batch hooks": calls_in_training(
-            InBatches, folder / "batches", "--decisions", 150, "--route-version", 1
+            InBatches,
+            folder / "batches",
+            "--decisions",
+            150,
+            "--route-version",
+            1,
         ),
     }
 
