@@ -22,6 +22,8 @@ DEFAULT_POLICY = "planner"
 def _settings_from_variables() -> PolicySettings:
     variables = {name: variable_for(name) for name in PolicySettings.flags()}
     values = {name: text for name, variable in variables.items() if (text := os.environ.get(variable))}
+    if os.environ.get(variables["mask"]) == "":  # That removes a stored one.
+        values["mask"] = ""
     return PolicySettings.parse(values, variables)
 
 

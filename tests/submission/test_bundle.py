@@ -15,6 +15,7 @@ from reinforcement_learning.policies.onnx_policy import OnnxPolicy
 from reinforcement_learning.policies.player import seed_global_generators
 from reinforcement_learning.stock.client import Client
 from reinforcement_learning.submission.bundle_check import CheckResult
+from reinforcement_learning.submission.entry import _settings_from_variables
 from reinforcement_learning.submission.platforms import Platform
 from tests.helpers import (
     EXAMPLES,
@@ -231,3 +232,9 @@ def test_a_planner_bundle_passes_the_platforms_check(kit, tmp_path):
     # Its 16 stops cost 50 each to skip, and 250 each to serve.
     assert 0.6 < float(re.search(r"score (\S+), arrived", printed)[1]) < 0.75
     assert "of the 5 hours allowed" in printed
+
+
+def test_an_empty_mask_reaches_a_submission(monkeypatch):
+    assert _settings_from_variables().mask is None
+    monkeypatch.setenv("FLATLAND_KIT_MASK", "")
+    assert _settings_from_variables().plain()["mask"] == ""
