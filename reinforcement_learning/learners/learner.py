@@ -269,16 +269,17 @@ class Learner(LearnerAdapter, Policy):
     def _stored_name(self) -> str:
         if self.is_built_in:
             return self.algorithm
-        name, parent = importable_name_of(type(self)), learner_class(self.algorithm)
-        if name is None and any(getattr(type(self), own) is not getattr(parent, own) for own in _ACTING):
+        if name := importable_name_of(type(self)):
+            return name
+        parent = learner_class(self.algorithm) if self.algorithm in ALGORITHMS else None
+        if any(getattr(type(self), own) is not getattr(parent, own, None) for own in _ACTING):
             return name_of(type(self))  # Loaded as its parent, it would play differently.
-        if name is None:
-            warn_once(
-                f"Other programs cannot import {type(self).__name__}, so they will load its file as "
-                f"{self.algorithm}. Move the class to a module, or put the script's work under `if __name__ "
-                "== '__main__':`."
-            )
-        return name or self.algorithm
+        warn_once(
+            f"Other programs cannot import {type(self).__name__}, so they will load its file as "
+            f"{self.algorithm}. Move the class to a module, or put the script's work under `if __name__ "
+            "== '__main__':`."
+        )
+        return self.algorithm
 
     def load(self, filename: str | Path) -> None:
         Checkpoint.read(Path(filename)).load_into(self, Path(filename))

@@ -150,3 +150,19 @@ def test_values_stay_as_they_were_when_the_scale_of_returns_moves(variant):
     torch.testing.assert_close(network.estimate(*inputs)[0], before, atol=1e-4, rtol=0)
     network.update_returns(torch.tensor([30.0, 90.0]), keep_predictions=False)
     assert not torch.allclose(network.estimate(*inputs)[0], before, atol=1)
+
+
+class NamesItself(DDDQNPolicy):
+    algorithm = "mine"
+
+
+def test_a_subclass_is_stored_as_its_parent_only_if_it_cannot_be_imported_and_acts_alike():
+    class LearnsOtherwise(DDDQNPolicy):
+        pass
+
+    class ActsOtherwise(AlwaysHolds):
+        pass
+
+    assert NamesItself(4, 3)._stored_name().endswith(":NamesItself")
+    assert LearnsOtherwise(4, 3)._stored_name() == "dddqn"
+    assert ActsOtherwise(4, 3)._stored_name().endswith("ActsOtherwise")
