@@ -10,9 +10,7 @@ class Sizes(NamedTuple):
     size: int
     actions: int
     tree_version: int = 1  # If it turns out to be for the tree: that of `TreeObservation`.
-    signals_version: int | None = (
-        None  # If it turns out to be for that control. By default its observation's.
-    )
+    signals_version: int | None = None  # Likewise. By default that of its observation.
 
     def stored(self) -> dict[str, Any]:
         return {"size": self.size, "actions": self.actions}
