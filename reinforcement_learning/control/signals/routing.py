@@ -61,7 +61,7 @@ def _add_congestion(episode: Episode, memory: SignalsMemory) -> None:
             if train.deadlocked
             else min(options.jam_cost * max(waited - PATIENCE, 0), DEADLOCK_COST)
         )
-        costs[node.section] += jam + (options.standing_cost + train.malfunction) * (train.state != MOVING)
+        costs[node.section] += jam + (options.halted_cost + train.malfunction) * (train.state != MOVING)
         for index in range(node.exit_count):
             facing = episode.nodes[node.exits[index]].opposite
             if facing != NOWHERE:
