@@ -3,6 +3,8 @@
 from importlib import import_module
 from typing import Any
 
+__version__ = "0.1.0"
+
 # Imported on first use, so that `--help` is quick and the planner never loads torch.
 _MODULE_OF = {
     "Policy": "policy",
@@ -17,13 +19,26 @@ _MODULE_OF = {
     "KitError": "errors",
     "VectorEnv": "api.vector_env",
     "parallel_env": "api.pettingzoo_env",
+    "gym_env": "api.gymnasium_env",
+    "start_ray": "training.workers.ray_worker",
+    "compare": "api.comparing",
+    "replay": "api.replaying",
+    "inspect": "api.inspecting",
+    "generate": "api.generating",
+    "bundle": "api.bundling",
+    "export": "api.exporting",
     "load_policy": "api.evaluating",
     "evaluate": "api.evaluating",
     "train": "api.training",
     "Planner": "policies.planner",
     "kernel": "kernels.user_kernels",
 }
-__all__ = [name for name in _MODULE_OF if name != "parallel_env"]  # That one needs an extra.
+# Two need an extra, and one would hide a module of Python's.
+__all__ = [name for name in _MODULE_OF if name not in ("parallel_env", "gym_env", "inspect")]
+
+
+def __dir__() -> list[str]:
+    return [*_MODULE_OF, "__version__"]
 
 
 def __getattr__(name: str) -> Any:

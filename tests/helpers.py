@@ -29,6 +29,7 @@ from reinforcement_learning.cli.train import read_train_flags
 from reinforcement_learning.common.settings import flag
 from reinforcement_learning.envs.engines import CompiledEngine, StockEngine
 from reinforcement_learning.evaluation import scoring
+from reinforcement_learning.formats.checkpoint import Checkpoint
 from reinforcement_learning.formats.run_folder import RunFolder
 from reinforcement_learning.policies.loading import load
 from reinforcement_learning.policies.spec import PolicySettings, parse_policy
@@ -256,6 +257,11 @@ def save_env(env, path):
 
 def metrics_of(folder, kind="training"):
     return RunFolder(folder).read_metrics(kind)
+
+
+def same_weights(*runs):
+    first, second = (Checkpoint.read(run / "last.pt").weights for run in runs)
+    return all(np.array_equal(first[name], second[name]) for name in first)
 
 
 def wait_until(condition, seconds=240):

@@ -15,7 +15,14 @@ def test_the_wheel_works_read_only_outside_the_checkout_beside_a_users_utils(tmp
         ROOT, source, ignore=shutil.ignore_patterns(".*", "runs", "build", "*.egg-info", "__pycache__")
     )
     pip = [sys.executable, "-m", "pip", "--quiet"]
-    subprocess.run([*pip, "wheel", "--no-deps", "--wheel-dir", tmp_path, source], check=True)
+    # By way of git, so that a file which it ignores is missed here too.
+    shutil.copy(ROOT / ".gitignore", source)
+    git = ["git", "-C", source, "-c", "user.name=test", "-c", "user.email=test@example.org"]
+    for command in (["init", "-q"], ["add", "."], ["commit", "-q", "-m", "Test"]):
+        subprocess.run([*git, *command], check=True)
+    subprocess.run(
+        [*pip, "wheel", "--no-deps", "--wheel-dir", tmp_path, f"git+{source.as_uri()}"], check=True
+    )
     subprocess.run(
         [*pip, "install", "--no-deps", "--no-compile", "--target", installed, *tmp_path.glob("*.whl")],
         check=True,
@@ -26,6 +33,7 @@ def test_the_wheel_works_read_only_outside_the_checkout_beside_a_users_utils(tmp
         "bin",
     }
     files = set(installed.rglob("*"))
+    assert {"py.typed", "__init__.pyi"} <= {path.name for path in files}
     for path in files:
         path.chmod(0o555)
     home.mkdir()

@@ -12,7 +12,6 @@ os.environ["OMP_NUM_THREADS"] = os.environ["MKL_NUM_THREADS"] = os.environ["OPEN
 
 import argparse
 import contextlib
-import resource
 import tempfile
 import time
 from collections.abc import Callable
@@ -36,6 +35,7 @@ from reinforcement_learning.scenarios.suites import generated_suite
 from reinforcement_learning.stock.mirror import Mirror
 from reinforcement_learning.training.settings import RunSettings
 from reinforcement_learning.training.trainer import Trainer
+from utils.peak_memory import peak_gigabytes
 
 TREE_SAMPLES = 40
 
@@ -143,7 +143,7 @@ def main(tests: tuple[int, ...] = (0, 4, 9), training_seconds: float = 30) -> No
         }
         for name, (theirs, ours) in rows.items():
             print(f"| {test} | {name} | {theirs:,.0f} | {ours:,.0f} | {ours / theirs:,.0f} |", flush=True)
-    print(f"\nPeak memory: {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20:.2f} GB")
+    print(f"\nPeak memory: {peak_gigabytes():.2f} GB")
 
 
 if __name__ == "__main__":

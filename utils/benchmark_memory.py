@@ -3,7 +3,6 @@
 python -m utils.benchmark_memory
 """
 
-import resource
 import time
 
 import numpy as np
@@ -17,6 +16,7 @@ from reinforcement_learning.railway.timetable import build_episode
 from reinforcement_learning.scenarios.sources import EpisodeKey, Purpose
 from reinforcement_learning.scenarios.suites import generated_suite
 from reinforcement_learning.stock.reader import read_scenario, service_of
+from utils.peak_memory import peak_gigabytes
 
 TRAINS, TRACK_CELLS = 10_000, 45_000
 
@@ -49,7 +49,7 @@ def main() -> None:
     print(
         f"{len(episode.trains):,} trains on {len(np.unique(episode.nodes['cell'])):,} cells: "
         f"{np.mean(episode.trains['state'] == DONE):.0%} arrived, in {time.perf_counter() - began:.0f} s and "
-        f"{resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20:.2f} GB."
+        f"{peak_gigabytes():.2f} GB."
     )
 
 

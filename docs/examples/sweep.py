@@ -1,10 +1,8 @@
 """Two settings with three seeds each, and the table for a paper."""
 
-import subprocess
-import sys
 from pathlib import Path
 
-from reinforcement_learning import train
+from reinforcement_learning import compare, train
 
 
 def main(out: Path = Path("runs/sweep"), tests: str = "0-4", decisions: int = 1_000_000) -> None:
@@ -12,10 +10,8 @@ def main(out: Path = Path("runs/sweep"), tests: str = "0-4", decisions: int = 1_
         for seed in range(3):
             folder = out / f"toll-{toll}-seed-{seed}"
             train(tests=tests, decisions=decisions, track_toll=toll, seed=seed, final_levels=0, out=folder)
-    files = ["--markdown", out / "table.md", "--report", out / "table.html"]
-    subprocess.run(
-        [sys.executable, "-m", "reinforcement_learning", "compare", out, "shortest-path", *files], check=True
-    )
+    for row in compare([out, "shortest-path"], markdown=out / "table.md", report=out / "table.html"):
+        print(row["group"], round(row["mean"], 3), row["verdict"])
 
 
 if __name__ == "__main__":

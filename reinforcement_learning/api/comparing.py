@@ -1,11 +1,16 @@
 """Comparing runs over their training seeds."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
-from rich.console import Console
+from matplotlib.axes import Axes
+from rich.table import Table
 
+from reinforcement_learning.api.global_state import callers_state_kept
+from reinforcement_learning.api.notebooks import Rows, chart_html, tables_html
+from reinforcement_learning.api.signatures import takes
 from reinforcement_learning.common.files import check_outputs, plain_key, write_text
 from reinforcement_learning.common.settings import flag
 from reinforcement_learning.errors import KitError, suggestion
@@ -18,7 +23,7 @@ from reinforcement_learning.evaluation.comparison.runs import (
     learning_curves,
 )
 from reinforcement_learning.evaluation.rendering import data_url, render, svg_of
-from reinforcement_learning.evaluation.results import engines_sentence
+from reinforcement_learning.evaluation.results import csv_text, engines_sentence
 from reinforcement_learning.evaluation.scoring import evaluate
 from reinforcement_learning.evaluation.settings import ScoringSettings
 from reinforcement_learning.evaluation.tables import comparison_table
@@ -48,8 +53,20 @@ class CompareSettings(ScoringSettings):
     """Write the learning curves here, as an SVG file."""
 
 
-def run_comparison(names: Sequence[str], options: CompareSettings) -> None:
-    """Prints the table, and writes the files that the options name."""
+@takes(CompareSettings)
+def compare(runs: str | Path | Sequence[str | Path], **flags: Any) -> Rows:
+    """Compare runs over their training seeds. Returns a dict for each group of runs, as `csv` has them.
+
+    `runs` are run folders, or folders of them. Any other POLICY, such as shortest-path, gets a row too.
+    """
+    names = [runs] if isinstance(runs, str | Path) else runs
+    with callers_state_kept():
+        return run_comparison(list(map(str, names)), CompareSettings.from_arguments(flags))
+
+
+def run_comparison(
+    names: Sequence[str], options: CompareSettings, show: Callable[[Table], None] = lambda _: None
+) -> Rows:
     _check_outputs(options)
     found = (run for name in names if Path(name).is_dir() for run in find_runs(Path(name)))
     runs = list({run.folder.path.resolve(): run for run in found}.values())
@@ -96,13 +113,13 @@ def run_comparison(names: Sequence[str], options: CompareSettings) -> None:
         f"IQM is the interquartile mean. Differences in the mean are paired, and from {reference}."
     )
     summary, by_test = table.summary_cells(rows), table.by_test_cells(list(groups.values()))
-    Console().print(comparison_table(summary, caption))
+    show(shown := comparison_table(summary, caption))
     if options.markdown:
         write_text(options.markdown, table.markdown([summary, by_test], caption))
     if options.latex:
         write_text(options.latex, table.latex(summary, caption))
     if options.csv:
-        write_text(options.csv, table.comparison_csv(rows))
+        write_text(options.csv, csv_text(table.comparison_rows(rows)))
     if options.curves and curves:
         write_text(options.curves, svg_of(curves).decode())
     if options.report:
@@ -112,6 +129,11 @@ def run_comparison(names: Sequence[str], options: CompareSettings) -> None:
             options.report,
             render("comparison.html", caption=caption, curves=curves and data_url(curves), **tables),
         )
+    return Rows(table.comparison_rows(rows), partial(_as_html, shown, curves))
+
+
+def _as_html(shown: Table, curves: Axes | None) -> str:
+    return tables_html(shown) + (chart_html(data_url(curves)) if curves else "")
 
 
 def _check_outputs(options: CompareSettings) -> None:

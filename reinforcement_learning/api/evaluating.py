@@ -1,6 +1,5 @@
 """Loading and scoring policies."""
 
-import shlex
 import warnings
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
@@ -10,7 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from reinforcement_learning.api.global_state import callers_state_kept
-from reinforcement_learning.common.files import check_outputs, write_text
+from reinforcement_learning.api.notebooks import Rows, tables_html
+from reinforcement_learning.api.signatures import takes
+from reinforcement_learning.common.files import check_outputs, command_line, write_text
 from reinforcement_learning.common.processes import Helpers
 from reinforcement_learning.common.settings import flag
 from reinforcement_learning.errors import Damaged, KitError, logger
@@ -18,6 +19,7 @@ from reinforcement_learning.evaluation import scoring
 from reinforcement_learning.evaluation.journal import Journal
 from reinforcement_learning.evaluation.results import PolicyResult, csv_text, result_rows, results_json
 from reinforcement_learning.evaluation.settings import ScoringSettings
+from reinforcement_learning.evaluation.tables import fates_table, results_table
 from reinforcement_learning.formats.checkpoint import Checkpoint
 from reinforcement_learning.policies.loading import load, rewards_of
 from reinforcement_learning.policies.spec import (
@@ -46,7 +48,8 @@ with warnings.catch_warnings(action="ignore"):  # That the flag --json hides a m
         """Write an HTML report here."""
 
 
-def load_policy(policy: Any, **flags: Any) -> Any:
+@takes(PolicySettings, without=["lookahead"])
+def load_policy(policy: str | Path | type, **flags: Any) -> Policy:
     """Any POLICY, ready to play. Its attribute `builder` is the control and observation that it needs."""
     (spec,) = share_out_flags([parse_policy(policy, PolicySettings.from_arguments(flags))])
     if spec.settings.lookahead:
@@ -58,11 +61,20 @@ def load_policy(policy: Any, **flags: Any) -> Any:
     return player.policy
 
 
-def evaluate(policies: Any, **flags: Any) -> list[dict[str, Any]]:
-    """As `flatland-kit evaluate`, for names or `Policy` objects. Returns a dict for each row of `--csv`."""
+@takes(EvaluateSettings)
+def evaluate(
+    policies: str | Path | type | Policy | Sequence[str | Path | type | Policy], **flags: Any
+) -> Rows:
+    """Score policies on the same episodes. Returns a dict for each policy and episode, as `csv` has them."""
     with callers_state_kept():
         several = policies if isinstance(policies, list | tuple) else [policies]
-        return result_rows(run_evaluation(several, EvaluateSettings.from_arguments(flags)))
+        results = run_evaluation(several, EvaluateSettings.from_arguments(flags))
+    return Rows(result_rows(results), partial(_as_html, results))
+
+
+def _as_html(results: list[PolicyResult]) -> str:
+    chosen = [result for result in results if not result.is_snapshot]
+    return tables_html(results_table(chosen), fates_table(chosen))
 
 
 def run_evaluation(
@@ -123,13 +135,12 @@ def _entries(policies: Sequence[Any], flags: PolicySettings) -> list[tuple[Polic
     """Each policy to play, with where in a run it comes from."""
     entries: list[tuple[PolicySpec, dict]] = []
     taken = [str(policy) for policy in policies if not isinstance(policy, Policy)]
-    for policy in policies:
-        if isinstance(policy, Policy):
-            taken.append(name := policy.loaded_from or type(policy).__name__)
-            name += f" ({taken.count(name)})" if taken.count(name) > 1 else ""
-            entries.append((PolicyObject(name, PolicySettings.part_of(flags), policy), {}))
-        else:
-            entries += _unfold_run(parse_policy(policy, flags))
+    for spec in (parse_policy(policy, flags) for policy in policies):
+        if isinstance(spec, PolicyObject):
+            taken.append(spec.name)
+            if (count := taken.count(spec.name)) > 1:
+                spec = replace(spec, name=f"{spec.name} ({count})")
+        entries += _unfold_run(spec)
     return entries
 
 
@@ -169,4 +180,4 @@ def _replay_command(
     for name, value in (vars(EpisodeSettings.part_of(flags)) | vars(own)).items():
         if value != flags.defaults()[name]:
             words += [f"{flag(name)}={value}"] if str(value).startswith("-") else [flag(name), str(value)]
-    return shlex.join([*words, f"--episode={episode}", "--out", out])
+    return command_line([*words, f"--episode={episode}", "--out", out])

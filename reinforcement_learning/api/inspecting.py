@@ -6,6 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from reinforcement_learning.api import notebooks
+from reinforcement_learning.api.signatures import takes
+from reinforcement_learning.common.settings import Settings
 from reinforcement_learning.errors import Damaged, KitError
 from reinforcement_learning.formats.checkpoint import Checkpoint
 from reinforcement_learning.formats.run_folder import RunFolder
@@ -17,10 +20,30 @@ from reinforcement_learning.scenarios.selection import EpisodeSettings
 from reinforcement_learning.stock.mirror import Mirror
 from reinforcement_learning.stock.reader import unmodelled_features
 
-Facts = dict[str, Any]
+
+class InspectSettings(Settings):
+    trust_files: bool = False
+    """Load environment files even if they name classes that are not known to be harmless."""
 
 
-def facts_of(name: str, trusted: bool) -> Facts:
+@takes(InspectSettings)
+def inspect(path: str | Path, **flags: Any) -> notebooks.Facts:
+    """Describe a checkpoint, a run or environment files. In a notebook, a run shows its learning curve."""
+    facts = facts_of(str(path), InspectSettings.from_arguments(flags).trust_files)
+    is_run = RunFolder(Path(path)).config.is_file()
+    return notebooks.Facts(facts, learning_curve_html(Path(path)) if is_run else "")
+
+
+def learning_curve_html(path: Path) -> str:
+    # matplotlib is slow to import.
+    from reinforcement_learning.evaluation.comparison.runs import Run, learning_curves
+    from reinforcement_learning.evaluation.rendering import data_url
+
+    curves = learning_curves({path.name: [Run(RunFolder(path), {})]}, "seconds")
+    return notebooks.chart_html(data_url(curves)) if curves else ""
+
+
+def facts_of(name: str, trusted: bool) -> dict[str, Any]:
     path, suffix = Path(name), Path(name).suffix.lower()
     if name in SHIPPED:
         return _checkpoint_facts(file_named(name) or path)
@@ -45,7 +68,7 @@ def facts_of(name: str, trusted: bool) -> Facts:
     return _checkpoint_facts(path)
 
 
-def _checkpoint_facts(path: Path) -> Facts:
+def _checkpoint_facts(path: Path) -> dict[str, Any]:
     checkpoint = Checkpoint.read(path)
     totals = checkpoint.totals
     numbers = sum(np.prod(np.shape(array), dtype=int) for array in checkpoint.weights.values())
@@ -60,17 +83,17 @@ def _checkpoint_facts(path: Path) -> Facts:
     }
 
 
-def _training(totals: Facts) -> str:
+def _training(totals: dict[str, Any]) -> str:
     minutes = totals["seconds"] / 60
     return f"{minutes:.1f} minutes, {totals['decisions']:,} decisions, {totals['episodes']:,} episodes"
 
 
-def _run_facts(path: Path) -> Facts:
+def _run_facts(path: Path) -> dict[str, Any]:
     folder = RunFolder(path)
     if not folder.has_saved():
         raise KitError(f"{path} has not saved a checkpoint yet. Wait, or start it again with --resume.")
     names = ", ".join(sorted(file.name for file in path.glob("*.pt")))
-    facts: Facts = {"Checkpoints": f"{names}, and {len(list(path.glob('checkpoints/*.pt')))} more"}
+    facts: dict[str, Any] = {"Checkpoints": f"{names}, and {len(list(path.glob('checkpoints/*.pt')))} more"}
     if evaluations := folder.read_metrics("evaluation"):
         best = max(evaluations, key=lambda line: line["evaluation/scores_mean"])
         facts["Best evaluation"] = (
@@ -86,7 +109,7 @@ def _run_facts(path: Path) -> Facts:
     return facts | _checkpoint_facts(folder.best)
 
 
-def _environment_facts(file: EnvFile) -> Facts:
+def _environment_facts(file: EnvFile) -> dict[str, Any]:
     env = file.open()
     episode = Mirror(env).episode
     trains = episode.trains

@@ -1,16 +1,20 @@
 """One episode at a time behind PettingZoo's parallel interface."""
 
-from typing import Any, ClassVar
+from typing import Any, Literal
 
 import numpy as np
 
-from reinforcement_learning.api.vector_env import VectorEnv
+from reinforcement_learning.api.signatures import takes
+from reinforcement_learning.api.single_episode import METADATA, NOT_TAKEN, SingleEpisode
+from reinforcement_learning.api.vector_env import train_records
 from reinforcement_learning.common.per_train import action_number
+from reinforcement_learning.envs.training_env import EnvSettings
 from reinforcement_learning.errors import KitError
 from reinforcement_learning.railway.episode import DONE
 
 try:
     from gymnasium import spaces
+    from gymnasium.utils import EzPickle
     from pettingzoo import ParallelEnv
 except ImportError as error:
     raise KitError(
@@ -23,36 +27,34 @@ STATE_FEATURES = (
 )  # fmt: skip
 
 
-class FlatlandParallelEnv(ParallelEnv):
+class FlatlandParallelEnv(ParallelEnv, EzPickle):
     """Every train acts at every step. One that is not asked has its action ignored.
 
-    A train is terminated when it arrives, and truncated at the step limit.
+    A train is terminated when it arrives, and truncated at the step limit. Every episode begins with all
+    possible agents, as most trainers need. Those that it has no train for terminate in its first step.
     """
 
-    metadata: ClassVar[dict[str, Any]] = {"name": "flatland_kit_v0", "render_modes": []}  # type: ignore[misc]
-    render_mode = None
+    metadata = METADATA
 
-    def __init__(self, **arguments: Any) -> None:
-        for name in ("episodes", "threads", "gamma", "note_size", "teacher"):
-            if name in arguments:
-                raise KitError(
-                    f"parallel_env plays one episode step by step, so it takes no {name}. Use VectorEnv."
-                )
-        env = self._env = VectorEnv(episodes=1, **arguments)
-        self.parts, self.possible_agents = env.parts, [f"train_{handle}" for handle in range(env.max_trains)]
+    def __init__(self, render_mode: str | None = None, mask_in_info: bool = False, **arguments: Any) -> None:
+        EzPickle.__init__(self, render_mode, mask_in_info, **arguments)
+        self._play, self.render_mode = SingleEpisode(render_mode, arguments), render_mode
+        env, self._mask_in_info = self._play.env, mask_in_info
+        self.parts, self.possible_agents = env.builder.parts, [f"train_{n}" for n in range(env.max_trains)]
         self._handles = {agent: handle for handle, agent in enumerate(self.possible_agents)}
         self.agents: list[str] = []
-        self.observation_spaces = {
-            agent: spaces.Dict(
-                observation=env.builder.get_observation_space(),
-                action_mask=spaces.MultiBinary(env.action_count),
-            )
-            for agent in self.possible_agents
+        self.observation_spaces = {agent: self._new_observation_space() for agent in self.possible_agents}
+        self.action_spaces = {
+            agent: spaces.Discrete(env.builder.action_count) for agent in self.possible_agents
         }
-        self.action_spaces = {agent: spaces.Discrete(env.action_count) for agent in self.possible_agents}
         self.state_space = spaces.Box(
             -np.inf, np.inf, (2 + env.max_trains * len(STATE_FEATURES),), np.float32
         )
+
+    def _new_observation_space(self) -> Any:
+        builder = self._play.env.builder
+        values, mask = builder.get_observation_space(), spaces.MultiBinary(builder.action_count)
+        return values if self._mask_in_info else spaces.Dict(observation=values, action_mask=mask)
 
     def observation_space(self, agent: str) -> Any:
         return self.observation_spaces[agent]
@@ -61,58 +63,72 @@ class FlatlandParallelEnv(ParallelEnv):
         return self.action_spaces[agent]
 
     def reset(self, seed: int | None = None, options: dict | None = None) -> tuple[dict, dict]:
-        self._decisions = self._env.restart(seed)
-        self._earned = self._rewards_so_far()
-        self.agents = [self.possible_agents[handle] for handle in np.flatnonzero(self._is_under_way())]
-        return self._observe()
+        self._play.begin(seed)
+        self.agents = self.possible_agents.copy()
+        # TorchRL takes the first infos for the shape of all.
+        return self._observe({"score": 0.0, "arrived": 0.0})
 
     def step(self, actions: dict[str, Any]) -> tuple[dict, dict, dict, dict, dict]:
+        play = self._play
         if not self.agents:
-            raise KitError("No episode is running. Call reset().")
-        asked = [self.possible_agents[handle] for handle in self._decisions.handle.tolist()]
+            if actions or play.outcome is None:
+                raise KitError("No episode is running. Call reset().")
+            return {}, {}, {}, {}, {}  # SuperSuit's black death sees the end only by this step.
+        asked = [self.possible_agents[handle] for handle in play.decisions.handle.tolist()]
         if missing := [agent for agent in asked if agent not in actions]:
             raise KitError(f"{missing[0]} is asked, and has no action. Give one for every agent.")
-        self._decisions, _, outcomes = self._env.step(
-            [action_number(self, actions[agent]) for agent in asked]
+        play.advance([action_number(self, actions[agent]) for agent in asked])
+        observations, infos = self._observe(play.results())
+        arrived = play.episode.trains["state"] == DONE
+        rewards, terminations = (
+            self._by_agent(play.take_rewards().tolist(), 0.0),
+            self._by_agent(arrived.tolist(), True),
         )
-        observations, infos = self._observe()
-        before, self._earned = self._earned, self._rewards_so_far()
-        rewards, arrived = self._by_agent((self._earned - before).tolist()), (~self._is_under_way()).tolist()
-        terminations = self._by_agent(arrived)
-        truncations = {agent: bool(outcomes) and not done for agent, done in terminations.items()}
-        for info in infos.values() if outcomes else ():
-            info.update(score=outcomes[0].score, arrived=outcomes[0].arrived)
-        self.agents = [agent for agent in self.agents if not (terminations[agent] or outcomes)]
+        # Also one that arrives in this step, as RLlib sees an end only where all agents have the same kind.
+        truncations = dict.fromkeys(self.agents, not (play.is_running or arrived.all()))
+        self.agents = [agent for agent in self.agents if play.is_running and not terminations[agent]]
         return observations, rewards, terminations, truncations, infos
 
     def state(self) -> np.ndarray:
         """The step and the step limit, and then STATE_FEATURES for each possible train."""
-        if self._env.decisions is None:
-            raise KitError("No episode has begun. Call reset().")
-        trains, clock = self._env.trains[0], self._env.episode(0).clock[0]
+        self._play.check_begun()
+        trains, clock = train_records(self._play.env)[0], self._play.episode.clock[0]
         columns = np.column_stack([trains[name] for name in STATE_FEATURES])
         return np.concatenate([[clock.step, clock.step_limit], columns.ravel()]).astype(np.float32)
 
-    def _observe(self) -> tuple[dict, dict]:
-        builder, decisions, count = self._env.builder, self._decisions, len(self._earned)
-        values, asked = builder.describe(np.arange(count)), np.zeros(count, bool)
-        masks = np.tile(builder.control.unasked_mask, (count, 1)).astype(np.int8)
-        masks[decisions.handle], asked[decisions.handle] = decisions.mask, True
-        observations = [
-            {"observation": own, "action_mask": mask} for own, mask in zip(values, masks, strict=True)
-        ]
-        return self._by_agent(observations), self._by_agent([{"asked": flag} for flag in asked.tolist()])
+    def render(self) -> np.ndarray | None:
+        return self._play.render()
 
-    def _by_agent(self, values: list) -> dict[str, Any]:
+    def _observe(self, results: dict[str, float]) -> tuple[dict, dict]:
+        builder, decisions, count = self._play.env.builder, self._play.decisions, len(self.possible_agents)
+        values, trains = np.zeros((count, builder.size), np.float32), len(self._play.episode.trains)
+        values[:trains] = builder.describe(np.arange(trains, dtype=np.int64))
+        masks, asked = (
+            np.tile(builder.control.unasked_mask, (count, 1)).astype(np.int8),
+            np.zeros(count, bool),
+        )
+        masks[decisions.handle], asked[decisions.handle] = decisions.mask, True
+        observations, infos = {}, {}
+        for agent in self.agents:
+            handle = self._handles[agent]
+            infos[agent] = {"asked": bool(asked[handle]), **results}
+            if self._mask_in_info:
+                observations[agent], infos[agent]["action_mask"] = values[handle], masks[handle]
+            else:
+                observations[agent] = {"observation": values[handle], "action_mask": masks[handle]}
+        return observations, infos
+
+    def _by_agent(self, by_train: list, without_train: Any) -> dict[str, Any]:
+        values = by_train + [without_train] * (len(self.possible_agents) - len(by_train))
         return {agent: values[self._handles[agent]] for agent in self.agents}
 
-    def _is_under_way(self) -> np.ndarray:
-        return self._env.episode(0).trains["state"] != DONE
 
-    def _rewards_so_far(self) -> np.ndarray:
-        return self._env.assembler.episode_returns(0, len(self._env.episode(0).trains)).copy()
+@takes(EnvSettings, without=NOT_TAKEN)
+def parallel_env(
+    *, render_mode: Literal["rgb_array"] | None = None, mask_in_info: bool = False, **arguments: Any
+) -> FlatlandParallelEnv:
+    """A PettingZoo environment with an agent for each train.
 
-
-def parallel_env(**arguments: Any) -> FlatlandParallelEnv:
-    """It takes the arguments of `VectorEnv` that choose episodes, the builder and the reward."""
-    return FlatlandParallelEnv(**arguments)
+    With `mask_in_info`, an observation is one vector, as SuperSuit needs it, and the infos have the masks.
+    """
+    return FlatlandParallelEnv(render_mode, mask_in_info, **arguments)

@@ -7,6 +7,7 @@ from uuid import UUID, uuid4
 
 import numpy as np
 
+from reinforcement_learning.api.signatures import takes
 from reinforcement_learning.common.batches import Decisions
 from reinforcement_learning.common.settings import Count, PositiveCount, Share
 from reinforcement_learning.control.dispatch.control import Dispatch
@@ -18,7 +19,7 @@ from reinforcement_learning.observations.registry import stored_builder
 from reinforcement_learning.policies.loading import builder_for_class
 from reinforcement_learning.policies.teachers import new_teacher
 from reinforcement_learning.policy import Policy
-from reinforcement_learning.railway.view import TRAIN_VIEW, copy_trains
+from reinforcement_learning.railway.view import TRAIN_VIEW, View, copy_trains
 from reinforcement_learning.scenarios.map_pool import prepare_maps
 
 MOST_SLOTS = 10**6
@@ -46,79 +47,43 @@ class EpisodeCopy:
     labels: np.ndarray | None
 
 
-class VectorEnv(TrainingEnv):
+class VectorEnv:
     """Many episodes side by side, with arrays in and out. docs/research.md describes it."""
 
+    @takes(VectorEnvSettings)
     def __init__(self, **arguments: Any) -> None:
-        given = arguments.pop("observation") if isinstance(arguments.get("observation"), Builder) else None
-        settings = VectorEnvSettings.from_arguments(arguments)
-        if given and given.observation.dtype is object:
-            raise KitError("The planner has no observation to learn from. Use teacher='planner'.")
-        builder = (
-            stored_builder(given.layout(), "This policy", settings)
-            if given
-            else builder_for_class(Policy, "", settings)
+        """Call `reset` next."""
+        env = self._env = make_env(arguments)
+        self.episodes, self.most_trains, self.builder = env.num_envs, env.max_trains, env.builder
+        self.size, self.action_count, self.parts = (
+            env.builder.size,
+            env.builder.action_count,
+            env.builder.parts,
         )
-        if builder.control.name != Dispatch.name and "claim_weight" in arguments:
-            raise KitError("Only --control dispatch has claims. Leave out --claim-weight.")
-        if builder.control.name == Dispatch.name:  # There, waits are planned.
-            settings = settings.replace(
-                **{name: arguments.get(name) or 0.0 for name in ("standing_cost", "blame")}
-            )
-        sources = settings.sources()
-        if settings.episodes * max(source.train_count for source in sources) > MOST_SLOTS:
-            raise KitError(f"At most {MOST_SLOTS:,} trains run side by side. Ask for fewer episodes.")
-        teacher = new_teacher(settings.teacher, builder) if settings.teacher else None
-        super().__init__(
-            settings,
-            builder,
-            sources,
-            settings.episodes,
-            settings.seed,
-            settings.gamma,
-            settings.note_size,
-            teacher,
-        )
-        if features := stock_only_features(sources, builder, settings.reward_name):
-            logger.warning(
-                f"Using the much slower stock environment, on one thread, for {', '.join(features)}."
-            )
-        else:
-            prepare_maps(self.sampler.maps_needed(), lambda: None)
-        self.episodes, self.most_trains, self._note_size = self.num_envs, self.max_trains, settings.note_size
-        self.size, self.action_count, self.parts = builder.size, builder.action_count, builder.parts
-        self.action_names, self._id = builder.control.action_names, uuid4()
+        self.action_names = env.builder.control.action_names
+        self._note_size, self._id = env.note_size, uuid4()
 
     def reset(self, seed: int | None = None) -> Decisions:
         """Start every episode anew, and run them until the first train is asked."""
-        decisions = self.restart(seed)
-        while not len(decisions.slot) and not self.idle:
+        decisions = self._handed_out(restart(self._env, seed))
+        while not len(decisions.slot) and not self._env.idle:
             decisions = self.step(decisions.slot).decisions
         return decisions
-
-    def restart(self, seed: int | None) -> Decisions:
-        if seed is not None:
-            self.sampler.random = _generator(seed)
-        for env_index in range(self.num_envs):
-            self.stop(env_index)
-        self.idle.sort()
-        self.start_idle()
-        return self._handed_out(self.observe())
 
     def step(self, actions: Any, notes: np.ndarray | None = None) -> StepResult:
         """One step of every episode. `actions` has one for each row of the latest decisions.
 
         Episodes that ended in the step before start anew first.
         """
-        if self.decisions is None:
+        if self._env.decisions is None:
             raise KitError("There are no decisions to answer yet. Call reset() first.")
         actions = np.asarray(actions.cpu() if hasattr(actions, "cpu") else actions)
-        if notes is not None and np.shape(notes) != (len(self.decisions.slot), self._note_size):
+        if notes is not None and np.shape(notes) != (len(self._env.decisions.slot), self._note_size):
             raise KitError(
                 f"notes must have a row for each decision, and note_size={self._note_size} columns."
             )
-        self.start_idle()
-        result = super().step(
+        self._env.start_idle()
+        result = self._env.step(
             actions if actions.size else actions.astype(np.int64), self._notes if notes is None else notes
         )
         return result._replace(decisions=self._handed_out(result.decisions))
@@ -133,25 +98,32 @@ class VectorEnv(TrainingEnv):
         )
 
     @property
+    def train_steps(self) -> int:
+        """The running total."""
+        return self._env.train_steps
+
+    def view(self, episode: int) -> View:
+        """The whole episode as the kernels see it now, in read-only arrays."""
+        return self._env.view(episode)
+
+    @property
     def trains(self) -> np.ndarray:
         """[episode, handle]: a record for every train, as it is now."""
-        rows = np.zeros((self.num_envs, self.max_trains), TRAIN_VIEW)
-        if self.decisions is not None:
-            copy_trains(
-                self.engine.episodes.typed, 0, self.builder.control.branches(range(self.num_envs)), rows
-            )
-        rows.flags.writeable = False
-        return rows.view(np.recarray)
+        return train_records(self._env)
 
     @property
     def label_counts(self) -> dict[str, int]:
-        return dict(self.teacher.counts) if self.teacher else {}
+        """What became of the teacher's answers."""
+        return dict(self._env.teacher.counts) if self._env.teacher else {}
 
     def copy_episode(self, episode: int) -> EpisodeCopy:
+        """One episode as it is now, for `restore_episode`."""
         env_index, decisions = self._checked(episode)
         rows = decisions.episode == env_index
         asked = decisions.handle[rows], decisions.observation[rows], decisions.mask[rows]
-        states = copy.deepcopy((self._env_state(env_index), self.assembler.state(self.slots_of(env_index))))
+        states = copy.deepcopy(
+            (self._env.env_state(env_index), self._env.assembler.state(self._env.slots_of(env_index)))
+        )
         return EpisodeCopy(
             self._id, *states, asked, None if decisions.label is None else decisions.label[rows]
         )
@@ -160,22 +132,24 @@ class VectorEnv(TrainingEnv):
         """Returns the decisions to answer now. With a `seed`, later breakdowns differ from the original's."""
         if not isinstance(copy, EpisodeCopy) or copy.owner != self._id:
             raise KitError("That is no copy from this environment. Take one with copy_episode().")
-        if seed is not None and not isinstance(self.engine, CompiledEngine):
+        if seed is not None and not isinstance(self._env.engine, CompiledEngine):
             raise KitError("A stock environment cannot be given other breakdowns. Leave out the seed.")
         (env_index, old), random = self._checked(episode), None if seed is None else _generator(seed)
-        self.stop(env_index)
-        self._restore_env(env_index, copy.state)
-        self.assembler.restore(copy.assembler, self.slots_of(env_index))
-        if self.episode(env_index).clock[0].over:
-            self.stop(env_index)
+        self._env.stop(env_index)
+        self._env.restore_env(env_index, copy.state)
+        self._env.assembler.restore(copy.assembler, self._env.slots_of(env_index))
+        if self._env.episode(env_index).clock[0].over:
+            self._env.stop(env_index)
         if random:
-            self.episode(env_index).clock["random"] = random.integers(2**32)
+            self._env.episode(env_index).clock["random"] = random.integers(2**32)
 
         # The other episodes keep their decisions, labels and notes.
         before, after, notes = old.episode < env_index, old.episode > env_index, self._notes
         handles, *values = copy.asked
         kept = [[column[rows] for column in old[:3]] for rows in (before, after)]
-        new = self.set_decisions([kept[0], [handles + env_index * self.max_trains, *values], kept[1]])
+        new = self._env.set_decisions(
+            [kept[0], [handles + env_index * self._env.max_trains, *values], kept[1]]
+        )
         if old.label is not None and copy.labels is not None:
             new.label = np.concatenate([old.label[before], copy.labels, old.label[after]])
         new = self._handed_out(new)
@@ -184,11 +158,67 @@ class VectorEnv(TrainingEnv):
         return new
 
     def _checked(self, episode: int) -> tuple[int, Decisions]:
-        if self.decisions is None or episode not in range(self.num_envs):
+        if self._env.decisions is None or episode not in range(self._env.num_envs):
             raise KitError(
-                f"There is no episode {episode}. After reset(), there are 0 to {self.num_envs - 1}."
+                f"There is no episode {episode}. After reset(), there are 0 to {self._env.num_envs - 1}."
             )
-        return int(episode), self.decisions
+        return int(episode), self._env.decisions
+
+
+def make_env(arguments: dict[str, Any]) -> TrainingEnv:
+    given = arguments.pop("observation") if isinstance(arguments.get("observation"), Builder) else None
+    settings = VectorEnvSettings.from_arguments(arguments)
+    if given and given.observation.dtype is object:
+        raise KitError("The planner has no observation to learn from. Use teacher='planner'.")
+    builder = (
+        stored_builder(given.layout(), "This policy", settings)
+        if given
+        else builder_for_class(Policy, "", settings)
+    )
+    if builder.control.name != Dispatch.name and "claim_weight" in arguments:
+        raise KitError("Only --control dispatch has claims. Leave out --claim-weight.")
+    if builder.control.name == Dispatch.name:  # There, waits are planned.
+        settings = settings.replace(
+            **{name: arguments.get(name) or 0.0 for name in ("standing_cost", "blame")}
+        )
+    sources = settings.sources()
+    if settings.episodes * max(source.train_count for source in sources) > MOST_SLOTS:
+        raise KitError(f"At most {MOST_SLOTS:,} trains run side by side. Ask for fewer episodes.")
+    teacher = new_teacher(settings.teacher, builder) if settings.teacher else None
+    env = TrainingEnv(
+        settings,
+        builder,
+        sources,
+        settings.episodes,
+        settings.seed,
+        settings.gamma,
+        settings.note_size,
+        teacher,
+    )
+    if features := stock_only_features(sources, builder, settings.reward_name):
+        logger.warning(f"Using the much slower stock environment, on one thread, for {', '.join(features)}.")
+    else:
+        prepare_maps(env.sampler.maps_needed(), lambda: None)
+    return env
+
+
+def restart(env: TrainingEnv, seed: int | None) -> Decisions:
+    """Start every episode anew."""
+    if seed is not None:
+        env.sampler.random = _generator(seed)
+    for env_index in range(env.num_envs):
+        env.stop(env_index)
+    env.idle.sort()
+    env.start_idle()
+    return env.observe()
+
+
+def train_records(env: TrainingEnv) -> np.ndarray:
+    rows = np.zeros((env.num_envs, env.max_trains), TRAIN_VIEW)
+    if env.decisions is not None:
+        copy_trains(env.engine.episodes.typed, 0, env.builder.control.branches(range(env.num_envs)), rows)
+    rows.flags.writeable = False
+    return rows.view(np.recarray)
 
 
 def _generator(seed: int) -> np.random.Generator:

@@ -1,99 +1,13 @@
 """Write a self-contained submission."""
 
-from pathlib import Path
-
-import flatland
-
+from reinforcement_learning.api.bundling import BundleSettings, run_bundling
 from reinforcement_learning.cli.flags import Positional, parse
-from reinforcement_learning.common.user_code import listed_names, names_code, with_colon
-from reinforcement_learning.errors import KitError, logger
-from reinforcement_learning.policies.spec import PolicySettings
-from reinforcement_learning.scenarios.env_files import EnvFile
-from reinforcement_learning.submission.bundle import write_bundle
-from reinforcement_learning.submission.bundle_check import CheckResult, check_bundle, reward_class
-from reinforcement_learning.submission.platforms import PLATFORMS, Platform, PlatformName, Target
 
 POLICY = Positional(
     "POLICY", "planner, a shipped checkpoint's name, a checkpoint or ONNX file, or module:Class."
 )
 
 
-class Options(PolicySettings):
-    out: Path
-    """A new or empty folder."""
-    platform: PlatformName | None = None
-    """The competition: the bundle gets its flatland-rl and its rewards, and keeps to its time."""
-    flatland: str | None = None
-    """For another competition, the flatland-rl version to pin: 4.2.6 or 4.3.0."""
-    check: bool = False
-    """Install it in a fresh virtual environment, and try it with the official runner and evaluator."""
-    rewards: str | None = None
-    """Those of the competition, for the image and the check: default or ecml2026."""
-    include: str | None = None
-    """More files or folders to take along, with commas between them."""
-    envs: Path | None = None
-    """For the check, and for trying an entry: an environment file, in place of a generated episode."""
-    trust_files: bool = False
-    """Use that file even if it names classes that are not known to be harmless."""
-
-
 def main(arguments: list[str]) -> None:
-    options, (name,) = parse("bundle", __doc__, Options, arguments, POLICY)
-    target = _target_of(options)
-    if options.device != "cpu":
-        logger.warning(
-            "--device does nothing here. A bundle plays on the CPU, unless FLATLAND_KIT_DEVICE is set."
-        )
-    if options.envs and not (options.check or names_code(with_colon(name))):
-        raise KitError("--envs is for the check. Add --check, or leave it out.")
-    if options.trust_files and not options.envs:
-        raise KitError("--trust-files is for the file of --envs. Add that, or leave it out.")
-    env_file = EnvFile(options.envs, trusted=options.trust_files) if options.envs else None
-    if env_file:  # The official runner would unpickle anything.
-        env_file.read_environment()
-    if name == "planner":
-        options = options.replace(effort=options.effort or "contest")
-    include = list(map(Path, listed_names(options.include)))
-    write_bundle(name, options, options.out, target, include, env_file)
-    print(f"Wrote {options.out}, with flatland-rl {target.flatland} pinned.", flush=True)
-    if target.platform:
-        print("Its README.md has the remaining steps.", flush=True)
-    if options.check:
-        _report(
-            check_bundle(options.out, target, options.envs),
-            target.platform,
-            name == "planner" or bool(options.lookahead),
-        )
-
-
-def _target_of(options: Options) -> Target:
-    if options.rewards:
-        reward_class(options.rewards)
-    if not options.platform:
-        if not options.flatland:
-            raise KitError(
-                "A platform with another flatland-rl fails the submission. Choose --platform "
-                f"{' or '.join(PLATFORMS)}, or a version, as in --flatland {flatland.__version__}."
-            )
-        return Target(options.flatland, options.rewards)
-    platform = PLATFORMS[options.platform]
-    for name in ("flatland", "rewards"):
-        if getattr(options, name) not in (None, getattr(platform, name)):
-            raise KitError(f"{platform.name} needs --{name} {getattr(platform, name)}. Leave that flag out.")
-    return Target(platform.flatland, platform.rewards, platform)
-
-
-def _report(result: CheckResult, platform: Platform | None, watches_clock: bool) -> None:
-    print(
-        f"Check passed: score {result.score:.4f}, arrived {result.arrived:.0%}, "
-        f"first step {result.first_step_seconds:.2f} s, "
-        f"slowest step after it {result.slowest_step_seconds:.3f} s."
-    )
-    if platform:
-        hours, allowed = result.projected_hours(platform), platform.seconds / 3600
-        print(
-            f"At this episode's pace, the {platform.episodes} scenarios would take {hours:.1f} of the "
-            f"{allowed:g} hours allowed. A large scenario as --envs gives the closest figure."
-        )
-        if hours > allowed and not watches_clock:
-            logger.warning("Warning: that is too slow. Speed your policy up.")
+    options, (name,) = parse("bundle", __doc__, BundleSettings, arguments, POLICY)
+    run_bundling(name, options)

@@ -1,5 +1,7 @@
 """Compare runs over their training seeds. By default they play the tests that they were evaluated on."""
 
+from rich.console import Console
+
 from reinforcement_learning.api.comparing import CompareSettings, run_comparison
 from reinforcement_learning.cli.flags import Positional, parse
 
@@ -12,4 +14,4 @@ RUN = Positional(
 
 def main(arguments: list[str]) -> None:
     options, names = parse("compare", __doc__, CompareSettings, arguments, RUN)
-    run_comparison(names, options)
+    run_comparison(names, options, Console().print)

@@ -1,19 +1,13 @@
 """Describe a checkpoint, an ONNX file, a run folder, an environment file or a set of them."""
 
-from reinforcement_learning.api.inspecting import facts_of
+from reinforcement_learning.api.inspecting import InspectSettings, facts_of
 from reinforcement_learning.cli.flags import Positional, parse
-from reinforcement_learning.common.settings import Settings
 from reinforcement_learning.errors import printable
 
 PATH = Positional("PATH", "A file, a folder, or a shipped checkpoint's name.")
 
 
-class Options(Settings):
-    trust_files: bool = False
-    """Load environment files even if they name classes that are not known to be harmless."""
-
-
 def main(arguments: list[str]) -> None:
-    options, (name,) = parse("inspect", __doc__, Options, arguments, PATH)
+    options, (name,) = parse("inspect", __doc__, InspectSettings, arguments, PATH)
     for title, value in facts_of(name, options.trust_files).items():
         print(printable(f"{title:<18}{value}"))

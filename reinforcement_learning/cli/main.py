@@ -7,6 +7,7 @@ import sys
 import traceback
 from importlib import import_module
 
+from reinforcement_learning import __version__
 from reinforcement_learning.common.files import check_cache, trim_cache
 from reinforcement_learning.common.interrupts import handling, interrupt, lost_interrupts_repeated
 from reinforcement_learning.errors import KitError, first_line, logger, printable, suggestion
@@ -15,7 +16,7 @@ COMMANDS = {
     "train": "Train a policy.",
     "evaluate": "Score policies on the same episodes.",
     "compare": "Compare runs over their training seeds, for a paper.",
-    "replay": "Write one episode as an interactive page or a clip.",
+    "replay": "Write one episode as an interactive page, a clip or a table of times.",
     "inspect": "Describe a checkpoint, a run or an environment file.",
     "generate": "Write a suite as a test folder for the official evaluator.",
     "bundle": "Write a self-contained submission, and check it.",
@@ -40,7 +41,7 @@ def main(arguments: list[str] | None = None) -> None:
         if command in ("-h", "--help"):
             print(usage())
         elif command == "--version":
-            print(import_module("importlib.metadata").version("flatland-kit"))
+            print(__version__)
         elif command in COMMANDS:
             with handling(signal.SIGTERM, interrupt), lost_interrupts_repeated():
                 _run(command, options)

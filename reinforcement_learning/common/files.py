@@ -4,7 +4,9 @@ import glob
 import io
 import math
 import os
+import shlex
 import shutil
+import subprocess
 import tempfile
 import time
 from collections.abc import Iterator
@@ -69,13 +71,23 @@ def atomic_writer(path: Path) -> Iterator[BinaryIO]:
                 yield file
                 file.flush()
                 os.fsync(file.fileno())
-            partial.replace(path)
+            replace_file(partial, path)
         finally:
             partial.unlink(missing_ok=True)
     except OSError as error:
         raise KitError(
             f"Cannot write {path}: {error.strerror}. Free space or choose another path."
         ) from error
+
+
+def replace_file(new: Path, path: Path) -> None:
+    """Windows refuses while another program reads either file, as an evaluation or a virus scanner may."""
+    for _ in range(100 if os.name == "nt" else 0):
+        with suppress(PermissionError):
+            new.replace(path)
+            return
+        time.sleep(0.1)
+    new.replace(path)
 
 
 def write_text(path: Path, text: str) -> None:
@@ -137,3 +149,8 @@ def read_text(path: Path) -> str:
 def plain_key(name: str) -> str:
     """`Learning-Rate` and `learning rate` both mean `learning_rate`."""
     return "_".join(name.lower().replace("-", " ").split())
+
+
+def command_line(words: list[str]) -> str:
+    """Quoted for this system's shell."""
+    return subprocess.list2cmdline(words) if os.name == "nt" else shlex.join(words)

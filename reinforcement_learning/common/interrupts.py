@@ -1,6 +1,5 @@
 """Ending work early: by Ctrl-C, by SIGTERM, or at a time limit."""
 
-import os
 import signal
 import sys
 import threading
@@ -49,7 +48,7 @@ def lost_interrupts_repeated() -> Iterator[None]:
     def repeat(lost: Any) -> None:
         if isinstance(lost.exc_value, KeyboardInterrupt):
             number = getattr(lost.exc_value, "status", 128 + signal.SIGINT) - 128
-            threading.Timer(0.05, os.kill, [os.getpid(), number]).start()
+            threading.Timer(0.05, signal.raise_signal, [number]).start()
         else:
             previous(lost)
 

@@ -82,7 +82,7 @@ class Helpers:
     ) -> Iterator[tuple[int, Result]]:
         """Yields each job's index and result. The helpers begin at once, and this process when it iterates.
 
-        With `doing`, a terminal shows a progress bar.
+        With `doing`, a terminal or a notebook shows a progress bar.
         """
         waiting = deque(range(len(jobs)))
         finished: SimpleQueue[tuple[int, Future]] = SimpleQueue()
@@ -112,7 +112,7 @@ class Helpers:
 
         for ready in self._ready:
             ready.add_done_callback(feed_helper)
-        if not (doing and jobs and sys.stderr.isatty()):
+        if not (doing and jobs and (sys.stderr.isatty() or "ipykernel" in sys.modules)):
             return results()
         from rich.console import Console  # A bundle has no rich, and shows no progress.
         from rich.progress import track

@@ -73,7 +73,7 @@ class TrainingEnv(BaseVectorEnv):
         terms = listed_names(settings.reward_terms)
         self.assembler = TransitionAssembler(builder, num_envs, weights, terms, note_size)
         self.sampler = EpisodeSampler(sources, settings.maps, seed, plays)
-        self.teacher = teacher
+        self.teacher, self.note_size = teacher, note_size
         if teacher:
             teacher.open(builder.control)
         self._draws: dict[int, Draw] = {}
@@ -124,7 +124,7 @@ class TrainingEnv(BaseVectorEnv):
         if self.decisions is None or not with_episodes:
             return state
         return state | {
-            "envs": [self._env_state(env_index) for env_index in range(self.num_envs)],
+            "envs": [self.env_state(env_index) for env_index in range(self.num_envs)],
             "idle": self.idle,
             "decisions": self.decisions._asdict(),
             "labels": self.decisions.label,
@@ -136,13 +136,13 @@ class TrainingEnv(BaseVectorEnv):
         if "envs" not in state:
             return
         for env_index, saved in enumerate(state["envs"]):
-            self._restore_env(env_index, saved)
+            self.restore_env(env_index, saved)
         for env_index in state["idle"]:
             self.stop(env_index)
         self.set_decisions([Decisions(**state["decisions"])]).label = state["labels"]
         self.assembler.restore(state["assembler"])
 
-    def _env_state(self, env_index: int) -> dict[str, Any]:
+    def env_state(self, env_index: int) -> dict[str, Any]:
         return {
             "draw": tuple(self._draws[env_index]),
             "engine": self.engine.env_state(env_index),
@@ -150,7 +150,7 @@ class TrainingEnv(BaseVectorEnv):
             "teacher": self.teacher.env_state(env_index) if self.teacher else {},
         }
 
-    def _restore_env(self, env_index: int, saved: dict[str, Any]) -> None:
+    def restore_env(self, env_index: int, saved: dict[str, Any]) -> None:
         self._start_drawn(env_index, Draw(*saved["draw"]))
         self.engine.restore_env(env_index, saved["engine"])
         self.builder.control.restore_env(env_index, saved["control"])

@@ -1,6 +1,7 @@
 """One episode, recorded for a replay."""
 
 from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,15 +12,19 @@ from reinforcement_learning.envs.engines import Engine
 from reinforcement_learning.envs.vector import BaseVectorEnv
 from reinforcement_learning.evaluation.results import EpisodeResult
 from reinforcement_learning.evaluation.scoring import play
+from reinforcement_learning.policies.planner import Planner
 from reinforcement_learning.policies.player import Player
+from reinforcement_learning.railway.calls import Journey, Visit, call_rows
 from reinforcement_learning.railway.episode import (
     BROKEN,
     BROKEN_OFF_MAP,
     DONE,
     MOVING,
+    NOWHERE,
     READY,
     STOPPED,
     Episode,
+    Record,
 )
 from reinforcement_learning.scenarios.sources import Case
 
@@ -53,6 +58,23 @@ class Recording:
     penalties: list[tuple[int, int, int, float]] = field(default_factory=list)  # Step, train, kind, amount.
     decisions: list[RecordedDecisions] = field(default_factory=list)
     rating_kind: str | None = None
+    planned: list[Journey] | None = None  # The planner's first plan.
+
+    def calls(self) -> list[dict[str, Any]]:
+        columns = zip(self.episode.trains, np.transpose(self.nodes), np.transpose(self.looks), strict=True)
+        return call_rows(self.episode, planned=self.planned, actual=[self._journey(*own) for own in columns])
+
+    def _journey(self, train: Record, nodes: np.ndarray, looks: np.ndarray) -> Journey:
+        """`nodes` and `looks` are the train's, by step."""
+        visits, changes = [], np.flatnonzero(np.diff(nodes, prepend=NOWHERE)).tolist()
+        for begin, end in pairwise([*changes, None]):
+            if nodes[begin] != NOWHERE:
+                halted = LOOKS.index("held") in looks[begin:end]
+                departure = None if end is None else self.first_step + end
+                visits.append(Visit(int(nodes[begin]), self.first_step + begin, departure, halted))
+        if arrives := train.state == DONE and looks[0] != LOOKS.index("arrived"):
+            visits.append(Visit(int(train.arrival_node), int(train.arrival_step), None, False))
+        return Journey(visits, bool(visits) and nodes[0] == NOWHERE, arrives)
 
 
 def record(player: Player, case: Case, rewards: str, engine: type[Engine]) -> Recording:
@@ -66,8 +88,10 @@ def record(player: Player, case: Case, rewards: str, engine: type[Engine]) -> Re
         episode = recording.episode = env.episode(0)
         step, trains = int(episode.clock[0].step), episode.trains
         recording.first_step = step - len(recording.nodes)
+        if isinstance(player.policy, Planner) and not recording.nodes:
+            recording.planned = player.policy.journeys()
         recording.nodes.append(trains["node"].copy())
-        recording.looks.append(_looks(trains))
+        recording.looks.append(looks_of(trains))
 
         waits, is_ready = control.explain(0), trains["state"] == READY
         is_waiting = (trains["state"] == STOPPED) | (is_ready & was_ready)
@@ -97,7 +121,7 @@ def record(player: Player, case: Case, rewards: str, engine: type[Engine]) -> Re
     return recording
 
 
-def _looks(trains: np.ndarray) -> np.ndarray:
+def looks_of(trains: np.ndarray) -> np.ndarray:
     state = trains["state"]
     conditions = {
         "deadlocked": trains["deadlocked"],

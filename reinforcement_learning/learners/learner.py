@@ -191,7 +191,7 @@ class Learner(LearnerAdapter, Policy):
         loss.backward()
         parameters = [parameter for group in optimiser.param_groups for parameter in group["params"]]
         distributed.average_gradients(parameters)
-        norm = nn.utils.clip_grad_norm_(parameters, max_norm or float("inf"), foreach=True)
+        norm = nn.utils.clip_grad_norm_(parameters, max_norm or float("inf"))
         if not norm.isfinite():  # Checked before the step, so that the weights stay sound.
             raise KitError("The loss is NaN or infinite. Lower --learning-rate, or check the rewards.")
         optimiser.step()

@@ -17,10 +17,11 @@ from reinforcement_learning.planning.effort import (
 )
 from reinforcement_learning.planning.lns import work_done
 from reinforcement_learning.planning.mcp import DELAYED, OFF_PLAN, choose_actions, track_trains
-from reinforcement_learning.planning.plan import empty_plan
+from reinforcement_learning.planning.plan import NO_STOP, empty_plan
 from reinforcement_learning.planning.prioritised_planning import appraise, plan_train, plan_trains_on_map
 from reinforcement_learning.planning.retiming import retime
 from reinforcement_learning.planning.timing import refuse_gradual_speeds
+from reinforcement_learning.railway.calls import Journey, Visit
 from reinforcement_learning.railway.episode import DONE, NOWHERE, Episode
 
 # Just inside the competitions' limits. Only a slow machine meets them.
@@ -64,6 +65,23 @@ class EpisodePlanner:
         self._step = step
         self._thought += time.perf_counter() - began
         return self._actions
+
+    def journeys(self) -> list[Journey]:
+        """What is left of each train's, as the latest `actions` have planned it."""
+        journeys = []
+        for train, journey, row in zip(
+            self.episode.trains, self.plan.journeys, self.plan.visits, strict=True
+        ):
+            planned = row[journey.cursor : journey.length]
+            nodes, times, halts = (
+                planned["node"].tolist(),
+                planned["enter"].tolist(),
+                planned["stop"] != NO_STOP,
+            )
+            visits = list(map(Visit, nodes, times, [*times[1:], None], halts.tolist()))
+            arrives = bool(visits) and not journey.parked
+            journeys.append(Journey(visits, arrives and train.node == NOWHERE, arrives))
+        return journeys
 
     def _plan_afresh(self) -> None:
         episode, trains = self.episode, self.episode.trains

@@ -1,6 +1,7 @@
 """The planner as a `Policy`."""
 
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from flatland.envs.rail_env import RailEnv
@@ -12,6 +13,7 @@ from reinforcement_learning.planning.effort import Budget, EffortName, SecondsLe
 from reinforcement_learning.planning.planner import EpisodePlanner
 from reinforcement_learning.policies.player import Player
 from reinforcement_learning.policy import Policy
+from reinforcement_learning.railway.calls import Journey, call_rows
 from reinforcement_learning.railway.episode import Episode
 
 
@@ -46,6 +48,15 @@ class Planner(Policy):
     def actions(self, env: RailEnv) -> dict[int, int]:
         """For the coming step of a stock environment. It notices by itself when a new episode has begun."""
         return self._player.actions(env)
+
+    def timetable(self, env: RailEnv) -> list[dict[str, Any]]:
+        """The plan that `actions` drives from here on: a dict for each train's origin, stops and target."""
+        self.actions(env)
+        return call_rows(next(iter(self._planners.values())).episode, planned=self.journeys())
+
+    def journeys(self) -> list[Journey]:
+        """Cell by cell, for each train of the episode that it is playing."""
+        return next(iter(self._planners.values())).journeys()
 
     @cached_property
     def _player(self) -> Player:

@@ -86,7 +86,11 @@ class PolicyObject(PolicySpec):
 
 
 def parse_policy(policy: Any, settings: Settings | None = None) -> PolicySpec:
-    """From a name, a path or a class. Of the `settings`, it keeps those that qualify a POLICY."""
+    """From a name, a path, a class or an object. Of the `settings`, it keeps those that qualify a POLICY."""
+    if isinstance(policy, Policy):
+        return PolicyObject(
+            policy.loaded_from or type(policy).__name__, PolicySettings.part_of(settings), policy
+        )
     if not isinstance(policy, str | Path | type):
         raise KitError(
             f"A {type(policy).__name__} is no POLICY. Give a name, a path, or a subclass of Policy."

@@ -210,7 +210,10 @@ class EnvFile(NamedTuple):
         if name == "flatland.envs.rail_env.RailEnv":
             raise self._whole_object()
         if name == _TOO_OLD:
-            raise KitError(f"{self} is too old for flatland-rl 4. Generate it anew.")
+            raise KitError(
+                f"{self} is a file of Flatland 2, whose rules differ. The kit plays Flatland 3 and 4. Use "
+                "--suite, or a file that one of those has saved."
+            )
         if name not in _ALLOWED and not self.trusted:
             raise KitError(f"{self} wants to run {name!r}. If you trust its author, pass --trust-files True.")
 

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from reinforcement_learning.common.files import replace_file
 from reinforcement_learning.errors import Damaged, KitError, logger
 from reinforcement_learning.formats.checkpoint import Checkpoint
 from reinforcement_learning.formats.layout import Layout
@@ -104,8 +105,8 @@ class Checkpointer:
         newest = folder.path / ".last.pt.partial"  # So that last.pt is replaced only by a whole file.
         checkpoint.write(newest)
         if folder.last.exists():
-            folder.last.replace(folder.previous)
-        newest.replace(folder.last)
+            replace_file(folder.last, folder.previous)
+        replace_file(newest, folder.last)
         folder.unsaved_mark.unlink(missing_ok=True)
         if self._config.save_replay_buffer:
             policy.save_replay_buffer(folder.path / "replay_buffer.pt")

@@ -4,8 +4,9 @@ import contextlib
 import json
 import math
 from collections import Counter, defaultdict
+from collections.abc import Callable
 from dataclasses import asdict, dataclass, field, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from rich.console import Console
@@ -21,6 +22,7 @@ from reinforcement_learning.training.schedules import Totals
 
 _PLAIN_LINES = 20
 LOG_SECONDS = 2.0
+Callback = Callable[[dict[str, Any]], object]
 
 
 @dataclass
@@ -90,7 +92,7 @@ class Display:
             TextColumn("{task.description}"),
             console=self._console,
             refresh_per_second=2,
-            disable=not self._console.is_terminal,
+            disable=not (self._console.is_terminal or self._console.is_jupyter),
         )
         self._task = self._bar.add_task("starting", total=1.0)
         self._latest: dict[str, float] = {}
@@ -111,7 +113,7 @@ class Display:
                 f"score {latest['training/score']:.3f}  arrived {latest['training/completion']:.0%}  {text}"
             )
         self._bar.update(self._task, completed=fraction, description=text)
-        if not self._console.is_terminal and int(fraction * _PLAIN_LINES) > self._lines:
+        if self._bar.disable and int(fraction * _PLAIN_LINES) > self._lines:
             self._lines = int(fraction * _PLAIN_LINES)
             self.say(f"{fraction:4.0%}  {text}")
 
@@ -127,7 +129,12 @@ class Display:
 
 
 class MetricsLog:
-    def __init__(self, folder: RunFolder, display: Display, totals: Totals) -> None:
+    def __init__(
+        self, folder: RunFolder, display: Display, totals: Totals, callback: Callback | None
+    ) -> None:
+        self._callback = callback
+        self.asks_to_stop = False  # The callback has returned True, or raised `error`.
+        self.error: Exception | None = None
         self._file, self._display, self._logged = folder.metrics, display, replace(totals)
         self._board = SummaryWriter(str(folder.path), purge_step=totals.decisions + 1, flush_secs=10)
 
@@ -152,15 +159,23 @@ class MetricsLog:
 
     def _write(self, kind: str, totals: Totals, metrics: dict[str, float]) -> None:
         finite = {tag: value if math.isfinite(value) else None for tag, value in metrics.items()}
+        line = {"kind": kind, **asdict(totals), **finite}
         try:
             with self._file.open("a") as file:
-                file.write(json.dumps({"kind": kind, **asdict(totals), **finite}) + "\n")
+                file.write(json.dumps(line) + "\n")
             for tag, value in metrics.items():
                 self._board.add_scalar(tag, value, totals.decisions)
         except OSError as error:
             raise KitError(
                 f"Cannot write {self._file}: {error.strerror}. Free space, then --resume."
             ) from error
+        if self._callback and not self.asks_to_stop:
+            try:
+                answer = self._callback(line)
+            except Exception as error:  # It is raised again once the run is saved.
+                answer, self.error = True, error
+            # Not any true value: a callback may pass on what `file.write` returns.
+            self.asks_to_stop = answer is True or answer is np.True_
 
     def close(self) -> None:
         with contextlib.suppress(OSError):  # A full disk has been reported already.

@@ -1,6 +1,5 @@
 """The one trainer. It knows no algorithm: it collects, hands the policy its transitions, and keeps time."""
 
-import shlex
 import signal
 import time
 from collections.abc import Callable
@@ -11,7 +10,7 @@ from typing import Any
 
 import torch
 
-from reinforcement_learning.common.files import write_text
+from reinforcement_learning.common.files import command_line, write_text
 from reinforcement_learning.common.interrupts import HeldInterrupts, Interrupted
 from reinforcement_learning.control.dispatch.control import Dispatch
 from reinforcement_learning.envs.engines import stock_only_features
@@ -34,7 +33,7 @@ from reinforcement_learning.scenarios.sources import EpisodeKey, Purpose
 from reinforcement_learning.training import schedules
 from reinforcement_learning.training.checkpointing import Checkpointer, read_latest, refuse_changed_files
 from reinforcement_learning.training.collector import Collector
-from reinforcement_learning.training.metrics import Display, MetricsLog
+from reinforcement_learning.training.metrics import Callback, Display, MetricsLog
 from reinforcement_learning.training.pace import pace_sentence
 from reinforcement_learning.training.schedules import Totals
 from reinforcement_learning.training.settings import RunSettings
@@ -47,10 +46,16 @@ MOST_IDLE_EPISODES = 100
 
 
 class Trainer:
-    def __init__(self, config: RunSettings, learner_config: Hyperparameters, folder: RunFolder) -> None:
+    def __init__(
+        self,
+        config: RunSettings,
+        learner_config: Hyperparameters,
+        folder: RunFolder,
+        callback: Callback | None = None,
+    ) -> None:
         """Goes on from the folder's last.pt, if there is one. Nothing is written before `run`."""
         self.config, self.learner_config, self.folder = config, learner_config, folder
-        self.totals = Totals()
+        self.totals, self._callback = Totals(), callback
         self._must_stop: Callable[[], bool] = lambda: False
         self._has_told_pace = False
         self._resumed_state: dict[str, Any] | None = None
@@ -146,14 +151,17 @@ class Trainer:
                 self._prepare_episodes()
                 when_ready()
                 self._checkpointer.begin(self.totals, self._resumed_state)
-                log = MetricsLog(self.folder, stack.enter_context(Display()), self.totals)
+                log = MetricsLog(self.folder, stack.enter_context(Display()), self.totals, self._callback)
                 stack.enter_context(closing(log))
             interrupts = stack.enter_context(HeldInterrupts())
             if distributed.world_size() == 1:  # Ranks must learn equally often, and stop together.
                 self._must_stop = interrupts.is_overdue
             self._spend_budget(log, interrupts)
-        if interrupts.received or schedules.progress(self.config, self.totals) < 1:
-            hint = f"Saved. To go on: flatland-kit train --resume {shlex.quote(str(self.folder.path))}"
+        if log and log.error:
+            raise log.error
+        is_cut_short = schedules.progress(self.config, self.totals) < 1 and not (log and log.asks_to_stop)
+        if interrupts.received or is_cut_short:
+            hint = f"Saved. To go on: flatland-kit train --resume {command_line([str(self.folder.path)])}"
             raise Interrupted(interrupts.received or signal.SIGTERM, hint)  # Another rank may have had it.
 
     def _prepare_episodes(self) -> None:
@@ -196,7 +204,9 @@ class Trainer:
             # The first collection is not timed, as it may have had to compile.
             clock, before = time.perf_counter(), clock
             gained.seconds = clock - (before or clock)
-            gained, interrupted = torchrun.agree(gained, bool(interrupts.received))
+            gained, interrupted = torchrun.agree(
+                gained, bool(interrupts.received or (log and log.asks_to_stop))
+            )
             totals.add(gained)
             if not totals.decisions and totals.episodes >= MOST_IDLE_EPISODES:
                 raise KitError(

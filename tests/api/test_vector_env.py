@@ -91,8 +91,8 @@ def test_an_episode_drawn_into_used_arrays_is_as_good_as_a_new_one(monkeypatch):
     options = {"suite": "flatland3-disrupted", "tests": "2", "episodes": 4, "maps": 1}
     env = VectorEnv(**options)
     env.reset()
-    arrays, in_place = env.episode(0), history(env, 1200, seed=1)
-    assert env.episode(0) is arrays
+    arrays, in_place = env._env.episode(0), history(env, 1200, seed=1)
+    assert env._env.episode(0) is arrays
     redraw = GeneratedSource.redraw_episode
     monkeypatch.setattr(
         GeneratedSource,
@@ -100,7 +100,7 @@ def test_an_episode_drawn_into_used_arrays_is_as_good_as_a_new_one(monkeypatch):
         lambda self, used, key: used.clock[0].step_limit == 0 and redraw(self, used, key),
     )
     assert history(env, 1200, seed=1) == in_place
-    assert env.episode(0) is not arrays
+    assert env._env.episode(0) is not arrays
 
 
 @pytest.mark.parametrize(
@@ -138,7 +138,7 @@ def test_the_view_of_all_trains_is_read_only_and_shows_no_random_state():
     assert trains.shape == (5, 14)
     assert set(trains.exists.sum(axis=1)) <= {4, 8, 14}
     for env_index, own in enumerate(trains):
-        episode = env.episode(env_index)
+        episode = env._env.episode(env_index)
         on_map = episode.trains["node"][episode.trains["node"] >= 0]
         assert own.row[own.on_map].tolist() == episode.nodes["row"][on_map].tolist()
     assert trains.on_map.any()

@@ -256,7 +256,7 @@ def test_a_builder_is_asked_only_about_the_asked_trains_unless_it_needs_the_othe
     env = VectorEnv(**SMALL, observation=Counting)
     Counting.asked.clear()
     rows = sum(len(decisions.slot) for decisions in play_randomly(env, 40))
-    assert sum(Counting.asked) == rows + len(env.decisions.slot)
+    assert sum(Counting.asked) == rows + len(env._env.decisions.slot)
     env = VectorEnv(**SMALL, observation=Crowd)
     for decisions in play_randomly(env, 40):
         assert (

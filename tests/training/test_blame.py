@@ -55,7 +55,7 @@ def test_a_slow_train_pays_for_the_fast_one_behind_it(tmp_path, observation):
         decisions, outcomes = env.reset(), []
         while not outcomes:
             decisions, _, outcomes = env.step(np.full(len(decisions.slot), 2 if observation else 0))
-        return env.assembler.episode_returns(0, 2).copy()
+        return env._env.assembler.episode_returns(0, 2).copy()
 
     # The fast train stands for nine in ten of about 80 steps.
     assert returns(2) - returns(0) == pytest.approx([-2 * 72 / 100, 0], abs=0.2)

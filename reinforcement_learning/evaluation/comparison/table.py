@@ -17,7 +17,6 @@ from reinforcement_learning.evaluation.comparison.bootstrap import (
 from reinforcement_learning.evaluation.results import (
     PolicyResult,
     by_test,
-    csv_text,
     mean_of,
     ranked_by,
     score_text,
@@ -161,7 +160,7 @@ def latex(cells: Cells, caption: str) -> str:
     return "\n".join(lines) + "\n"
 
 
-def comparison_csv(rows: list[Row]) -> str:
+def comparison_rows(rows: list[Row]) -> list[dict[str, Any]]:
     lines = []
     for row in rows:
         line: dict[str, Any] = {"group": row.group.title, "runs": len(row.group.results)}
@@ -176,4 +175,4 @@ def comparison_csv(rows: list[Row]) -> str:
                 "flatland": flatland.__version__,
             }
         )
-    return csv_text(lines)
+    return lines

@@ -16,7 +16,7 @@ from reinforcement_learning.policy import Policy
 from reinforcement_learning.training.metrics import Stats
 from reinforcement_learning.training.schedules import Conditions, Totals
 from reinforcement_learning.training.workers.process_worker import ProcessWorker
-from reinforcement_learning.training.workers.ray_worker import RayWorker, connect
+from reinforcement_learning.training.workers.ray_worker import RayWorker, start_ray
 from reinforcement_learning.training.workers.worker import (
     RemoteWorker,
     Request,
@@ -113,7 +113,7 @@ class ParallelCollector:
         spec = replace(self._spec, config=share, seed=(*self._spec.seed, self._started))
         if config.ray is None:
             return ProcessWorker(spec)
-        self._ray = self._ray or connect(config.ray)
+        self._ray = self._ray or start_ray(config.ray)
         return RayWorker(self._ray, spec, devices)
 
     def _receive(self, number: int) -> Result | None:

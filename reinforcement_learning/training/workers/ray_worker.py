@@ -1,6 +1,7 @@
 """Workers as Ray actors, on a cluster or on an embedded Ray."""
 
 import logging
+import math
 import os
 from typing import Any
 from unittest import mock
@@ -9,8 +10,8 @@ from reinforcement_learning.errors import KitError, first_line
 from reinforcement_learning.training.workers.worker import Request, Result, Worker, WorkerDied, WorkerSpec
 
 
-def connect(address: str) -> Any:
-    """Returns the `ray` module. An embedded Ray listens on loopback only, and contacts nobody."""
+def start_ray(address: str = "local") -> Any:
+    """Returns the `ray` module. A local Ray listens on loopback only, and contacts nobody."""
     os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
     if address == "local":
         os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"  # On every system, this means "use loopback".
@@ -39,16 +40,20 @@ def connect(address: str) -> Any:
     return ray
 
 
+def share_for_each(workers: int, units: float) -> float:
+    """Of a core or a card. Ray splits no share over two, and waits for ever for one that does not fit."""
+    return 100 // math.ceil(workers / int(units)) / 100 if units >= 1 else 0.0
+
+
 class RayWorker:
     def __init__(self, ray: Any, spec: WorkerSpec, devices: list[str]) -> None:
         """`devices` has that of every worker in the run."""
-        # Ask for less than a core each rather than wait for ever on a small cluster.
-        resources, on_gpu = ray.cluster_resources(), sum(device.startswith("cuda") for device in devices)
-        cpus, gpus = (
-            min(int(100 * resources.get(kind, 0) / max(users, 1)) / 100, 1)
-            for kind, users in (("CPU", len(devices)), ("GPU", on_gpu))
-        )
-        gpus *= spec.config.worker_device.startswith("cuda")
+        resources, gpus = ray.cluster_resources(), 0.0
+        cpus = share_for_each(len(devices), resources.get("CPU", 0))
+        if spec.config.worker_device.startswith("cuda"):
+            on_gpu = sum(device.startswith("cuda") for device in devices)
+            if not (gpus := share_for_each(on_gpu, resources.get("GPU", 0))):
+                raise KitError("Ray has too few graphics cards for these workers. Leave out --worker-device.")
         self._ray, self.actor = ray, ray.remote(num_cpus=cpus, num_gpus=gpus)(Worker).remote(spec)
 
     def serve(self, request: Request) -> Result:

@@ -1,0 +1,64 @@
+"""Playing one episode, to watch it or to read its times."""
+
+from pathlib import Path
+from typing import Any
+
+from reinforcement_learning.api.global_state import callers_state_kept
+from reinforcement_learning.api.notebooks import Replay
+from reinforcement_learning.api.signatures import takes
+from reinforcement_learning.common.files import atomic_writer, check_writable, write_text
+from reinforcement_learning.common.processes import Helpers
+from reinforcement_learning.errors import KitError, logger
+from reinforcement_learning.evaluation.engine_choice import choose_engines
+from reinforcement_learning.evaluation.recording import Recording, record
+from reinforcement_learning.evaluation.replay_clip import replay_clip
+from reinforcement_learning.evaluation.replay_page import replay_page
+from reinforcement_learning.evaluation.results import csv_text
+from reinforcement_learning.evaluation.settings import PlayingSettings
+from reinforcement_learning.policies.loading import load
+from reinforcement_learning.policies.spec import PolicySpec, parse_policy, share_out_flags
+from reinforcement_learning.policy import Policy
+
+
+class ReplaySettings(PlayingSettings):
+    out: Path | None = None
+    """A page (.html), a clip (.gif), or the planned and actual times of every call (.csv)."""
+    episode: str | None = None
+    """Its name in an evaluation, such as Test_3/Level_2. By default the first of those chosen."""
+
+
+@takes(ReplaySettings)
+def replay(policy: str | Path | type | Policy, **flags: Any) -> Replay:
+    """Play one episode. A notebook shows what this returns as the interactive page."""
+    options = ReplaySettings.from_arguments(flags)
+    with callers_state_kept():
+        recording = run_replay(spec := parse_policy(policy, options), options)
+    return Replay(recording.result, recording.calls(), replay_page(recording, spec.name))
+
+
+def run_replay(spec: PolicySpec, options: ReplaySettings) -> Recording:
+    if options.out:
+        if options.out.suffix.lower() not in (".html", ".gif", ".csv"):
+            raise KitError(f"Cannot tell what to write to {options.out}. End it with .html, .gif or .csv.")
+        check_writable(options.out)
+    if options.levels and not options.episode:
+        logger.warning(
+            "--levels does nothing here, as a replay is of one episode. Choose that with --episode."
+        )
+    case = options.case_named(options.episode) if options.episode else options.cases()[0]
+    player, rewards = load(*share_out_flags([spec])), options.with_rewards_of([spec]).reward_name
+    (engine,) = choose_engines({spec.name: player}, [case], rewards, options.engine, Helpers(1))[spec.name]
+    recording = record(player, case, rewards, engine)
+    if options.out:
+        _write(recording, spec.name, options.out)
+    return recording
+
+
+def _write(recording: Recording, name: str, path: Path) -> None:
+    if path.suffix.lower() == ".gif":
+        with atomic_writer(path) as file:
+            file.write(replay_clip(recording))
+    elif path.suffix.lower() == ".csv":
+        write_text(path, csv_text(recording.calls()))
+    else:
+        write_text(path, replay_page(recording, name))
