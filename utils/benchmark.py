@@ -1,6 +1,6 @@
 """Speed beside flatland-rl, on one core each: stepping, the depth-2 tree, and PPO training.
 
-python utils/benchmark.py
+python -m utils.benchmark
 """
 
 import os

@@ -1,6 +1,6 @@
 """How long users wait: `evaluate` on both engines, and `flatland-kit train` beyond its budget.
 
-python utils/benchmark_evaluation.py [--parts engines train]
+python -m utils.benchmark_evaluation [--parts engines train]
 """
 
 import argparse

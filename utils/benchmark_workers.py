@@ -1,6 +1,6 @@
 """Collection alone: two workers beside one, and a straggler with and without --stragglers.
 
-python utils/benchmark_workers.py
+python -m utils.benchmark_workers
 """
 
 import argparse

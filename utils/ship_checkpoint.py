@@ -1,6 +1,6 @@
 """Put a run's best weights, and the config that trains them again, into checkpoints/.
 
-python utils/ship_checkpoint.py runs/my-run ppo
+python -m utils.ship_checkpoint runs/my-run ppo
 """
 
 import argparse

@@ -149,7 +149,7 @@ def test_trains_off_the_map_are_one_line(env_file, refusal):
 
 
 def test_a_file_that_is_too_old_says_so():
-    with pytest.raises(KitError, match="too old"):
+    with pytest.raises(KitError, match="Flatland 2, whose rules differ"):
         EnvFile(data_path("scenarios/test_env_loop.pkl")).open()
 
 
