@@ -44,7 +44,7 @@ class FlatlandParallelEnv(ParallelEnv, EzPickle):
         self._handles = {agent: handle for handle, agent in enumerate(self.possible_agents)}
         self.agents: list[str] = []
         self.observation_spaces = {agent: self._new_observation_space() for agent in self.possible_agents}
-        self.action_spaces = {
+        self.action_spaces: dict[str, Any] = {
             agent: spaces.Discrete(env.builder.action_count) for agent in self.possible_agents
         }
         self.state_space = spaces.Box(

@@ -67,10 +67,10 @@ class Recording:
     def _journey(self, train: Record, nodes: np.ndarray, looks: np.ndarray) -> Journey:
         """`nodes` and `looks` are the train's, by step."""
         visits, changes = [], np.flatnonzero(np.diff(nodes, prepend=NOWHERE)).tolist()
-        for begin, end in pairwise([*changes, None]):
+        for begin, end in pairwise([*changes, len(nodes)]):
             if nodes[begin] != NOWHERE:
                 halted = LOOKS.index("held") in looks[begin:end]
-                departure = None if end is None else self.first_step + end
+                departure = None if end == len(nodes) else self.first_step + end
                 visits.append(Visit(int(nodes[begin]), self.first_step + begin, departure, halted))
         if arrives := train.state == DONE and looks[0] != LOOKS.index("arrived"):
             visits.append(Visit(int(train.arrival_node), int(train.arrival_step), None, False))
