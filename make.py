@@ -77,6 +77,9 @@ def main(command: str = "", *flags: str) -> None:
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
     extras, modules = COMMANDS[command]
     install(extras)
+    if len(modules) == 1 and os.name != "nt":  # In this process's place, so that a signal reaches it.
+        os.chdir(ROOT)
+        os.execv(PYTHON, [str(PYTHON), "-m", *modules[0], *flags])
     for module in modules:
         run(PYTHON, "-m", *module, *flags)
 

@@ -12,7 +12,7 @@ import torch
 from sb3_contrib import MaskablePPO
 from stable_baselines3.common.env_util import make_vec_env
 
-from reinforcement_learning import Decisions, Policy
+from reinforcement_learning import Decisions, Policy, gym_env
 
 MODEL = "maskable_ppo.zip"
 
@@ -26,8 +26,6 @@ class Trained(Policy):
 
 
 def main(minutes: float = 3, steps: int = 10**9) -> MaskablePPO:
-    from reinforcement_learning import gym_env  # In here, as a submission has no use for it.
-
     torch.set_num_threads(1)  # The network is too small for more.
     envs = make_vec_env(gym_env, n_envs=32, seed=0, env_kwargs={"suite": "quick"})
     model = MaskablePPO(

@@ -25,8 +25,6 @@ class Rows(list[dict[str, Any]]):
 class Facts(dict[str, Any]):
     """A dict by title."""
 
-    _curves = ""
-
     def __init__(self, facts: Any = (), curves: str = "") -> None:
         super().__init__(facts)
         self._curves = curves

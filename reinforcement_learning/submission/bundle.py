@@ -1,5 +1,6 @@
 """Writing a self-contained submission for any POLICY."""
 
+import ast
 import filecmp
 import os
 import shutil
@@ -9,6 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 from string import Template
 
+import reinforcement_learning as kit
 from reinforcement_learning.common.files import atomic_folder
 from reinforcement_learning.common.user_code import MODULE_NAMES, data_files, module_files, module_of
 from reinforcement_learning.envs.engines import StockEngine
@@ -42,16 +44,8 @@ from reinforcement_learning.submission.bundle_packages import (
 from reinforcement_learning.submission.platforms import PLATFORM_VARIABLE, Target
 
 _PACKAGE = Path(__file__).parent.parent
-_NOT_FOR_PLAYING = (
-    "__pycache__",
-    "checkpoints",
-    "api",
-    "cli",
-    "training",
-    "evaluation",
-    "templates",
-    "bundle*.py",
-)
+_NEVER_COPIED = ("__pycache__", "checkpoints", "cli", "templates")
+_NOT_FOR_PLAYING = ("api", "training", "evaluation", "bundle*.py")
 _TEMPLATES = Path(__file__).parent / "templates"
 _CPU_TORCH = (
     "RUN pip install --no-cache-dir --index-url https://download.pytorch.org/whl/cpu torch==${version}\n"
@@ -87,7 +81,8 @@ def write_bundle(
             else "submission"
         )
 
-        policy = _copy_kit_and_policy(spec, player, folder, target)
+        _copy_kit(folder, sources.values())
+        policy = _copy_policy(spec, player, folder, target)
         packages = _packages_of(spec, player, sources)
         _write_texts(folder, spec, policy, entry, {}, target)
         for inner, source in sources.items():
@@ -178,12 +173,26 @@ def _write_texts(
         _write_templates(own.rglob("*.template"), own, folder, values)
 
 
-def _copy_kit_and_policy(spec: PolicySpec, player: Player, folder: Path, target: Target) -> str:
-    """Returns the Python expression that names the policy there."""
+def _copy_kit(folder: Path, users_sources: Iterable[Path]) -> None:
+    """Without what trains, unless the user's code imports that too, as a file that does both will."""
+    imported = [
+        alias.name
+        for source in users_sources
+        for node in ast.parse(source.read_bytes()).body
+        if isinstance(node, ast.ImportFrom) and node.module == kit.__name__
+        for alias in node.names
+    ]
+    homes = {getattr(getattr(kit, name, None), "__module__", "").partition(".")[2] for name in imported}
+    needs_all = "*" in imported or any(home.startswith(_NOT_FOR_PLAYING) for home in homes)
+    left_out = _NEVER_COPIED if needs_all else _NEVER_COPIED + _NOT_FOR_PLAYING
     for source in _PACKAGE.rglob("*.py"):
         inner = source.relative_to(_PACKAGE)
-        if not any(Path(part).match(pattern) for part in inner.parts for pattern in _NOT_FOR_PLAYING):
+        if not any(Path(part).match(pattern) for part in inner.parts for pattern in left_out):
             _copy(source, folder / _PACKAGE.name / inner)
+
+
+def _copy_policy(spec: PolicySpec, player: Player, folder: Path, target: Target) -> str:
+    """Returns the Python expression that names the policy there."""
     if not isinstance(spec, PolicyFile):
         return repr(spec.name)
     if isinstance(player.policy, OnnxPolicy):

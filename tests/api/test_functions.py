@@ -1,4 +1,5 @@
 import csv
+import importlib.util
 import random
 import signal
 import subprocess
@@ -9,8 +10,9 @@ import numpy as np
 import pytest
 import torch
 
+import reinforcement_learning as kit
 from reinforcement_learning import KitError, Planner, VectorEnv, evaluate, load_policy, train
-from tests.helpers import SMALL_FLAGS, child_environment, generate_env, play, player_of
+from tests.helpers import SMALL_FLAGS, child_environment, generate_env, play, player_of, require
 
 FEW = {"suite": "quick", "tests": "0-1", "levels": 2, "processes": 1}
 
@@ -96,7 +98,7 @@ def test_a_test_of_ones_own(tmp_path):
         (lambda: evaluate([]), "No policy"),
         (lambda: evaluate("random", level=1), "levels"),
         (lambda: train(minutes=-1), "above 0"),
-        (lambda: train(learning_rat=1), "learning-rate"),
+        (lambda: train(learning_rat=1), "learning_rate"),
         (lambda: Planner(plan_rounds=-1), "at least 0"),
     ],
 )
@@ -113,3 +115,18 @@ def test_code_defined_in_a_notebook_trains_and_evaluates(tmp_path):
     assert done.stdout.endswith("6\n"), done.stderr
     with pytest.raises(KitError, match="script or notebook"):
         load_policy(tmp_path / "run")
+
+
+def test_generate_inspect_export_and_bundle_are_functions_too(tmp_path, monkeypatch):
+    require(importlib.util.find_spec("onnx"), "needs the extra: onnx")
+    folder = kit.generate(suite="quick", tests=0, levels=2, out=tmp_path / "tests")
+    assert kit.inspect(folder) == {"Test_0 ": "2 episodes, 4 to 4 trains"}
+    assert kit.inspect(kit.export("dddqn", onnx=tmp_path / "a.onnx"))["Algorithm"] == "dddqn, as ONNX"
+    # A file that both trains and plays imports more of the kit than a submission needs.
+    (tmp_path / "trains_and_plays.py").write_text(
+        "from reinforcement_learning import Policy, VectorEnv, evaluate\n"
+        "class Go(Policy):\n    def act(self, handle, state, eps=0.0):\n        return 0\n"
+    )
+    monkeypatch.chdir(tmp_path)
+    bundle = kit.bundle("trains_and_plays.py:Go", platform="flatland3", out="bundle")
+    assert "rich==" in (bundle / "requirements.txt").read_text()

@@ -101,5 +101,5 @@ def test_a_recurrent_teachers_memory_goes_with_a_copied_episode():
 
 
 def test_a_teacher_of_another_control_is_refused():
-    with pytest.raises(KitError, match="same --control"):
+    with pytest.raises(KitError, match="same control"):
         VectorEnv(suite="quick", observation="tree", teacher="ppo")
