@@ -11,6 +11,7 @@ With the variable FLATLAND=4.2.6, it uses that flatland-rl, in a virtual environ
 
 import contextlib
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -63,8 +64,14 @@ def install(extras: str) -> None:
     changed = max((ROOT / name).stat().st_mtime for name in ("pyproject.toml", "constraints.txt"))
     if done.exists() and done.stat().st_mtime >= changed:
         return
-    if not any(VENV.glob("installed*")):
+    config = VENV / "pyvenv.cfg"
+    versions = (
+        re.findall(r"version\w* = (3\.\d+)", config.read_text(errors="replace")) if config.exists() else []
+    )
+    if not versions:
         run(suitable_python(), "-m", "venv", VENV)
+    elif versions[0] not in PYTHONS:
+        sys.exit(f"error: {VENV} has Python {versions[0]}, and flatland-rl needs 3.11 or 3.12. Delete it.")
     # Byte-compiling every file of torch takes longer than downloading it. Python does those it imports.
     pip = (PYTHON, "-m", "pip", "install", "--no-compile", "--constraint", "constraints.txt")
     run(*pip, "--editable", f".{extras}", f"flatland-rl=={FLATLAND or '4.3.0'}")

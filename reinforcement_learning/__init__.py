@@ -1,6 +1,7 @@
 """Train, plan, evaluate and submit for the Flatland railway competitions."""
 
 from importlib import import_module
+from importlib.util import find_spec
 from typing import Any
 
 __version__ = "0.1.0"
@@ -33,12 +34,14 @@ _MODULE_OF = {
     "Planner": "policies.planner",
     "kernel": "kernels.user_kernels",
 }
-# Two need an extra, and one would hide a module of Python's.
-__all__ = [name for name in _MODULE_OF if name not in ("parallel_env", "gym_env", "inspect")]
+_NEEDS = {"gym_env": "gymnasium", "parallel_env": "pettingzoo"}
+__all__ = [name for name in _MODULE_OF if name not in (*_NEEDS, "inspect")]  # That would hide Python's own.
 
 
 def __dir__() -> list[str]:
-    return [*_MODULE_OF, "__version__"]
+    """Without those whose extra is missing, as `help` fetches every name."""
+    missing = [name for name, library in _NEEDS.items() if not find_spec(library)]
+    return [name for name in (*_MODULE_OF, "__version__") if name not in missing]
 
 
 def __getattr__(name: str) -> Any:

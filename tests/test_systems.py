@@ -1,5 +1,6 @@
 """What differs between Linux, macOS and Windows. These tests run on all three."""
 
+import os
 import threading
 
 import pytest
@@ -24,7 +25,16 @@ def test_every_command_works_in_a_folder_with_spaces_and_accents(tmp_path):
     run("train", *flags, "--decisions", 4000, "--out", "whole")
     assert same_weights(home / "first run", home / "whole")
     few = ("--suite", "quick", "--levels", 2)
-    assert "All" in run("evaluate", "whole", "planner", *few, "--processes", 2, "--report", "report.html")
+    assert "All" in run(
+        "evaluate",
+        "wh*" if os.name == "nt" else "whole",
+        "planner",
+        *few,
+        "--processes",
+        2,
+        "--report",
+        "report.html",
+    )
     run("replay", "whole", "--suite", "quick", "--out", "replay.html")
     run("bundle", "whole", *PIN, "--out", "bundle")
     assert b"\r" not in (home / "bundle/Dockerfile").read_bytes()
@@ -42,6 +52,10 @@ def test_a_newer_python_is_told_at_once_which_one_to_get(monkeypatch, tmp_path):
     monkeypatch.setattr(make, "VENV", tmp_path / "venv")
     monkeypatch.setenv("PATH", "")
     with pytest.raises(SystemExit, match=r"This is Python 3\.14.*Install Python 3\.12"):
+        make.main("train")
+    make.VENV.mkdir()
+    (make.VENV / "pyvenv.cfg").write_text("home = /usr/bin\nversion = 3.13.1\n")
+    with pytest.raises(SystemExit, match=r"has Python 3\.13.*Delete it"):
         make.main("train")
 
 

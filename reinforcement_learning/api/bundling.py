@@ -10,6 +10,7 @@ from reinforcement_learning.api.signatures import takes
 from reinforcement_learning.common.user_code import listed_names, names_code, with_colon
 from reinforcement_learning.errors import KitError, logger
 from reinforcement_learning.policies.spec import PolicySettings, parse_policy
+from reinforcement_learning.policy import Policy
 from reinforcement_learning.scenarios.env_files import EnvFile
 from reinforcement_learning.submission.bundle import write_bundle
 from reinforcement_learning.submission.bundle_check import CheckResult, check_bundle, reward_class
@@ -38,6 +39,8 @@ class BundleSettings(PolicySettings):
 @takes(BundleSettings)
 def bundle(policy: str | Path | type, **flags: Any) -> Path:
     """Write a self-contained submission. Returns its folder."""
+    if isinstance(policy, Policy):
+        raise KitError("A submission cannot hold an object. Save it, and give that file, or give its class.")
     options = BundleSettings.from_arguments(flags)
     with callers_state_kept():
         run_bundling(parse_policy(policy).name, options)

@@ -139,8 +139,6 @@ def _as_html(shown: Table, curves: Axes | None) -> str:
 def _check_outputs(options: CompareSettings) -> None:
     if options.curves and options.curves.suffix.lower() != ".svg":
         raise KitError(f"--curves writes SVG, so end the name {options.curves} with .svg.")
-    if options.x_axis != "seconds" and not (options.curves or options.report):
-        raise KitError("--x-axis is for the learning curves. Add --curves or --report.")
     check_outputs({flag(name): getattr(options, name) for name in _OUTPUTS})
 
 

@@ -60,7 +60,7 @@ def facts_of(name: str, trusted: bool) -> dict[str, Any]:
     if path.is_dir() or name.lower().endswith((*ARCHIVES, ".csv", ".tsv")):
         tests: dict[str, list[int]] = {}
         for source in EpisodeSettings(envs=path, trust_files=trusted).sources():
-            tests.setdefault(f"{source.name} ", []).extend([source.train_count] * (source.fixed_levels or 1))
+            tests.setdefault(source.name, []).extend([source.train_count] * (source.fixed_levels or 1))
         return {
             test: f"{len(counts)} episodes, {min(counts)} to {max(counts)} trains"
             for test, counts in tests.items()
@@ -78,8 +78,7 @@ def _checkpoint_facts(path: Path) -> dict[str, Any]:
         "Weights": f"{numbers:,} numbers",
         "Trained for": _training(totals) if totals else "not recorded",
         "Can resume": "yes" if checkpoint.training else "no, but --load-policy starts from it",
-        "Settings": "",
-        **{f"  {name:<30}": value for name, value in checkpoint.config.items()},
+        "Settings": checkpoint.config,
     }
 
 

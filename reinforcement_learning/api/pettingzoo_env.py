@@ -63,10 +63,11 @@ class FlatlandParallelEnv(ParallelEnv, EzPickle):
         return self.action_spaces[agent]
 
     def reset(self, seed: int | None = None, options: dict | None = None) -> tuple[dict, dict]:
+        # TorchRL takes all keys from these infos. SuperSuit lays them over the last of the episode before.
+        results = (seed is None and self._play.results()) or {"score": 0.0, "arrived": 0.0}
         self._play.begin(seed)
         self.agents = self.possible_agents.copy()
-        # TorchRL takes the first infos for the shape of all.
-        return self._observe({"score": 0.0, "arrived": 0.0})
+        return self._observe(results)
 
     def step(self, actions: dict[str, Any]) -> tuple[dict, dict, dict, dict, dict]:
         play = self._play

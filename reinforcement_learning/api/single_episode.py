@@ -18,7 +18,7 @@ _CANVAS = 592, 720, 3  # Room for any picture. A video needs frames of one size,
 
 class SingleEpisode:
     def __init__(self, render_mode: str | None, arguments: dict[str, Any]) -> None:
-        for name in arguments.keys() & NOT_TAKEN:
+        for name in (name for name in NOT_TAKEN if arguments.get(name) is not None):
             raise KitError(f"This plays one episode step by step, so it takes no {name}. Use VectorEnv.")
         if render_mode not in (None, "rgb_array"):
             raise KitError(f"render_mode cannot be {render_mode!r}. Give 'rgb_array', or watch a replay.")

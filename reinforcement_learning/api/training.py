@@ -67,7 +67,7 @@ def run_training(setup: Setup, callback: Callback | None = None) -> None:
                 flush=True,
             )
             trainer.run(closing_table.begin)
-        if config.final_levels and progress(config, trainer.totals) == 1:
+        if config.final_levels and not trainer.was_stopped:
             seen = (
                 " These episodes are those of --envs, so it has trained on them."
                 if closing_table.is_seen

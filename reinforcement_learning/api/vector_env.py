@@ -175,7 +175,7 @@ def make_env(arguments: dict[str, Any]) -> TrainingEnv:
         if given
         else builder_for_class(Policy, "", settings)
     )
-    if builder.control.name != Dispatch.name and "claim_weight" in arguments:
+    if builder.control.name != Dispatch.name and arguments.get("claim_weight") is not None:
         raise KitError("Only --control dispatch has claims. Leave out --claim-weight.")
     if builder.control.name == Dispatch.name:  # There, waits are planned.
         settings = settings.replace(

@@ -4,6 +4,7 @@ from rich.console import Console
 
 from reinforcement_learning.api.comparing import CompareSettings, run_comparison
 from reinforcement_learning.cli.flags import Positional, parse
+from reinforcement_learning.errors import KitError
 
 RUN = Positional(
     "RUN",
@@ -14,4 +15,6 @@ RUN = Positional(
 
 def main(arguments: list[str]) -> None:
     options, names = parse("compare", __doc__, CompareSettings, arguments, RUN)
+    if options.x_axis != "seconds" and not (options.curves or options.report):
+        raise KitError("--x-axis is for the learning curves. Add --curves or --report.")
     run_comparison(names, options, Console().print)

@@ -1,6 +1,8 @@
 """The one parser. Flags, their help and their limits all come from a settings model."""
 
 import argparse
+import glob
+import os
 from collections.abc import Mapping
 from itertools import pairwise
 from pathlib import Path
@@ -63,6 +65,8 @@ class Parser(argparse.ArgumentParser):
         flags, words = self.parse_known_args(
             [self._spelled_out(*pair) for pair in pairwise([*arguments, ""])]
         )
+        if os.name == "nt":  # Its shells leave runs/* to the program.
+            words = [found for word in words for found in sorted(glob.glob(word)) or [word]]
         most = 0 if self._positional is None else len(words) if self._positional.many else 1
         if len(words) > most:
             self.error(f"{words[most]!r} belongs to no flag")

@@ -10,4 +10,7 @@ PATH = Positional("PATH", "A file, a folder, or a shipped checkpoint's name.")
 def main(arguments: list[str]) -> None:
     options, (name,) = parse("inspect", __doc__, InspectSettings, arguments, PATH)
     for title, value in facts_of(name, options.trust_files).items():
-        print(printable(f"{title:<18}{value}"))
+        settings = value if isinstance(value, dict) else {}
+        print(printable(f"{title:<17} {'' if settings else value}"))
+        for setting, chosen in settings.items():
+            print(printable(f"  {setting:<30}{chosen}"))

@@ -54,6 +54,7 @@ class Recording:
     # For each step, by train.
     nodes: list[np.ndarray] = field(default_factory=list)
     looks: list[np.ndarray] = field(default_factory=list)
+    states: list[np.ndarray] = field(default_factory=list)
     waits: list[np.ndarray] = field(default_factory=list)  # The reason, and the two trains in the way.
     penalties: list[tuple[int, int, int, float]] = field(default_factory=list)  # Step, train, kind, amount.
     decisions: list[RecordedDecisions] = field(default_factory=list)
@@ -61,18 +62,20 @@ class Recording:
     planned: list[Journey] | None = None  # The planner's first plan.
 
     def calls(self) -> list[dict[str, Any]]:
-        columns = zip(self.episode.trains, np.transpose(self.nodes), np.transpose(self.looks), strict=True)
+        columns = zip(self.episode.trains, np.transpose(self.nodes), np.transpose(self.states), strict=True)
         return call_rows(self.episode, planned=self.planned, actual=[self._journey(*own) for own in columns])
 
-    def _journey(self, train: Record, nodes: np.ndarray, looks: np.ndarray) -> Journey:
-        """`nodes` and `looks` are the train's, by step."""
+    def _journey(self, train: Record, nodes: np.ndarray, states: np.ndarray) -> Journey:
+        """`nodes` and `states` are the train's, by step."""
         visits, changes = [], np.flatnonzero(np.diff(nodes, prepend=NOWHERE)).tolist()
         for begin, end in pairwise([*changes, len(nodes)]):
             if nodes[begin] != NOWHERE:
-                halted = LOOKS.index("held") in looks[begin:end]
+                halted = STOPPED in states[begin:end]
                 departure = None if end == len(nodes) else self.first_step + end
-                visits.append(Visit(int(nodes[begin]), self.first_step + begin, departure, halted))
-        if arrives := train.state == DONE and looks[0] != LOOKS.index("arrived"):
+                visits.append(
+                    Visit(int(nodes[begin]), self.first_step + begin if begin else None, departure, halted)
+                )
+        if arrives := train.state == DONE and states[0] != DONE:
             visits.append(Visit(int(train.arrival_node), int(train.arrival_step), None, False))
         return Journey(visits, bool(visits) and nodes[0] == NOWHERE, arrives)
 
@@ -91,6 +94,7 @@ def record(player: Player, case: Case, rewards: str, engine: type[Engine]) -> Re
         if isinstance(player.policy, Planner) and not recording.nodes:
             recording.planned = player.policy.journeys()
         recording.nodes.append(trains["node"].copy())
+        recording.states.append(trains["state"].copy())
         recording.looks.append(looks_of(trains))
 
         waits, is_ready = control.explain(0), trains["state"] == READY

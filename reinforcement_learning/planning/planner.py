@@ -78,7 +78,8 @@ class EpisodePlanner:
                 planned["enter"].tolist(),
                 planned["stop"] != NO_STOP,
             )
-            visits = list(map(Visit, nodes, times, [*times[1:], None], halts.tolist()))
+            arrivals = times if train.node == NOWHERE else [None, *times[1:]]
+            visits = list(map(Visit, nodes, arrivals, [*times[1:], None], halts.tolist()))
             arrives = bool(visits) and not journey.parked
             journeys.append(Journey(visits, arrives and train.node == NOWHERE, arrives))
         return journeys

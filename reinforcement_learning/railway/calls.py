@@ -7,7 +7,7 @@ from reinforcement_learning.railway.episode import NEVER, NOWHERE, Episode, Reco
 
 class Visit(NamedTuple):
     node: int
-    arrival: int  # The step in which the train enters the node.
+    arrival: int | None  # The step in which the train enters the node, unless it is there already.
     departure: int | None
     halted: bool
 
@@ -63,7 +63,7 @@ def _visits_of_calls(episode: Episode, train: Record, journey: Journey) -> list[
     def best_visit(stop: Record) -> Visit | None:
         def fault(visit: Visit) -> tuple[bool, int]:
             early = stop.earliest_departure - (visit.departure or NEVER)
-            return not visit.halted, max(visit.arrival - stop.latest_arrival, 0) + max(early, 0)
+            return not visit.halted, max((visit.arrival or 0) - stop.latest_arrival, 0) + max(early, 0)
 
         there = (visit for visit in journey.visits if episode.distances[stop.goal, visit.node] == 0)
         return min(there, key=fault, default=None)

@@ -134,7 +134,7 @@ class MetricsLog:
     ) -> None:
         self._callback = callback
         self.asks_to_stop = False  # The callback has returned True, or raised `error`.
-        self.error: Exception | None = None
+        self.error: BaseException | None = None
         self._file, self._display, self._logged = folder.metrics, display, replace(totals)
         self._board = SummaryWriter(str(folder.path), purge_step=totals.decisions + 1, flush_secs=10)
 
@@ -172,7 +172,7 @@ class MetricsLog:
         if self._callback and not self.asks_to_stop:
             try:
                 answer = self._callback(line)
-            except Exception as error:  # It is raised again once the run is saved.
+            except BaseException as error:  # It is raised again once the run is saved.
                 answer, self.error = True, error
             # Not any true value: a callback may pass on what `file.write` returns.
             self.asks_to_stop = answer is True or answer is np.True_

@@ -57,7 +57,7 @@ class Trainer:
         self.config, self.learner_config, self.folder = config, learner_config, folder
         self.totals, self._callback = Totals(), callback
         self._must_stop: Callable[[], bool] = lambda: False
-        self._has_told_pace = False
+        self._has_told_pace = self.was_stopped = False
         self._resumed_state: dict[str, Any] | None = None
         torch.set_num_threads(config.num_threads)
         self.sources = config.sources()
@@ -157,9 +157,11 @@ class Trainer:
             if distributed.world_size() == 1:  # Ranks must learn equally often, and stop together.
                 self._must_stop = interrupts.is_overdue
             self._spend_budget(log, interrupts)
+            # Only the first rank has the callback.
+            self.was_stopped = not distributed.all_reduce_min(int(not (log and log.asks_to_stop)))
         if log and log.error:
             raise log.error
-        is_cut_short = schedules.progress(self.config, self.totals) < 1 and not (log and log.asks_to_stop)
+        is_cut_short = schedules.progress(self.config, self.totals) < 1 and not self.was_stopped
         if interrupts.received or is_cut_short:
             hint = f"Saved. To go on: flatland-kit train --resume {command_line([str(self.folder.path)])}"
             raise Interrupted(interrupts.received or signal.SIGTERM, hint)  # Another rank may have had it.

@@ -32,10 +32,10 @@ def test_it_gets_every_line_and_has_no_effect_on_a_policy_that_draws_from_the_gl
 def test_a_stopped_run_is_saved_and_resumes_to_the_weights_of_an_unbroken_one(tmp_path, raises):
     def stop(line):
         if raises and line["kind"] == "evaluation":
-            raise ZeroDivisionError
+            raise SystemExit
         return np.equal(line["kind"] == "evaluation", True)
 
-    with pytest.raises(ZeroDivisionError) if raises else contextlib.nullcontext():
+    with pytest.raises(SystemExit) if raises else contextlib.nullcontext():
         train(**RUN, callback=stop, out=tmp_path / "a")
     assert 2000 <= metrics_of(tmp_path / "a")[-1]["decisions"] < 2500
     load_policy(tmp_path / "a")

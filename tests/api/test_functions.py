@@ -120,8 +120,11 @@ def test_code_defined_in_a_notebook_trains_and_evaluates(tmp_path):
 def test_generate_inspect_export_and_bundle_are_functions_too(tmp_path, monkeypatch):
     require(importlib.util.find_spec("onnx"), "needs the extra: onnx")
     folder = kit.generate(suite="quick", tests=0, levels=2, out=tmp_path / "tests")
-    assert kit.inspect(folder) == {"Test_0 ": "2 episodes, 4 to 4 trains"}
+    assert kit.inspect(folder) == {"Test_0": "2 episodes, 4 to 4 trains"}
     assert kit.inspect(kit.export("dddqn", onnx=tmp_path / "a.onnx"))["Algorithm"] == "dddqn, as ONNX"
+    assert kit.inspect("ppo")["Settings"]["policy"] == "ppo"
+    with pytest.raises(KitError, match="cannot hold an object"):
+        kit.bundle(load_policy("ppo"), platform="flatland3", out=tmp_path / "object")
     # A file that both trains and plays imports more of the kit than a submission needs.
     (tmp_path / "trains_and_plays.py").write_text(
         "from reinforcement_learning import Policy, VectorEnv, evaluate\n"

@@ -51,3 +51,15 @@ def test_the_example_learns_its_own_railway(tmp_path):
     trained, planner, random = own_railway.main(tmp_path / "out", decisions=20_000).values()
     assert planner >= trained > random
     assert len((tmp_path / "out/times.csv").read_text().splitlines()) == 1 + 4 * 3
+
+
+def test_under_way_a_timetable_has_only_what_is_still_to_come():
+    stops = [([((0, 4), EAST)], 12, 15)]
+    env, planner = (
+        drawn_env(LINE, [train((0, 1), EAST, (0, 6), 0.5, departs=3, due=30, stops=stops)]),
+        Planner(),
+    )
+    for _ in range(12):
+        env.step(planner.actions(env))
+    times = [(call["planned_arrival"], call["planned_departure"]) for call in planner.timetable(env)]
+    assert times == [(None, None), (None, 15), (17, None)]

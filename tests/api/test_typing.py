@@ -82,3 +82,9 @@ def test_importing_the_package_and_its_environment_loads_no_torch():
         "import sys, reinforcement_learning as k; k.VectorEnv, k.evaluate; sys.exit('torch' in sys.modules)"
     )
     subprocess.run([sys.executable, "-c", script], env=child_environment(), check=True)
+
+
+def test_help_works_without_the_extras(monkeypatch):
+    monkeypatch.setattr(kit, "find_spec", lambda _: None)
+    assert "train" in dir(kit)
+    assert not {"gym_env", "parallel_env"} & set(dir(kit))

@@ -54,11 +54,12 @@ def test_supersuit_counts_the_kits_episodes(scores, monkeypatch):
     module, ends = example("supersuit", "with_supersuit"), []
 
     def count(self, infos, dones):
-        ends.extend(dones.reshape(2, -1).all(axis=1))
+        ends.extend(infos[first]["score"] for first in (0, len(dones) // 2) if dones[first])
 
     monkeypatch.setattr(module.PPO, "_update_info_buffer", count)
     module.main(16_000, **EPISODES)
-    assert sum(ends) == len(scores) >= 3
+    assert ends == scores
+    assert len(scores) >= 3
 
 
 def test_optuna_prunes_a_trial_and_leaves_the_others_as_they_would_be(tmp_path):

@@ -16,7 +16,9 @@ common = [*SMALL_RUN, "--decisions", 12_000, "--evaluations", 1]
 settings = {v: settings_of([*map(str, common + flags_of(v)), "--out", str(folder / v)]) for v in variants}
 with torchrun.joined():
     for variant in variants:
-        trainer = Trainer(*settings[variant])
+        # The last is stopped by a callback, which only the first rank calls.
+        stop = (lambda line: line["decisions"] > 6000) if variant == variants[-1] else None
+        trainer = Trainer(*settings[variant], stop)
         trainer.run()
         ending = {"weights": trainer.policy.weights(), "loss": trainer.policy.loss}
         torch.save(ending, folder / f"{variant}-{distributed.rank()}.pt")
