@@ -33,7 +33,7 @@ EPISODES = {2: 30, 3: 30, 4: 30, 6: 30, 8: 30, 9: 10, 11: 10}  # By test.
 DECISIONS = 1_000_000
 FINALISTS, REPEATS = 2, 3
 LEARNER_SPACE: dict[str, BaseDistribution] = {
-    "opposed_cost": FloatDistribution(6, 36, log=True),
+    "opposed_cost": FloatDistribution(1, 36, log=True),
     "following_gain": FloatDistribution(0, 1.6),
     "oncoming_cost": FloatDistribution(10, 160, log=True),
     "halted_cost": FloatDistribution(2, 40, log=True),
