@@ -103,7 +103,7 @@ def test_text_in_each_encoding_reads_back_as_it_was_written(tmp_path, encoding):
         ("evaluate random --rewards best", "default, ecml2026"),
         ("evaluate random --json .", "Cannot write"),
         ("evaluate tests.training.user_classes:Seven --suite quick", "action 7"),
-        ("replay random --out replay.mp4", ".html or .gif"),
+        ("replay random --out replay.mp4", ".html, .gif or .csv"),
         ("replay random --out a.html --episode Test_99/Level_0", "no episode"),
         ("bundle planner", "--out"),
         ("train --policy a2c", "ppo, dddqn, ppg, dmc"),

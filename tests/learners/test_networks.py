@@ -164,11 +164,11 @@ class ReturnsNothing(torch.nn.Module):
     ("options", "cause"),
     [
         ({"network": "atention"}, "attention"),
-        ({"network": "attention", "observation": "tree"}, "--observation neighbours"),
+        ({"network": "attention", "observation": "tree"}, "observation neighbours"),
         ({"network": TRANSFORMER}, "neighbours"),
         ({"network": TRANSFORMER, "observation": "neighbours", "heads": 5}, "divisible"),
         ({"network": ReturnsNothing}, "must return one tensor"),
-        ({"network": "attention", "policy": "tests.training.user_classes:Holds"}, "no use of --network"),
+        ({"network": "attention", "policy": "tests.training.user_classes:Holds"}, "no use of network"),
     ],
 )
 def test_a_network_that_cannot_work_is_refused(tmp_path, options, cause):

@@ -34,7 +34,7 @@ def scores(monkeypatch):
 def test_maskable_ppo_learns_and_the_kit_evaluates_and_bundles_it(kit, tmp_path, monkeypatch):
     module, policy = example("sb3_contrib", "with_sb3"), "docs.examples.with_sb3:Trained"
     monkeypatch.chdir(tmp_path)
-    module.main(minutes=60, steps=100_000)
+    module.main(minutes=60, steps=60_000)
     assert twin_score(policy, suite="quick") > twin_score("random", suite="quick") + 0.05
     kit("bundle", policy, *PIN, "--out", "bundle")
     assert (tmp_path / "bundle" / module.MODEL).exists()
