@@ -113,13 +113,14 @@ def run_comparison(
         f"IQM is the interquartile mean. Differences in the mean are paired, and from {reference}."
     )
     summary, by_test = table.summary_cells(rows), table.by_test_cells(list(groups.values()))
-    show(shown := comparison_table(summary, caption))
+    shown, lines = comparison_table(summary, caption), table.comparison_rows(rows)
+    show(shown)
     if options.markdown:
         write_text(options.markdown, table.markdown([summary, by_test], caption))
     if options.latex:
         write_text(options.latex, table.latex(summary, caption))
     if options.csv:
-        write_text(options.csv, csv_text(table.comparison_rows(rows)))
+        write_text(options.csv, csv_text(lines))
     if options.curves and curves:
         write_text(options.curves, svg_of(curves).decode())
     if options.report:
@@ -129,7 +130,7 @@ def run_comparison(
             options.report,
             render("comparison.html", caption=caption, curves=curves and data_url(curves), **tables),
         )
-    return Rows(table.comparison_rows(rows), partial(_as_html, shown, curves))
+    return Rows(lines, partial(_as_html, shown, curves))
 
 
 def _as_html(shown: Table, curves: Axes | None) -> str:

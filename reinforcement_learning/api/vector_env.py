@@ -61,7 +61,7 @@ class VectorEnv:
             env.builder.parts,
         )
         self.action_names = env.builder.control.action_names
-        self._note_size, self._id = env.note_size, uuid4()
+        self._id = uuid4()
 
     def reset(self, seed: int | None = None) -> Decisions:
         """Start every episode anew, and run them until the first train is asked."""
@@ -78,9 +78,9 @@ class VectorEnv:
         if self._env.decisions is None:
             raise KitError("There are no decisions to answer yet. Call reset() first.")
         actions = np.asarray(actions.cpu() if hasattr(actions, "cpu") else actions)
-        if notes is not None and np.shape(notes) != (len(self._env.decisions.slot), self._note_size):
+        if notes is not None and np.shape(notes) != (len(self._env.decisions.slot), self._env.note_size):
             raise KitError(
-                f"notes must have a row for each decision, and note_size={self._note_size} columns."
+                f"notes must have a row for each decision, and note_size={self._env.note_size} columns."
             )
         self._env.start_idle()
         result = self._env.step(
@@ -91,7 +91,7 @@ class VectorEnv:
     def _handed_out(self, decisions: Decisions) -> Decisions:
         """With room for notes, and as copies, so that changing them in place spoils no transition."""
         self._notes = (
-            np.zeros((len(decisions.slot), self._note_size), np.float32) if self._note_size else None
+            np.zeros((len(decisions.slot), self._env.note_size), np.float32) if self._env.note_size else None
         )
         return decisions._replace(
             observation=decisions.observation.copy(), mask=decisions.mask.copy(), note=self._notes
