@@ -67,6 +67,7 @@ def test_only_stock_reaches_into_private_attributes():
         "_rebuild_parameter",
     }
     not_flatlands |= {"_exit", "_updating", "_cache", "_cache_file", "_definitions"}
+    not_flatlands |= {"_data_layout", "_function_pass_manager", "_numba_type_"}
     for path in (path for path in FILES if package_of(path) != "stock"):
         tree = ast.parse(path.read_text())
         own = not_flatlands | {node.name for node in ast.walk(tree) if isinstance(node, ast.FunctionDef)}
@@ -130,10 +131,11 @@ def test_a_damaged_or_unwritable_kernel_cache_costs_only_time(tmp_path):
         assert (result, "FLATLAND_KIT_CACHE" in notice) == ("[(2, 0), (4, 0), (6, 0)]", True)
 
 
-def test_the_planner_is_evaluated_without_torch():
+def test_the_planner_is_evaluated_without_torch_or_matplotlib():
     script = (
         "import sys; from reinforcement_learning.cli.main import main; "
         "main('evaluate planner --suite quick --tests 0 --levels 1'.split()); "
-        "assert 'torch' not in sys.modules"
+        "assert not {'torch', 'matplotlib'} & sys.modules.keys(); "
+        "from flatland.envs.rail_env_shortest_paths import plt; plt.figure()"
     )
     subprocess.run([sys.executable, "-c", script], env=child_environment(), check=True)

@@ -25,7 +25,7 @@ from flatland.envs.rail_env import RailEnv
 from flatland.envs.rewards import DefaultRewards
 
 from reinforcement_learning.formats.run_folder import RunFolder
-from reinforcement_learning.kernels.compiled_list import CompiledList
+from reinforcement_learning.kernels.references import CompiledList
 from reinforcement_learning.learners.ppo import PPOConfig
 from reinforcement_learning.observations.builder import TreeObservation
 from reinforcement_learning.railway.episode import Episode, copy_episode

@@ -113,13 +113,22 @@ def main(
 ) -> None:
     print("| Per second | Without | With | Ratio |\n|---|---|---|---|")
     if "threads" in parts:
-        report("A second thread: train-steps of `VectorEnv`", stepping(), stepping(threads=2), seconds)
-        wide = stepping(episodes=256), stepping(episodes=256, threads=2)
+        report(
+            "A second thread: train-steps of `VectorEnv`", stepping(threads=1), stepping(threads=2), seconds
+        )
+        wide = stepping(episodes=256, threads=1), stepping(episodes=256, threads=2)
         report("The same, with 256 episodes", *wide, seconds)
-        report("A second thread: train-steps of training", training(4), training(4, threads=2), seconds)
+        report(
+            "A second thread: train-steps of training",
+            training(4, threads=1),
+            training(4, threads=2),
+            seconds,
+        )
         with subprocess.Popen([sys.executable, "-c", "while True: pass"]) as load:
             try:
-                report("The same, beside a busy process", training(4), training(4, threads=2), seconds)
+                report(
+                    "The same, beside a busy process", training(4, threads=1), training(4, threads=2), seconds
+                )
             finally:
                 load.kill()
     own = {"features": f"{KERNELS}:rivals,{KERNELS}:free_track", "reward_terms": f"{KERNELS}:standing_costs"}

@@ -13,7 +13,14 @@ from reinforcement_learning.formats.run_folder import RunFolder
 
 SHIPPED = Path(__file__).parent.parent / "checkpoints"
 # They are about one machine or one taste, and have no effect on the weights.
-LOCAL_SETTINGS = ("ecml_folder", "final_levels", "checkpoint_seconds", "keep_checkpoints", "device")
+LOCAL_SETTINGS = (
+    "ecml_folder",
+    "final_levels",
+    "checkpoint_seconds",
+    "keep_checkpoints",
+    "device",
+    "threads",
+)
 
 
 def main(run: Path, name: str) -> None:

@@ -21,6 +21,7 @@ from reinforcement_learning.evaluation.results import PolicyResult, csv_text, re
 from reinforcement_learning.evaluation.settings import ScoringSettings
 from reinforcement_learning.evaluation.tables import fates_table, results_table
 from reinforcement_learning.formats.checkpoint import Checkpoint
+from reinforcement_learning.learners.registry import is_learner
 from reinforcement_learning.policies.loading import load, rewards_of
 from reinforcement_learning.policies.spec import (
     CheckpointFile,
@@ -57,6 +58,8 @@ def load_policy(policy: str | Path | type, **flags: Any) -> Policy:
     with callers_state_kept():
         player = load(spec)
     player.policy.builder, player.policy.loaded_from = player.builder, spec.name
+    if is_learner(player.policy):  # The caller may change its network.
+        player.policy.compiled_actor = None
     player.policy.trained_rewards = rewards_of(spec)
     return player.policy
 

@@ -1,16 +1,19 @@
 """Picks the subcommand. It imports nothing heavy before that, so that `--help` answers at once."""
 
+import atexit
+import gc
 import io
 import os
 import signal
 import sys
 import traceback
-from importlib import import_module
 
 from reinforcement_learning import __version__
 from reinforcement_learning.common.files import check_cache, trim_cache
+from reinforcement_learning.common.imports import import_quickly
 from reinforcement_learning.common.interrupts import handling, interrupt, lost_interrupts_repeated
 from reinforcement_learning.errors import KitError, first_line, logger, printable, suggestion
+from reinforcement_learning.stock.quick_import import import_flatland
 
 COMMANDS = {
     "train": "Train a policy.",
@@ -58,8 +61,10 @@ def main(arguments: list[str] | None = None) -> None:
 def _run(command: str, options: list[str]) -> None:
     check_cache()
     trim_cache()
+    atexit.register(gc.freeze)  # Or Python would search all of torch for garbage on its way out.
     try:
-        import_module(f"reinforcement_learning.cli.{command}").main(options)
+        import_flatland()
+        import_quickly(f"reinforcement_learning.cli.{command}").main(options)
     except SystemExit as error:
         if {"-h", "--help"} & set(options):
             raise

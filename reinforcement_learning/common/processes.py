@@ -24,6 +24,11 @@ def core_count() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
+def is_watched() -> bool:
+    """Whether there is a terminal or a notebook to show progress in."""
+    return sys.stderr.isatty() or "ipykernel" in sys.modules
+
+
 def serve_parent() -> None:
     """Set up a child process: one thread, signals left to the parent, and no life after the parent's."""
     os.environ["OMP_NUM_THREADS"] = os.environ["MKL_NUM_THREADS"] = "1"
@@ -112,7 +117,7 @@ class Helpers:
 
         for ready in self._ready:
             ready.add_done_callback(feed_helper)
-        if not (doing and jobs and (sys.stderr.isatty() or "ipykernel" in sys.modules)):
+        if not (doing and jobs and is_watched()):
             return results()
         from rich.console import Console  # A bundle has no rich, and shows no progress.
         from rich.progress import track

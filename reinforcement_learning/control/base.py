@@ -4,9 +4,9 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from reinforcement_learning.kernels.compiled_list import CompiledList
 from reinforcement_learning.kernels.compiler import inline_jit, jit
-from reinforcement_learning.railway.blame import is_blame_due
+from reinforcement_learning.kernels.references import CompiledList
+from reinforcement_learning.railway.blame import ways_to_follow
 from reinforcement_learning.railway.episode import NOWHERE, Episode, Record, restore_array
 from reinforcement_learning.railway.motion import nearest_exit
 from reinforcement_learning.railway.waits import WAIT, is_waiting, second_way, train_in_the_way
@@ -55,27 +55,21 @@ class Control:
 
     def explain(self, env_index: int) -> np.ndarray:
         """Why each of this episode's trains stands, and for whom it waits, as WAIT records."""
-        waits = self._waits_in(env_index)
-        self._find_blockers(env_index, waits)
-        return waits
+        self._find_blockers(range(env_index, env_index + 1), for_blame=False)
+        return self._waits_in(env_index)
 
     def queues(self, env_indices: range) -> np.ndarray:
         """WAIT records by slot. Where blame is due in these envs, the first blockers are filled in."""
-        self._find_queues(env_indices)
+        self._find_blockers(env_indices, for_blame=True)
         return self._waits
-
-    def _find_queues(self, env_indices: range) -> None:
-        path = np.empty(SIGHT, np.int32)
-        _find_queues(
-            self.episodes.typed, env_indices.start, env_indices.stop, self.max_trains, self._waits, path
-        )
 
     def branches(self, env_indices: range) -> np.ndarray:
         """[env, handle, 2]: where an asked train's answers best and other lead. Up to date for these envs."""
         return self._branches
 
-    def _find_blockers(self, env_index: int, waits: np.ndarray) -> None:
-        _find_blockers(self.episodes.typed, env_index, waits, np.empty(SIGHT, np.int32))
+    def _find_blockers(self, env_indices: range, for_blame: bool) -> None:
+        ends, path = (env_indices.start, env_indices.stop), np.empty(SIGHT, np.int32)
+        _find_blockers(self.episodes.typed, *ends, self.max_trains, self._waits, for_blame, path)
 
     def _waits_in(self, env_index: int) -> np.ndarray:
         return self._waits[env_index * self.max_trains :][: len(self.episodes.items[env_index].trains)]
@@ -89,20 +83,14 @@ class Control:
 
 
 @jit
-def _find_blockers(episodes: Any, env_index: int, waits: np.ndarray, path: np.ndarray) -> None:
-    for handle in range(len(waits)):
-        for way in range(2):
-            _find_blocker(episodes[env_index], handle, waits[handle], way, path)
-
-
-@jit
-def _find_queues(
-    episodes: Any, first: int, end: int, max_trains: int, waits: np.ndarray, path: np.ndarray
+def _find_blockers(
+    episodes: Any, first: int, end: int, max_trains: int, waits: np.ndarray, for_blame: bool, path: np.ndarray
 ) -> None:
     for env_index in range(first, end):
         episode = episodes[env_index]
-        for handle in range(len(episode.trains) if is_blame_due(episode) else 0):
-            _find_blocker(episode, handle, waits[env_index * max_trains + handle], 0, path)
+        for way in range(ways_to_follow(episode, for_blame)):
+            for handle in range(len(episode.trains)):
+                _find_blocker(episode, handle, waits[env_index * max_trains + handle], way, path)
 
 
 @inline_jit

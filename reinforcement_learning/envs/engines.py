@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 import numpy as np
 from flatland.envs.rail_env import RailEnv
 
-from reinforcement_learning.kernels.compiled_list import CompiledList
+from reinforcement_learning.kernels.references import CompiledList
 from reinforcement_learning.observations.builder import Builder
 from reinforcement_learning.railway.episode import CHANGING_FIELDS, Episode, restore_array
 from reinforcement_learning.railway.malfunction_draws import MalfunctionDraws

@@ -27,8 +27,8 @@ class EnvSettings(BuilderSettings, EpisodeSettings):
     """Seeds the episodes. In training, also the first weights and exploration."""
     maps: PositiveCount = Field(default=30, le=10_000)
     """Maps in each test's pool. Every episode draws a fresh timetable on one."""
-    threads: PositiveCount = Field(default=1, le=512)
-    """Threads for the simulator and the observation. Results do not depend on their number."""
+    threads: PositiveCount | None = Field(default=None, le=512)
+    """Threads for the simulator and the observation. By default as many as pay. Results stay the same."""
     penalty_weight: Amount = 1.0
     """Reward shaping: the weight of Flatland's own reward, divided by the step limit."""
     arrival_bonus: Amount = 1.5
@@ -78,7 +78,7 @@ class TrainingEnv(BaseVectorEnv):
             teacher.open(builder.control)
         self._draws: dict[int, Draw] = {}
         # By thread: the slots whose trajectory the latest step has ended.
-        self._ended_slots = {share.start: np.zeros(0, np.int64) for share in self._threads.shares}
+        self._ended_slots = {share.start: np.zeros(0, np.int64) for share in self.threads.shares}
 
     def start_idle(self) -> list[int]:
         """Draw an episode for every idle env, and list those. Their trains are first asked a step later."""

@@ -1,6 +1,7 @@
 """The one vector environment. Training, validation, evaluation and submissions all drive it."""
 
 from functools import partial
+from statistics import fmean
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ from reinforcement_learning.common.batches import Decisions
 from reinforcement_learning.common.stopwatch import Stopwatch
 from reinforcement_learning.envs.engines import Engine, StockEngine, fastest_engine
 from reinforcement_learning.errors import KitError
-from reinforcement_learning.kernels.threads import Threads
+from reinforcement_learning.kernels.threads import Threads, useful_threads
 from reinforcement_learning.observations.builder import Builder
 from reinforcement_learning.railway.episode import Episode
 from reinforcement_learning.railway.outcome import Outcome, outcome_of
@@ -30,7 +31,7 @@ class BaseVectorEnv:
         rewards: str,
         num_envs: int,
         engine: type[Engine] | None = None,
-        threads: int = 1,
+        threads: int | None = 1,
     ) -> None:
         """It has room for any episode of the `sources`. By default it takes the fastest engine for them."""
         self.builder, self.num_envs = builder, num_envs
@@ -42,8 +43,9 @@ class BaseVectorEnv:
         self.stopwatch = Stopwatch()
         self.steps = np.zeros(num_envs, np.int64)  # That each episode has taken.
         self._tests = [""] * num_envs
-        self._threads = Threads(num_envs, 1 if isinstance(self.engine, StockEngine) else threads)
-        builder.open(self.engine.episodes, self._threads.shares, self.max_trains)
+        threads = threads or useful_threads(num_envs * fmean(source.train_count for source in sources))
+        self.threads = Threads(num_envs, 1 if isinstance(self.engine, StockEngine) else threads)
+        builder.open(self.engine.episodes, self.threads.shares, self.max_trains)
 
     def episode(self, env_index: int) -> Episode:
         return self.engine.episodes.items[env_index]
@@ -65,13 +67,13 @@ class BaseVectorEnv:
 
     def observe(self) -> Decisions:
         self.steps[:] = [episode.clock["step"][0] for episode in self.engine.episodes.items]
-        return self._ask(self._threads.map(self.builder.observe))
+        return self._ask(self.threads.map(self.builder.observe))
 
     def command(self, actions: np.ndarray) -> None:
         """The first half of `advance`, for an environment that somebody else steps."""
         assert self.decisions is not None
         self.builder.choose(self.decisions.slot, actions, self.decisions.mask)
-        self._threads.map(self.builder.command)
+        self.threads.map(self.builder.command)
 
     def advance(self, actions: np.ndarray) -> tuple[Decisions, list[Outcome]]:
         """One step. `actions` answer the latest decisions. Returns the next, and the episodes that ended."""
@@ -80,7 +82,7 @@ class BaseVectorEnv:
         return self._advance()
 
     def _advance(self) -> tuple[Decisions, list[Outcome]]:
-        ended, asked = zip(*self._threads.map(self._advance_share), strict=True)
+        ended, asked = zip(*self.threads.map(self._advance_share), strict=True)
         self.train_steps += self._running_trains
         self.steps += 1
         decisions = self._ask(asked)

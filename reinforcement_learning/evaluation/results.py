@@ -10,7 +10,6 @@ from typing import Any, NamedTuple
 
 import flatland
 import numpy as np
-from scipy.special import stdtrit
 
 LEAST_ARRIVED = 0.25
 FEWEST_FOR_INTERVAL = 3
@@ -101,6 +100,8 @@ def margin(values: Sequence[float], tests: Sequence[str]) -> float | None:
     shares = np.array([len(group) * group.var(ddof=1) / len(values) ** 2 for group in groups])
     if shares.sum() == 0:
         return 0.0
+    from scipy.special import stdtrit  # It is slow to import.
+
     freedom = shares.sum() ** 2 / (shares**2 / [len(group) - 1 for group in groups]).sum()  # Welch's
     return float(stdtrit(freedom, 0.975) * np.sqrt(shares.sum()))
 

@@ -17,19 +17,24 @@ from reinforcement_learning.common.user_code import (
     module_of,
     names_code,
 )
+from reinforcement_learning.control.dispatch.control import Dispatch
 from reinforcement_learning.envs.engines import CompiledEngine, Engine, StockEngine
 from reinforcement_learning.envs.vector import BaseVectorEnv
 from reinforcement_learning.errors import KitError, first_line, logger, printable
 from reinforcement_learning.evaluation.engine_choice import EngineName, choose_engines
 from reinforcement_learning.evaluation.journal import Journal
 from reinforcement_learning.evaluation.results import EpisodeResult, PolicyResult
+from reinforcement_learning.kernels.progress import bar_while_compiling
 from reinforcement_learning.policies.loading import code_names, load
+from reinforcement_learning.policies.planner import Planner
 from reinforcement_learning.policies.player import Player, Watcher
 from reinforcement_learning.policies.spec import PolicyObject, PolicySpec
 from reinforcement_learning.railway.episode import PENALTY_NAMES
 from reinforcement_learning.railway.outcome import Outcome, fate_shares
 from reinforcement_learning.scenarios.sources import Case
 from reinforcement_learning.stock.versions import explain_old_code
+
+Pair = tuple[PolicySpec, type[Engine]]
 
 
 class Failure(NamedTuple):
@@ -74,8 +79,10 @@ def evaluate_with(
             journal.recall(spec, any(map(_is_own_code, names)))
     if journal.results:
         logger.info(f"Going on from {len(journal.results)} results of an evaluation that did not finish.")
-    # This process goes first, so that the helpers find the kernels compiled.
-    _warm_up(pairs := [(spec, kind) for spec in specs for kind in set(engines[spec.name])])
+    pairs = [(spec, kind) for spec in specs for kind in set(engines[spec.name])]
+    with bar_while_compiling():
+        list(helpers.share(_warm_up, _by_kernels([pair for pair in pairs if pair[0] not in local])))
+        _warm_up(pairs)
     helpers.prepare(_warm_up, [pair for pair in pairs if pair[0] not in local])
     # The largest first, so that no core is left alone with one at the end.
     order = sorted(range(len(cases)), key=lambda index: -cases[index][0].train_count)
@@ -128,7 +135,18 @@ def _warm_player(spec: PolicySpec, engine: type[Engine]) -> Player:
     return player
 
 
-def _warm_up(pairs: list[tuple[PolicySpec, type[Engine]]]) -> None:
+def _by_kernels(pairs: list[Pair]) -> list[tuple[list[Pair]]]:
+    """Those that search for paths have most kernels in common, and so do the others. Each is a core's job."""
+    groups: dict[bool, list[Pair]] = {}
+    for spec, engine in pairs:
+        player = _player(spec)
+        if not any(map(_is_own_code, code_names(player))):  # Its faults should show in this process.
+            searches = isinstance(player.policy, Planner) or isinstance(player.builder.control, Dispatch)
+            groups.setdefault(searches, []).append((spec, engine))
+    return [(group,) for group in groups.values()] if len(groups) > 1 else []
+
+
+def _warm_up(pairs: list[Pair]) -> None:
     for pair in pairs:
         _warm_player(*pair)
 

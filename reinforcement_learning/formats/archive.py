@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from reinforcement_learning.common.files import atomic_writer
+from reinforcement_learning.common.imports import import_quickly
 from reinforcement_learning.errors import Damaged, KitError, first_line
 
 
@@ -28,8 +29,7 @@ def write_archive(path: Path, kind: str, version: int, contents: dict[str, Any])
 
 
 def read_archive(path: Path, kind: str, newest_version: int) -> dict[str, Any]:
-    import torch
-
+    torch = import_quickly("torch")
     if not path.is_file():
         raise KitError(f"{path} does not exist, or is no file. Check the path.")
     try:

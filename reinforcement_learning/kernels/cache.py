@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from numba.core.caching import CompileResultCacheImpl, FunctionCache, IndexDataCacheFile
+from numba.core.runtime import rtsys
 
 from reinforcement_learning.common.files import cache_folder
 from reinforcement_learning.errors import warn_once
@@ -67,7 +68,7 @@ class _Locator:
         return cls(function)
 
     def get_cache_path(self) -> str:
-        return str(kernel_folder(self._function.cached_with))
+        return str(kernel_folder(self._function.__module__))
 
     def get_disambiguator(self) -> str:
         return str(self._function.__code__.co_firstlineno)
@@ -86,10 +87,14 @@ class _Implementation(CompileResultCacheImpl):
 class KernelCache(FunctionCache):
     _impl_class = _Implementation
 
-    def __init__(self, function: Callable[..., Any], module: str) -> None:
-        function.cached_with = module  # type: ignore[attr-defined]
+    def __init__(self, function: Callable[..., Any]) -> None:
         super().__init__(function)
         self._cache_file.__class__ = _CheckedFiles  # type: ignore[attr-defined]
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        """numba would first import all that it can compile, scipy included. Our kernels need none of it."""
+        rtsys.initialize(context)
+        return self._load_overload(signature, context)  # type: ignore[attr-defined]
 
 
 class _CheckedFiles(IndexDataCacheFile):

@@ -1,59 +1,52 @@
 """How kernels are compiled and cached. Set NUMBA_DISABLE_JIT=1 to run them as plain Python."""
 
-import multiprocessing
 from collections.abc import Callable
+from functools import partial
 from typing import Any, TypeVar, cast
 
 import numba
 from numba.core import event
 
-from reinforcement_learning.errors import logger
 from reinforcement_learning.kernels.cache import KernelCache
+from reinforcement_learning.kernels.parts import Kernel, PartCompiler
+from reinforcement_learning.kernels.progress import listener
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 # numba's type stubs know neither its settings nor all of its options.
 _CONFIG: Any = numba.config
-_NJIT: Any = numba.njit
+# Unless `forceinline` is stated, a function inherits it from its first caller.
+_NJIT: Any = partial(numba.njit, error_model="numpy", no_cfunc_wrapper=True, forceinline=False)
 IS_COMPILING = not _CONFIG.DISABLE_JIT
 
 
-def jit(function: Function, cached_with: str | None = None) -> Function:
+def jit(function: Function) -> Function:
     """Compile a function that allocates nothing. Other threads run meanwhile.
 
     Without reference counts, passing a tuple of arrays from one kernel to the next is nearly free.
-    `cached_with` names the module whose edits outdate it, if that is not its own.
     """
-    return _compile(function, cached_with, _nrt=False, no_cfunc_wrapper=True, nogil=True)
+    return _kernel(function, _nrt=False)
 
 
 def inline_jit(function: Function) -> Function:
     """As `jit`, for a function in an inner loop. It is merged into its caller, and Python cannot call it."""
-    return _compile(function, _nrt=False, no_cfunc_wrapper=True, no_cpython_wrapper=True, forceinline=True)
+    return _part(function, _nrt=False, forceinline=True)
 
 
 def allocating_jit(function: Function) -> Function:
     """As `jit`, for a function that makes arrays."""
-    return _compile(function, _nrt=True, no_cfunc_wrapper=True, nogil=True)
+    return _kernel(function, _nrt=True)
 
 
-def _compile(function: Function, cached_with: str | None = None, **options: bool) -> Function:
-    compiled = _NJIT(error_model="numpy", **options)(function)
+def _kernel(function: Function, **options: bool) -> Function:
+    compiled = _NJIT(nogil=True, **options)(function)
     if IS_COMPILING:
-        compiled._cache = KernelCache(function, cached_with or function.__module__)
+        compiled.__class__, compiled.part = Kernel, _part(function, **options)
+        compiled._cache = KernelCache(function)
     return cast(Function, compiled)
 
 
-class _CompileAnnouncer(event.Listener):
-    announced = False
-
-    def on_start(self, started: event.Event) -> None:
-        ours = started.data["dispatcher"].py_func.__module__.startswith("reinforcement_learning.")
-        if ours and not self.announced and multiprocessing.parent_process() is None:
-            self.announced = True
-            logger.info("Compiling kernels. This takes up to a minute or so, and is cached for later runs.")
-
-    def on_end(self, ended: event.Event) -> None:
-        pass
+def _part(function: Function, **options: bool) -> Function:
+    return _NJIT(pipeline_class=PartCompiler, no_cpython_wrapper=True, **options)(function)
 
 
-event.register("numba:compile", _CompileAnnouncer())
+event.register("numba:compile", listener)

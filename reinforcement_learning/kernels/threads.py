@@ -5,7 +5,14 @@ from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
 from typing import TypeVar
 
+from reinforcement_learning.common.processes import core_count
+
 Result = TypeVar("Result")
+LEAST_TRAINS = 1024  # For each thread. On fewer, waking it takes as long as it saves.
+
+
+def useful_threads(trains: float) -> int:
+    return max(min(core_count(), round(trains / LEAST_TRAINS)), 1)
 
 
 def _shares(size: int, threads: int) -> list[range]:
@@ -18,12 +25,20 @@ class Threads:
 
     def __init__(self, size: int, threads: int) -> None:
         self.shares = _shares(size, threads)
-        self._pool = ThreadPoolExecutor(len(self.shares))  # It starts a thread only when given work.
+        self._pool = ThreadPoolExecutor(max(len(self.shares) - 1, 1))  # It starts them only when given work.
 
     def __reduce__(self) -> tuple:
         return Threads, (self.shares[-1].stop, len(self.shares))
 
     def map(self, work: Callable[[range], Result]) -> list[Result]:
-        """The calling thread takes the first share."""
-        others = [self._pool.submit(work, share) for share in self.shares[1:]]
-        return [work(self.shares[0]), *(other.result() for other in others)]
+        """The calling thread takes the first share, and then any that no other thread has begun."""
+        if len(self.shares) == 1:
+            return [work(self.shares[0])]
+        others = {share: self._pool.submit(work, share) for share in self.shares[1:]}
+        results = {self.shares[0]: work(self.shares[0])}
+        results |= {share: work(share) for share, other in others.items() if other.cancel()}
+        return [results[share] if share in results else others[share].result() for share in self.shares]
+
+    def begin(self, job: Callable[[], None]) -> Callable[[], None]:
+        """If there is a second thread, it does this job in place of shares. Call the result to finish it."""
+        return self._pool.submit(job).result if len(self.shares) > 1 else job

@@ -140,7 +140,7 @@ class Learner(LearnerAdapter, Policy):
             self._learn(self._completed(transitions))
 
     def compile_actor(self) -> None:
-        """For a learner that only the trainer holds, so that nobody will replace a layer."""
+        """For a learner that only the kit holds, so that nobody will replace a layer."""
         if CompiledActor.fits(self.network):
             self.compiled_actor = CompiledActor(self.network)
 

@@ -15,7 +15,7 @@ from reinforcement_learning.control.five_actions import FiveActions
 from reinforcement_learning.control.signals.control import FirstSignals, Signals
 from reinforcement_learning.errors import KitError
 from reinforcement_learning.formats.layout import Layout
-from reinforcement_learning.kernels.compiled_list import CompiledList
+from reinforcement_learning.kernels.references import CompiledList
 from reinforcement_learning.observations.base import Observation
 from reinforcement_learning.observations.own_kernels import with_kernels
 from reinforcement_learning.observations.route import FirstRoute, Route

@@ -5,7 +5,7 @@ from functools import cache
 import numpy as np
 
 from reinforcement_learning.errors import KitError
-from reinforcement_learning.kernels.compiled_list import CompiledList
+from reinforcement_learning.kernels.references import CompiledList
 from reinforcement_learning.observations.base import Observation
 from reinforcement_learning.observations.parts import Part, Parts, side_by_side
 from reinforcement_learning.railway.episode import NOWHERE, Episode

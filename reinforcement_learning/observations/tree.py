@@ -11,8 +11,8 @@ from flatland.envs.rail_env import RailEnv
 
 from reinforcement_learning.control.base import Control
 from reinforcement_learning.errors import KitError
-from reinforcement_learning.kernels.compiled_list import CompiledList
 from reinforcement_learning.kernels.compiler import inline_jit, jit
+from reinforcement_learning.kernels.references import CompiledList, by_reference
 from reinforcement_learning.observations.base import Observation
 from reinforcement_learning.observations.parts import Part, Parts
 from reinforcement_learning.railway.episode import (
@@ -51,6 +51,7 @@ VISIT = record_type(train="i4", heading="i4", steps="i8", earlier="i4")
 BRANCH = record_type(start="i4", distance="i4", subtree_size="i4")
 
 
+@by_reference
 class TreeMemory(NamedTuple):
     cells: np.ndarray
     branches: np.ndarray

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from reinforcement_learning.kernels.compiler import inline_jit, jit
+from reinforcement_learning.kernels.references import by_reference
 from reinforcement_learning.kernels.rng import below, uniform
 from reinforcement_learning.planning.plan import JOURNEY, VISIT, Plan
 from reinforcement_learning.planning.reservations import booking_at, first_booking_after
@@ -17,6 +18,7 @@ LARGEST_NEIGHBOURHOOD = 10
 UNCHANGED = -1
 
 
+@by_reference
 class Neighbourhood(NamedTuple):
     """The trains of one iteration, and their journeys as they were."""
 

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from reinforcement_learning.kernels.compiler import inline_jit, jit
+from reinforcement_learning.kernels.references import by_reference
 from reinforcement_learning.railway.episode import UNREACHABLE, Episode, record_type, restore_array
 
 NO_STOP = -1
@@ -100,6 +101,7 @@ SEARCH = record_type(
 COUNTERS = record_type(iterations="i8", expansions="i8", random="i8")
 
 
+@by_reference
 class Plan(NamedTuple):
     objective: np.ndarray  # one record
     search: np.ndarray  # one record

@@ -134,7 +134,7 @@ def make_policy(algorithm: str, builder: Builder, config: Hyperparameters, evalu
         raise KitError(
             f"{algorithm} makes no use of --network. Leave it out, or subclass a built-in learner."
         )
-    if algorithm in ALGORITHMS and not evaluation_mode:
+    if algorithm in ALGORITHMS:
         policy.compile_actor()
     return policy
 

@@ -12,8 +12,14 @@ LONGEST_QUEUE, TURNS = 20, 12
 
 
 @inline_jit
-def is_blame_due(episode: Episode) -> bool:
+def _is_blame_due(episode: Episode) -> bool:
     return episode.clock[0].step % BLAME_STEPS == 0
+
+
+@inline_jit
+def ways_to_follow(episode: Episode, for_blame: bool) -> int:
+    """A train may wait for another on each of its two ways on. Blame needs the first, and only when due."""
+    return int(_is_blame_due(episode)) if for_blame else 2
 
 
 @inline_jit
@@ -22,7 +28,7 @@ def share_blame(episode: Episode, waits: np.ndarray, blamed: np.ndarray) -> None
     blamed[: len(episode.trains)] = 0
     # Walks of changing length end at different members of a circle, so that those take turns.
     links = LONGEST_QUEUE + episode.clock[0].step // BLAME_STEPS % TURNS
-    for handle in range(len(episode.trains) if is_blame_due(episode) else 0):
+    for handle in range(len(episode.trains) if _is_blame_due(episode) else 0):
         if not _is_held_up(waits, handle):
             continue
         head = handle

@@ -9,6 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from reinforcement_learning.kernels.references import by_reference
+
 Record = Any  # One element of an array of records. Writing to its fields writes to the array.
 
 NOWHERE = -1
@@ -118,6 +120,7 @@ REWARD_PARAMETERS = record_type(
 )
 
 
+@by_reference
 class Episode(NamedTuple):
     # Fixed, and shared between episodes.
     nodes: np.ndarray

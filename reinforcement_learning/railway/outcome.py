@@ -4,8 +4,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from reinforcement_learning.kernels.compiled_list import CompiledList
 from reinforcement_learning.kernels.compiler import jit
+from reinforcement_learning.kernels.references import CompiledList
 from reinforcement_learning.railway.episode import DONE, PENALTY_NAMES, Episode
 from reinforcement_learning.railway.fates import FATE_NAMES, find_fates, punctuality
 

@@ -7,8 +7,8 @@ import numpy as np
 from numba.core import types
 from numba.extending import intrinsic, overload_attribute, overload_method, register_jitable
 
-from reinforcement_learning.kernels.compiled_list import CompiledList
 from reinforcement_learning.kernels.compiler import IS_COMPILING, allocating_jit, inline_jit, jit
+from reinforcement_learning.kernels.references import CompiledList
 from reinforcement_learning.railway.episode import (
     DONE,
     FORWARD,

@@ -16,7 +16,7 @@ _PHASES = {
 
 
 def pace_sentence(metrics: dict[str, float], config: RunSettings, builder: Builder, policy: Policy) -> str:
-    """From the first line of metrics."""
+    """From an early line of metrics."""
     seconds = {doing: metrics.get(f"timer/{phase}", 0.0) for phase, doing in _PHASES.items()}
     slowest = max(seconds, key=seconds.__getitem__)
     share = seconds[slowest] / (sum(seconds.values()) or 1)

@@ -12,6 +12,7 @@ import torch
 
 from reinforcement_learning.common.files import command_line, write_text
 from reinforcement_learning.common.interrupts import HeldInterrupts, Interrupted
+from reinforcement_learning.common.user_code import names_code
 from reinforcement_learning.control.dispatch.control import Dispatch
 from reinforcement_learning.envs.engines import stock_only_features
 from reinforcement_learning.errors import KitError, logger
@@ -19,10 +20,11 @@ from reinforcement_learning.formats.checkpoint import Checkpoint
 from reinforcement_learning.formats.config_file import config_text
 from reinforcement_learning.formats.layout import Layout
 from reinforcement_learning.formats.run_folder import RunFolder
+from reinforcement_learning.kernels.progress import bar_while_compiling
 from reinforcement_learning.learners import distributed
 from reinforcement_learning.learners.hyperparameters import Hyperparameters
 from reinforcement_learning.learners.networks import widening
-from reinforcement_learning.learners.registry import is_learner
+from reinforcement_learning.learners.registry import ALGORITHMS, is_learner
 from reinforcement_learning.observations.registry import make_builder, stored_builder
 from reinforcement_learning.policies.baselines import RandomPolicy
 from reinforcement_learning.policies.loading import builder_for_class, make_policy, policy_class, restore
@@ -34,6 +36,7 @@ from reinforcement_learning.training import schedules
 from reinforcement_learning.training.checkpointing import Checkpointer, read_latest, refuse_changed_files
 from reinforcement_learning.training.collector import Collector
 from reinforcement_learning.training.metrics import Callback, Display, MetricsLog
+from reinforcement_learning.training.overlap import LEAST_TRAINS, OverlappingCollector
 from reinforcement_learning.training.pace import pace_sentence
 from reinforcement_learning.training.schedules import Totals
 from reinforcement_learning.training.settings import RunSettings
@@ -57,7 +60,7 @@ class Trainer:
         self.config, self.learner_config, self.folder = config, learner_config, folder
         self.totals, self._callback = Totals(), callback
         self._must_stop: Callable[[], bool] = lambda: False
-        self._has_told_pace = self.was_stopped = False
+        self._lines, self.was_stopped = 0, False
         self._resumed_state: dict[str, Any] | None = None
         torch.set_num_threads(config.num_threads)
         self.sources = config.sources()
@@ -121,19 +124,37 @@ class Trainer:
     def _create_collector(self) -> None:
         config = self.config
         seed: tuple[int, ...] = (config.seed,)
+        if config.workers or distributed.world_size() > 1:  # The processes have the cores between them.
+            config = config.replace(threads=config.threads or 1)
         if distributed.rank() > 0:  # Equal weights, but other episodes and actions.
             seed = (config.seed, distributed.rank(), self.totals.decisions)
             self.policy.reseed(hash(seed) % 2**32)
-        self.collector: Collector | ParallelCollector
+        self.collector: Collector | OverlappingCollector | ParallelCollector
         if config.workers:
             spec = WorkerSpec(config, self.learner_config, self.sources, self.builder.layout(), seed)
             self.collector = ParallelCollector(spec, self.policy)
-        else:
-            # A new budget must not change the number of episodes under way.
-            num_envs = len(self._resumed_state["collector"].get("envs", ())) if self._resumed_state else None
-            self.collector = Collector(
-                config, self.learner_config.gamma, self.sources, self.policy, self.builder, seed, num_envs
-            )
+            return
+        saved = self._resumed_state["collector"] if self._resumed_state else {}
+        overlaps = "actor" in saved if saved else self._can_overlap()
+        actor: Any = self.policy
+        if overlaps:
+            actor = make_policy(config.policy, self.builder, self.learner_config, evaluation_mode=False)
+        num_envs = len(saved.get("envs", ()))  # A new budget must not change the episodes under way.
+        collector = Collector(
+            config, self.learner_config.gamma, self.sources, actor, self.builder, seed, num_envs
+        )
+        self.collector = OverlappingCollector(collector, actor, self.policy) if overlaps else collector
+
+    def _can_overlap(self) -> bool:
+        """A user's class may share anything between acting and learning, if only torch's generator."""
+        config = self.config
+        return (
+            config.policy in ALGORITHMS
+            and not names_code(self.learner_config.network)
+            and config.concurrent_trains >= LEAST_TRAINS
+            and not (config.n_episodes or distributed.world_size() > 1)
+            and not stock_only_features(self.sources, self.builder, config.reward_name)
+        )
 
     def run(self, when_ready: Callable[[], None] = lambda: None) -> None:
         """A signal saves the run, and raises `Interrupted`. `when_ready` is called once kernels are there."""
@@ -168,7 +189,7 @@ class Trainer:
 
     def _prepare_episodes(self) -> None:
         if features := stock_only_features(self.sources, self.builder, self.config.reward_name):
-            slower = "much slower, and runs on one thread" if self.config.threads > 1 else "much slower"
+            slower = "much slower, and runs on one thread" if self.config.threads else "much slower"
             logger.warning(
                 f"Training on the stock environment, which is {slower}, for {', '.join(features)}."
             )
@@ -188,8 +209,9 @@ class Trainer:
         collector = Collector(
             self.config.replace(maps=1), 1.0, [WARM_UP], policy, builder, 0, self.config.plays
         )
-        while not totals.episodes:
-            collector.collect(totals, schedules.Conditions(0.0, 1), lambda _: None)
+        with bar_while_compiling():
+            while not totals.episodes:
+                collector.collect(totals, schedules.Conditions(0.0, 1), lambda _: None)
 
     def _spend_budget(self, log: MetricsLog | None, interrupts: HeldInterrupts) -> None:
         config, totals = self.config, self.totals
@@ -203,9 +225,9 @@ class Trainer:
             self.policy.set_progress(fraction)
             gained = Totals()
             self.collector.collect(gained, conditions, self.policy.step_batch, self._must_stop)
-            # The first collection is not timed, as it may have had to compile.
-            clock, before = time.perf_counter(), clock
-            gained.seconds = clock - (before or clock)
+            # The clock starts after the first decisions, as acting may have had to compile.
+            now = time.perf_counter()
+            gained.seconds, clock = now - (clock or now), now if clock or gained.decisions else None
             gained, interrupted = torchrun.agree(
                 gained, bool(interrupts.received or (log and log.asks_to_stop))
             )
@@ -233,8 +255,8 @@ class Trainer:
             metrics = self.collector.take_stats().metrics(self.builder.control.action_names)
             metrics |= {f"training/{name}": float(value) for name, value in policy.metrics().items()}
             logged = log.log_training(totals, fraction, metrics | {"training/epsilon": eps})
-            if not (self._has_told_pace or stopping):
-                self._has_told_pace = True
+            self._lines += 1
+            if self._lines == 2 and not stopping:  # The times of the first may include compiling.
                 logger.info(pace_sentence(logged, self.config, self.builder, policy))
         is_due = self._validator.is_due(before, fraction, totals.seconds)
         if is_due and (scores := self._validator.validate(policy, self._must_stop)):

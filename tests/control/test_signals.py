@@ -5,7 +5,7 @@ import pytest
 
 from reinforcement_learning import KitError, RouteObservation, TreeObservation
 from reinforcement_learning.control.signals.memory import BEST, BUCKETS, HOLD, OTHER
-from reinforcement_learning.kernels.compiled_list import CompiledList
+from reinforcement_learning.kernels.references import CompiledList
 from reinforcement_learning.learners.sampling import sample
 from reinforcement_learning.observations import route as features
 from reinforcement_learning.observations.registry import BuilderSettings, make_builder

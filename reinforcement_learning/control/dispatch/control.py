@@ -13,8 +13,8 @@ from reinforcement_learning.control.dispatch.memory import (
     new_memory,
 )
 from reinforcement_learning.control.dispatch.rounds import close_round, open_round
-from reinforcement_learning.kernels.compiled_list import CompiledList
 from reinforcement_learning.kernels.compiler import jit
+from reinforcement_learning.kernels.references import CompiledList
 from reinforcement_learning.planning.mcp import choose_actions
 from reinforcement_learning.planning.plan import Plan, empty_plan, plan_state, restore_plan
 from reinforcement_learning.planning.reservations import next_to_use
@@ -62,8 +62,9 @@ class Dispatch(Control):
             self._waits,
         )
 
-    def _find_blockers(self, env_index: int, waits: np.ndarray) -> None:
-        _find_blockers(self.episodes.typed, self.plans.typed, env_index, waits)
+    def _find_blockers(self, env_indices: range, for_blame: bool) -> None:
+        for env_index in env_indices:
+            _find_blockers(self.episodes.typed, self.plans.typed, env_index, self._waits_in(env_index))
 
     def _typed(self) -> tuple[Any, Any, Any]:
         return self.episodes.typed, self.plans.typed, self.memories.typed

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from reinforcement_learning.kernels.compiler import inline_jit
+from reinforcement_learning.kernels.references import by_reference
 from reinforcement_learning.planning.plan import JOURNEY, VISIT, Plan, copy_journey
 from reinforcement_learning.railway.episode import record_type
 
@@ -82,6 +83,7 @@ ROUND = record_type(
 )
 
 
+@by_reference
 class DispatchMemory(NamedTuple):
     round: np.ndarray  # one record
     requests: np.ndarray

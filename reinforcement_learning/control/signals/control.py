@@ -19,9 +19,9 @@ from reinforcement_learning.control.signals.memory import (
 )
 from reinforcement_learning.control.signals.routing import next_on_route, trace_path
 from reinforcement_learning.kernels.arrays import prefetch
-from reinforcement_learning.kernels.compiled_list import CompiledList
 from reinforcement_learning.kernels.compiler import inline_jit, jit
-from reinforcement_learning.railway.blame import is_blame_due
+from reinforcement_learning.kernels.references import CompiledList
+from reinforcement_learning.railway.blame import ways_to_follow
 from reinforcement_learning.railway.episode import NEVER, NOWHERE, Episode, Record, restore_array
 from reinforcement_learning.railway.waits import is_waiting, second_way, train_in_the_way
 
@@ -29,7 +29,7 @@ from reinforcement_learning.railway.waits import is_waiting, second_way, train_i
 class Signals(Control):
     name, version = "signals", 2
     constants: ClassVar[Constants] = Constants(
-        opposed_cost=15, following_gain=0.8, oncoming_cost=40, halted_cost=8, jam_cost=3, order_reach=12
+        opposed_cost=3, oncoming_cost=40, halted_cost=8, jam_cost=3, order_reach=12
     )
     default_options: ClassVar[dict[str, int]] = {
         "trap_mask": True,
@@ -63,9 +63,7 @@ class Signals(Control):
     def start(self, env_index: int, seed: int) -> None:
         super().start(env_index, seed)
         episode = self.episodes.items[env_index]
-        if (
-            self._served.get(env_index) is not episode
-        ):  # Otherwise it was drawn anew in place, on the same map.
+        if self._served.get(env_index) is not episode:  # Or it was drawn anew in place, on the same map.
             self._served[env_index] = episode
             self.memories.put(env_index, new_memory(episode, self._shared[env_index]))
         _start(self.episodes.typed, self.memories.typed, env_index, seed)
@@ -95,12 +93,9 @@ class Signals(Control):
         _copy_branches(self.memories.typed, env_indices.start, env_indices.stop, self._branches)
         return self._branches
 
-    def _find_queues(self, env_indices: range) -> None:
-        episodes, memories = self.episodes.typed, self.memories.typed
-        _find_queues(episodes, memories, env_indices.start, env_indices.stop, self.max_trains, self._waits)
-
-    def _find_blockers(self, env_index: int, waits: np.ndarray) -> None:
-        _find_blockers(self.episodes.typed, self.memories.typed, env_index, waits)
+    def _find_blockers(self, env_indices: range, for_blame: bool) -> None:
+        lists, ends = (self.episodes.typed, self.memories.typed), (env_indices.start, env_indices.stop)
+        _find_blockers(*lists, *ends, self.max_trains, self._waits, for_blame)
 
     def env_state(self, env_index: int) -> dict[str, Any]:
         return super().env_state(env_index) | {
@@ -115,9 +110,6 @@ class Signals(Control):
 
 class FirstSignals(Signals):
     version = 1
-    constants = Constants(
-        opposed_cost=3, following_gain=0, oncoming_cost=40, halted_cost=8, jam_cost=3, order_reach=12
-    )
     default_options = Signals.default_options | {"order_mask": False, "hold_steps": 4}
 
 
@@ -183,20 +175,14 @@ def _command_all(
 
 
 @jit
-def _find_blockers(episodes: Any, memories: Any, env_index: int, waits: np.ndarray) -> None:
-    for handle in range(len(waits)):
-        for way in range(2):
-            _find_blocker(episodes[env_index], memories[env_index], handle, waits[handle], way)
-
-
-@jit
-def _find_queues(
-    episodes: Any, memories: Any, first: int, end: int, max_trains: int, waits: np.ndarray
+def _find_blockers(
+    episodes: Any, memories: Any, first: int, end: int, max_trains: int, waits: np.ndarray, for_blame: bool
 ) -> None:
     for env_index in range(first, end):
         episode, memory = episodes[env_index], memories[env_index]
-        for handle in range(len(episode.trains) if is_blame_due(episode) else 0):
-            _find_blocker(episode, memory, handle, waits[env_index * max_trains + handle], 0)
+        for way in range(ways_to_follow(episode, for_blame)):
+            for handle in range(len(episode.trains)):
+                _find_blocker(episode, memory, handle, waits[env_index * max_trains + handle], way)
 
 
 @inline_jit

@@ -6,6 +6,7 @@ import numpy as np
 
 from reinforcement_learning.kernels.arrays import clear
 from reinforcement_learning.kernels.compiler import inline_jit
+from reinforcement_learning.kernels.references import by_reference
 from reinforcement_learning.railway.episode import NEVER, NOBODY, NOWHERE, Episode, record_type
 
 BEST, OTHER, HOLD = range(3)
@@ -94,7 +95,6 @@ class Constants(NamedTuple):
     """Of one version of the control. A plain cell costs a route 4."""
 
     opposed_cost: float  # Of a cell, for each train that will come the other way, up to 3.
-    following_gain: float  # For each that will go our way, up to 4. Trains then keep to common tracks.
     oncoming_cost: float  # Where such a train is now.
     halted_cost: float  # Where a train in our direction stands.
     jam_cost: float  # For each step that either has stood there, beyond 20.
@@ -117,6 +117,7 @@ LAST_PATH = record_type(routed="i4", length="i4", nodes=f"{SIGHT}u4")
 SECTION_MARKS = record_type(oncoming="i4", searched="i4", next_in_bucket="i4")
 
 
+@by_reference
 class SignalsMemory(NamedTuple):
     options: np.ndarray  # one record
     summary: np.ndarray  # one record

@@ -1,4 +1,4 @@
-"""The default actor as a kernel, for collecting.
+"""The default actor as a kernel, for collecting and playing.
 
 A step has only a few hundred decisions, and on so few torch spends most of its time outside the arithmetic.
 """
