@@ -7,9 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from reinforcement_learning.common.batches import Decisions
+from reinforcement_learning.control.dispatch.control import Dispatch
 from reinforcement_learning.control.five_actions import EveryStep
 from reinforcement_learning.envs.engines import Engine
 from reinforcement_learning.envs.vector import BaseVectorEnv
+from reinforcement_learning.evaluation.lost_paths import LostPaths
 from reinforcement_learning.evaluation.results import EpisodeResult
 from reinforcement_learning.evaluation.scoring import play
 from reinforcement_learning.policies.planner import Planner
@@ -20,6 +22,7 @@ from reinforcement_learning.railway.episode import (
     BROKEN_OFF_MAP,
     DONE,
     MOVING,
+    NOBODY,
     NOWHERE,
     READY,
     STOPPED,
@@ -29,7 +32,7 @@ from reinforcement_learning.railway.episode import (
 from reinforcement_learning.scenarios.sources import Case
 
 LOOKS = ("waiting", "moving", "held", "broken", "deadlocked", "arrived")
-NOT_WAITING = -1
+NOT_WAITING, NOT_KEPT = -1, -128
 
 
 class RecordedDecisions(NamedTuple):
@@ -44,6 +47,7 @@ class RecordedDecisions(NamedTuple):
 
 @dataclass
 class Recording:
+    control: str
     action_names: tuple[str, ...]
     engine: str
     rewards: str
@@ -56,6 +60,8 @@ class Recording:
     looks: list[np.ndarray] = field(default_factory=list)
     states: list[np.ndarray] = field(default_factory=list)
     waits: list[np.ndarray] = field(default_factory=list)  # The reason, and the two trains in the way.
+    kept_home: list[np.ndarray] = field(default_factory=list)  # The reason that counted towards its fate.
+    lost_paths: LostPaths = field(default_factory=LostPaths)
     penalties: list[tuple[int, int, int, float]] = field(default_factory=list)  # Step, train, kind, amount.
     decisions: list[RecordedDecisions] = field(default_factory=list)
     rating_kind: str | None = None
@@ -82,12 +88,13 @@ class Recording:
 
 def record(player: Player, case: Case, rewards: str, engine: type[Engine]) -> Recording:
     control = player.builder.control
-    recording = Recording(control.action_names, engine.name, rewards)
+    recording = Recording(control.name, control.action_names, engine.name, rewards)
     paid: Any = 0.0
     was_ready: Any = False
+    counted: Any = 0
 
     def note(env: BaseVectorEnv, decisions: Decisions | None, choices: np.ndarray | None) -> None:
-        nonlocal paid, was_ready
+        nonlocal paid, was_ready, counted
         episode = recording.episode = env.episode(0)
         step, trains = int(episode.clock[0].step), episode.trains
         recording.first_step = step - len(recording.nodes)
@@ -98,12 +105,18 @@ def record(player: Player, case: Case, rewards: str, engine: type[Engine]) -> Re
         recording.looks.append(looks_of(trains))
 
         waits, is_ready = control.explain(0), trains["state"] == READY
-        is_waiting = (trains["state"] == STOPPED) | (is_ready & was_ready)
+        was_kept = (waits["steps_before_departure"] != counted).any(axis=1) & (trains["node"] == NOWHERE)
+        counted = waits["steps_before_departure"].copy()
+        recording.kept_home.append(np.where(was_kept, waits["reason"], NOT_KEPT))
+        is_stuck = (trains["node"] != NOWHERE) & (waits["blockers"][:, 0] != NOBODY)  # Even if broken down.
+        is_waiting = (trains["state"] == STOPPED) | (is_ready & was_ready) | was_kept | is_stuck
         explanations = np.column_stack([waits["reason"], waits["blockers"]]).astype(np.int16)
         recording.waits.append(np.where(is_waiting[:, None], explanations, NOT_WAITING))
         for handle, kind in np.argwhere(episode.penalties != paid).tolist():
             recording.penalties.append((step, handle, kind, float((episode.penalties - paid)[handle, kind])))
         paid, was_ready = episode.penalties.copy(), is_ready
+        if isinstance(control, Dispatch):
+            recording.lost_paths.note(control)
         # A planner commands every train at every step, which is no list of decisions.
         if (
             decisions is not None

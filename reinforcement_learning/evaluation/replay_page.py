@@ -8,17 +8,20 @@ from typing import Any
 
 import numpy as np
 
+from reinforcement_learning.control.dispatch.control import Dispatch
+from reinforcement_learning.evaluation.lost_paths import shortest_path
 from reinforcement_learning.evaluation.recording import LOOKS, Recording, station_cells, track_pieces
 from reinforcement_learning.evaluation.rendering import render
 from reinforcement_learning.evaluation.results import FATE_TEXTS, rules_text
 from reinforcement_learning.railway.episode import NEVER, PENALTY_NAMES, UNREACHABLE, Episode, Record
-from reinforcement_learning.railway.fates import FATE_NAMES
+from reinforcement_learning.railway.fates import FATE_NAMES, STAYED
 from reinforcement_learning.railway.waits import REASON_NAMES
 
 
 def replay_page(recording: Recording, policy_name: str) -> str:
     episode, first = recording.episode, recording.first_step
     nodes, looks, waits = np.array(recording.nodes), np.array(recording.looks), np.array(recording.waits)
+    kept_home = np.array(recording.kept_home)
     trains = [_timetable(episode, train) for train in episode.trains]
     for handle, train in enumerate(trains):
         record = episode.trains[handle]
@@ -28,7 +31,9 @@ def replay_page(recording: Recording, policy_name: str) -> str:
         cells_left = episode.distances[record.goal, [node for node in train["moves"][1] if node >= 0]]
         train["cellsLeft"] = [cells if cells < UNREACHABLE else None for cells in cells_left.tolist()]
         train["rest"] = _unfinished_route(episode, record)
-        train["fate"] = FATE_TEXTS.get(FATE_NAMES[recording.fates[handle]])
+        train["fate"] = FATE_NAMES[recording.fates[handle]]
+        train["keptHome"] = _longest_run(kept_home[:, handle] == recording.fates[handle] - STAYED, first)
+        train["lostPaths"] = recording.lost_paths.spells.get(handle, [])
     for step, handle, kind, amount in recording.penalties:
         trains[handle]["penalties"].append([step, PENALTY_NAMES[kind].replace("_", " "), round(amount, 1)])
     for step, *columns in recording.decisions:
@@ -39,8 +44,11 @@ def replay_page(recording: Recording, policy_name: str) -> str:
     data = {
         "firstStep": recording.first_step,
         "lastStep": recording.result.steps,
+        "stepLimit": int(episode.clock[0].step_limit),
         "looks": LOOKS,
         "reasons": REASON_NAMES,
+        "fates": FATE_TEXTS,
+        "booksPaths": recording.control == Dispatch.name,
         "actions": recording.action_names,
         "ratingKind": recording.rating_kind,
         "nodes": episode.nodes[["row", "column", "heading", "resource"]].tolist(),
@@ -66,6 +74,12 @@ def _changes(values: np.ndarray, first_step: int) -> list[list[Any]]:
     return [(steps + first_step).tolist(), values[steps].tolist()]
 
 
+def _longest_run(holds: np.ndarray, first_step: int) -> int | None:
+    """The step at which the longest stretch begins over which it holds."""
+    begins, ends = np.flatnonzero(np.diff(holds, prepend=False, append=False)).reshape(-1, 2).T
+    return first_step + int(begins[np.argmax(ends - begins)]) if len(begins) else None
+
+
 def _timetable(episode: Episode, train: Record) -> dict[str, Any]:
     stops = [
         {
@@ -80,6 +94,7 @@ def _timetable(episode: Episode, train: Record) -> dict[str, Any]:
     return {
         "speed": float(train.max_speed / episode.clock[0].cell_length),
         "start": int(train.start),
+        "cells": int(cells) if (cells := episode.distances[train.goal, train.start]) < UNREACHABLE else None,
         "targets": np.flatnonzero(episode.distances[train.goal] == 0).tolist(),
         "departs": int(train.earliest_departure),
         "due": int(train.latest_arrival) if train.latest_arrival < NEVER else None,
@@ -93,8 +108,5 @@ def _unfinished_route(episode: Episode, train: Record) -> list[int]:
     """From where the train ended, by the shortest path, to its target."""
     if train.arrival_node >= 0:
         return [int(train.arrival_node)]
-    distances, route = episode.distances[train.goal], [int(train.node if train.node >= 0 else train.start)]
-    while 0 < distances[route[-1]] < UNREACHABLE:
-        node = episode.nodes[route[-1]]
-        route.append(int(min(node.exits[: node.exit_count], key=lambda after: distances[after])))
+    route = shortest_path(episode, int(train.node if train.node >= 0 else train.start), int(train.goal))
     return route[1:] if train.node >= 0 else route

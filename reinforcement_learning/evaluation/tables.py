@@ -35,7 +35,7 @@ _FATE_HEADINGS = {
 
 
 def fates_table(results: list[PolicyResult]) -> Table:
-    caption = "Trains that did not arrive, as shares of all. Stayed means that it never departed."
+    caption = "Shares of an episode's trains, averaged over episodes. Stayed means never departed."
     table = Table(box=box.SIMPLE_HEAD, caption=caption, caption_justify="left", collapse_padding=True)
     table.add_column("Why lost", overflow="fold")
     for heading in _FATE_HEADINGS.values():

@@ -21,7 +21,7 @@ from reinforcement_learning.scenarios.sources import Case, EpisodeKey, Generated
 from reinforcement_learning.stock.internals import forget_other_maps
 from reinforcement_learning.stock.mirror import actions_of
 
-WARM_UP = GeneratedSource("warm-up", 0, 4, MapRecipe(25, 25, 2), malfunction_interval=30)
+WARM_UP = GeneratedSource("warm-up", 0, 4, MapRecipe(25, 25, 2), malfunction_interval=0)
 # Sees the environment with the decisions and choices of each coming step, and at the end with None.
 Watcher = Callable[[BaseVectorEnv, Decisions | None, np.ndarray | None], None]
 

@@ -168,6 +168,90 @@ def test_every_lost_train_is_listed_by_penalty_and_a_jam_can_be_followed(jam, op
     assert len(followed) > 1
 
 
+# Clicks every lost train, and returns its fate with the reason that the page then gives.
+OPEN_EVERY_LOST_TRAIN = """async () => {
+  const opened = [];
+  for (const entry of document.querySelectorAll("#lost button")) {
+    entry.click();
+    await new Promise(requestAnimationFrame);
+    opened.push([entry.textContent, why.textContent, entry.classList.contains("selected")]);
+  }
+  return opened;
+}"""
+REASON_OF_FATE = {
+    "could not have arrived": "^It could not have arrived",
+    "by choice": "^It chose to wait",
+    "masked": "^Its way is masked",
+    "no room": r"^It (is|was) blocked|^There is no room|^It has had no path since step \d",
+    "jammed": r"wait for each other: train \d+(,| and) train \d|behind the deadlock of train \d",
+    "deadlocked": "^It is deadlocked",
+    "still under way": "^Time ran out",
+}
+
+
+@pytest.mark.parametrize(
+    ("policy", "expected"),
+    [
+        ((RELEASED_PPO,), ("by choice", "masked", "circle")),
+        (("ppo",), ("masked",)),
+        (("random", "--observation", "tree"), ("masked", "Time ran out")),
+        (("random", "--observation", "tree", "--control", "five-actions"), ("deadlocked", "no room")),
+        (("ppo-dispatch",), ("A claim by train", "The bookings of train")),
+        (("planner", "--effort", "quick"), ("Time ran out",)),
+    ],
+    ids=["signals-1", "signals", "decision-points", "five-actions", "dispatch", "planner"],
+)
+def test_each_lost_train_opens_on_a_reason_that_matches_its_fate(kit, tmp_path, open_page, policy, expected):
+    kit("replay", *policy, "--episode", "Test_4/Level_0", "--out", tmp_path / "replay.html")
+    opened = open_page(tmp_path / "replay.html").evaluate(OPEN_EVERY_LOST_TRAIN)
+    for entry, reason, is_marked in opened:
+        (pattern,) = (pattern for fate, pattern in REASON_OF_FATE.items() if fate in entry)
+        assert re.search(pattern, reason) and is_marked, (entry, reason)
+    assert all(words in str(opened) for words in expected)
+
+
+def test_a_jammed_train_opens_where_its_circle_closed(jam, open_page):
+    page = open_page(jam)
+    page.locator("#lost button", has_text="jammed").first.click()
+    shows(page, "#why", "circle of")
+    step, last = map(int, re.findall(r"\d+", page.inner_text("#clock")))
+    assert step < last - 10
+    circle = page.inner_text("#why").partition("each other:")[2]
+    for handle in re.findall(r"\d+", circle):
+        assert "jammed" in page.inner_text(f"#lost button[value='{handle}']")
+
+
+def test_under_dispatch_the_chosen_answer_comes_first_and_in_words(kit, tmp_path, open_page):
+    kit("replay", "ppo-dispatch", "--suite", "quick", "--out", tmp_path / "replay.html")
+    page = open_page(tmp_path / "replay.html")
+    page.keyboard.press("n")
+    shows(page, "#decision tr.chosen:first-child", "Book ")
+    assert page.locator("#decision tr:visible").count() == 3
+    decision, panel = (page.locator(name).bounding_box() for name in ("#decision", "#train-box"))
+    assert decision["y"] + decision["height"] <= panel["y"] + panel["height"]
+
+
+def test_during_play_nothing_shifts_and_links_work(jam, open_page):
+    def places():
+        return [page.locator(name).bounding_box()["y"] for name in ("#events", "#train h2:text('Timetable')")]
+
+    page = open_page(jam)
+    assert page.locator("#keys").is_visible()
+    top = page.locator("#events").bounding_box()["y"]
+    page.locator("#lost button", has_text="jammed").first.evaluate("entry => entry.click()")
+    shows(page, "#why", "circle of")
+    before, selected = places(), page.input_value("#pick")
+    link = page.locator("#why .link").first.bounding_box()
+    page.select_option("#speed", index=1)
+    page.click("#play")
+    page.mouse.click(link["x"] + 5, link["y"] + 5, delay=500)  # The panel is replaced meanwhile.
+    assert page.input_value("#pick") != selected
+    page.click("#play")
+    page.keyboard.press("Home")
+    shows(page, "#where", "waiting")
+    assert places() == before and before[0] == top
+
+
 def test_earlier_decisions_lead_to_their_step(jam, open_page):
     page = open_page(jam)
     page.locator("#lost button", has_text="by choice").first.click()
@@ -229,6 +313,10 @@ def test_stops_say_served_or_missed_and_lateness_is_never_overstated(kit, tmp_pa
     page.locator("#charged button").first.click()
     shows(page, "#train tr", "served 7\N{EN DASH}12")
     shows(page, "#train tr:has-text('Stop 2')", "missed")
+    assert page.evaluate(MOST_LINES_IN_A_CELL) == 1
+    page.locator("#scrub").fill("9")
+    shows(page, "#why", "halts at its stop 1, which it may leave at step 12")
+    shows(page, "#missed", "Train 0 missed stop 2")
     late, claims = int(re.search(r"Target.*\(\+(\d+)\)", page.inner_text("#train"))[1]), []
     for step in range(2, 5 + late):
         page.locator("#scrub").fill(str(step))

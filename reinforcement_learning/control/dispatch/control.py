@@ -20,7 +20,7 @@ from reinforcement_learning.planning.plan import Plan, empty_plan, plan_state, r
 from reinforcement_learning.planning.reservations import next_to_use
 from reinforcement_learning.planning.retiming import next_move, ready_for
 from reinforcement_learning.planning.timing import refuse_gradual_speeds
-from reinforcement_learning.railway.episode import LEFT, NOBODY, RIGHT, Episode, restore_array
+from reinforcement_learning.railway.episode import LEFT, NOBODY, NOWHERE, RIGHT, Episode, restore_array
 from reinforcement_learning.railway.waits import BLOCKED, CHOSE, is_waiting, note_wait
 
 _STATE = ("round", "requests", "offers", "spare_journeys", "spare_visits")
@@ -143,11 +143,10 @@ def _drive(
         for handle in range(len(actions)):
             train = episode.trains[handle]
             train.action = actions[handle]
+            # No answer keeps a train at home. It is there for want of a path that begins now.
+            is_blocked = train.node == NOWHERE or LEFT <= train.action <= RIGHT
             note_wait(
-                episode,
-                train,
-                waits[env_index * max_trains + handle],
-                BLOCKED if LEFT <= train.action <= RIGHT else CHOSE,
+                episode, train, waits[env_index * max_trains + handle], BLOCKED if is_blocked else CHOSE
             )
 
 

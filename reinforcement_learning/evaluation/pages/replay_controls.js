@@ -38,6 +38,7 @@ function select(handle) {
   byId("diagram").hidden = handle === null;
   byId("diagram-hint").hidden = handle !== null;
   byId("tooltip").hidden = true;
+  for (const entry of document.querySelectorAll("#events button")) entry.classList.toggle("selected", +entry.value === handle);
   if (handle !== null) prepareDiagram(data.trains[handle]);
 }
 

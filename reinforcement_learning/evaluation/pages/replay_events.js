@@ -1,9 +1,15 @@
 // The lists beside the map. What costs most comes first.
 function lostTrain(train, handle) {
-  const [steps, looks] = train.looks, look = data.looks[looks.at(-1)];
-  // Where its trouble began: its last halt, or the first step in which it could have departed.
-  const step = !train.visits.length ? train.departs + 2 : look === "moving" ? data.lastStep : steps.at(-1);
-  return { step, handle, look, text: train.fate, cost: train.penalty };
+  const look = data.looks[train.looks[1].at(-1)];
+  return { get step() { return fateStep(handle); }, handle, look, text: data.fates[train.fate], cost: train.penalty };
+}
+
+// Those that it passed, or that it arrived without. Each opens there.
+function missedStops(train, handle) {
+  return train.stops.flatMap((stop, index) => {
+    const step = train.visits.find(({ node }) => stop.nodes.includes(node))?.enter ?? train.arrival;
+    return stop.haltedAt.length || step === undefined ? [] : [{ step, handle, look: "moving", text: `missed stop ${index + 1}` }];
+  });
 }
 
 function breakdowns(train, handle) {
@@ -17,15 +23,18 @@ function breakdowns(train, handle) {
 function listEvents(onChoose) {
   const buttons = (events) => events.map((event) => Object.assign(
     element("button", "", dot(event.look), `Train ${event.handle} ${event.text}`, event.cost ? element("span", "bad", +event.cost.toFixed(1)) : ""),
-    { onclick: () => onChoose(event) }));
+    { onclick: () => onChoose(event), value: event.handle }));
   const byCost = (one, other) => one.cost - other.cost;
   const lost = data.trains.map(lostTrain).filter(({ text }) => text).sort(byCost);
-  const charged = data.trains.flatMap((train, handle) => train.fate ? [] : train.penalties.map(([step, kind, cost]) =>
+  const charged = data.trains.flatMap((train, handle) => train.fate !== "arrived" ? [] : train.penalties.map(([step, kind, cost]) =>
     ({ step: step - 1, handle, look: "arrived", text: kind, cost }))).sort(byCost);
   const broken = data.trains.flatMap(breakdowns).sort((one, other) => one.step - other.step);
   const offMap = broken.filter(({ isOnMap }) => !isOnMap);
 
-  const lists = { lost: ["Lost trains", lost], charged: ["Penalties of trains that arrived", charged], broken: ["Breakdowns on the map", broken.filter(({ isOnMap }) => isOnMap)] };
+  const lists = {
+    lost: ["Lost trains", lost], charged: ["Penalties of trains that arrived", charged],
+    missed: ["Missed stops", data.trains.flatMap(missedStops)], broken: ["Breakdowns on the map", broken.filter(({ isOnMap }) => isOnMap)],
+  };
   for (const [id, [title, events]] of Object.entries(lists)) {
     if (events.length) byId("events").append(heading(`${title} (${events.length})`), Object.assign(element("div", "", ...buttons(events)), { id }));
   }

@@ -12,8 +12,13 @@ function dot(look) {
 }
 
 const row = (className, ...cells) => element("tr", className, ...cells.map((cell) => element("td", "", cell)));
-const link = (text, onClick) => Object.assign(element("button", "link", text), { onclick: () => { onClick(); redraw(); } });
 const heading = (text) => element("h2", "", text);
+
+// It acts when pressed. During play the panel is replaced before a click could end. A click without detail is a key's.
+function link(text, follow) {
+  const act = () => { follow(); redraw(); };
+  return Object.assign(element("button", "link", text), { onpointerdown: act, onclick: (event) => event.detail || act() });
+}
 
 function timetable(train) {
   const actual = (step, due, lateFrom = due) => {
@@ -24,7 +29,7 @@ function timetable(train) {
     const halts = train.visits.filter(({ node }) => stop.haltedAt.includes(node));
     const halt = halts.sort((one, other) => (other.leave - other.enter) - (one.leave - one.enter))[0];
     const passing = train.visits.find(({ node }) => stop.nodes.includes(node));
-    let outcome = element("span", "bad", passing ? `missed, passed ${passing.enter}` : "missed");
+    let outcome = element("span", "bad", passing ? `missed at ${passing.enter}` : "missed");
     if (halt) {
       const left = halt.leave > data.lastStep ? "" : halt.leave < stop.leaves ? element("span", "bad", halt.leave) : halt.leave;
       outcome = element("span", "", "served ", actual(halt.enter, stop.due), "–", left);
@@ -39,48 +44,44 @@ function timetable(train) {
     row("", "Target", train.targets.length ? cellName(train.targets[0]) : "–", `by ${train.due ?? "any"}`, actual(train.arrival, train.due)));
 }
 
-const MOST_EARLIER_DECISIONS = 30;
+const MOST_EARLIER_DECISIONS = 30, ANSWERS_SHOWN = 3;
 const isChance = data.ratingKind === "probability";
 const ratingText = (rating) => rating === null ? "masked" : !data.ratingKind ? "" : isChance ? `${Math.round(100 * rating)}%` : rating.toFixed(2);
+const ANSWERS = {
+  best: "Take the best branch", other: "Take the other branch", keep: "Keep its path", claim: "Claim a cheaper path",
+  in_turn: "Book in turn", first: "Book first", early: "Book early", late: "Book late", last: "Book last",
+};
+const MANNERS = { considerate: ", sparing others", yielding: ", yielding to others" };
 
-function decisions(train, step) {
-  const [last, ...earlier] = decisionsUntil(train, step).reverse();
-  if (!last) return [];
-  const legal = last.ratings.filter((rating) => rating !== null);
-  const [low, high] = isChance ? [0, 1] : [Math.min(...legal) - 0.05, Math.max(...legal)];
-  const rows = last.ratings.map((rating, action) => {
-    const meter = element("div", "meter");
-    meter.style.width = `${rating === null || !data.ratingKind ? 0 : 140 * (rating - low) / (high - low)}px`;
-    const isAbsent = rating === null && action === 1 && last.branches[0] >= 0 && last.branches[1] < 0;
-    return row(action === last.choice ? "chosen" : "soft", data.actions[action], meter, isAbsent ? "no such track" : ratingText(rating));
-  });
+function inWords(action) {
+  const [, name, manner] = data.actions[action].match(/^(.*?)(?:_(considerate|yielding))?$/);
+  return (ANSWERS[name] ?? name[0].toUpperCase() + name.slice(1).replaceAll("_", " ")) + (MANNERS[manner] ?? "");
+}
+
+// The chosen answer, and then the other legal ones by rating. Its height is fixed, so that nothing below moves.
+let isUnfolded = false;
+function latestDecision(train, step) {
+  const last = decisionsUntil(train, step).at(-1);
+  if (!last) return train.decisions.length ? [Object.assign(element("div", "", heading("No decision yet")), { id: "decision" })] : [];
+  const actions = [...last.ratings.keys()].filter((action) => action !== last.choice), rating = (action) => last.ratings[action];
+  const legal = [last.choice, ...actions.filter((action) => rating(action) !== null).sort((one, other) => rating(other) - rating(one))];
+  const rows = (shown) => element("table", "", ...shown.map((action) => {
+    const isAbsent = action === 1 && last.branches[0] >= 0 && last.branches[1] < 0;
+    return row(action === last.choice ? "chosen" : "soft", inWords(action), isAbsent ? "no such track" : ratingText(rating(action)));
+  }));
+  const folded = [...legal.slice(ANSWERS_SHOWN), ...actions.filter((action) => rating(action) === null)];
+  const more = element("details", "", element("summary", "", `${folded.length} more. Masked means not allowed here.`), rows(folded));
+  more.open = isUnfolded;
+  more.ontoggle = () => isUnfolded = more.open;
   const title = !data.ratingKind ? "Decision" : `Action ${isChance ? "probabilities" : "values"}`;
-  const history = earlier.slice(0, MOST_EARLIER_DECISIONS).map(({ step, choice, ratings }) =>
-    row("", link(`step ${step}`, () => seek(step)), data.actions[choice], ratingText(ratings[choice])));
-  return [heading(`${title} at step ${last.step}`), element("table", "", ...rows),
-    ...(history.length ? [heading(`Earlier decisions (${earlier.length})`), Object.assign(element("table", "", ...history), { id: "earlier" })] : [])];
+  return [Object.assign(element("div", "", heading(`${title} at step ${last.step}`), rows(legal.slice(0, ANSWERS_SHOWN)), folded.length ? more : ""), { id: "decision" })];
 }
 
-// What holds the train, with a link to each train in its way, so that a jam can be followed to its head.
-function why(handle, step) {
-  const wait = waitOf(data.trains[handle], step);
-  if (!wait) return [];
-  const links = wait.blockers.flatMap((other, index) => [
-    index ? " and " : "", link(`train ${other}`, () => showOnMap(other)), ` (${lookOf(data.trains[other], step)})`]);
-  const [alone, because] = {
-    chose: ["It chose to wait, with no train in sight", "It chose to wait. Ahead is "],
-    masked: ["Its way is masked", "Its way is masked, for "],
-    blocked: ["It was blocked by a train that has since left", "It is blocked by "],
-  }[wait.reason];
-  return [Object.assign(element("div", "", ...(links.length ? [because, ...links] : [alone]), ".", ...headOfQueue(handle, step)), { id: "why" })];
-}
-
-function headOfQueue(handle, step) {
-  const chain = [handle];
-  for (let next; (next = waitOf(data.trains[chain.at(-1)], step)?.blockers[0]) !== undefined; chain.push(next)) {
-    if (chain.includes(next)) return [` This leads to a circle of ${chain.length - chain.indexOf(next)} trains that wait for each other.`];
-  }
-  return chain.length > 2 ? [" The head of the queue is ", link(`train ${chain.at(-1)}`, () => showOnMap(chain.at(-1))), "."] : [];
+function earlierDecisions(train, step) {
+  const earlier = decisionsUntil(train, step).reverse().slice(1);
+  const rows = earlier.slice(0, MOST_EARLIER_DECISIONS).map(({ step, choice, ratings }) =>
+    row("", link(`step ${step}`, () => seek(step)), inWords(choice), ratingText(ratings[choice])));
+  return rows.length ? [heading(`Earlier decisions (${earlier.length})`), Object.assign(element("table", "", ...rows), { id: "earlier" })] : [];
 }
 
 // Only what is certain: the train may be about to leave its cell, and may take the shortest path.
@@ -99,12 +100,13 @@ function showTrain(step) {
   const where = index < 0 ? "" : ` at ${cellName(train.route[index])}${outlook(train, index, step)}`;
   const penalties = train.penalties.map(([paid, kind, amount]) => row("", kind, `step ${paid}`, element("span", "bad", amount)));
   byId("train").replaceChildren(
-    element("div", "", dot(look), look, where),
-    element("div", "soft", `Top speed ${+train.speed.toFixed(2)}. In the end: ${train.fate ?? "arrived"}.`),
-    ...why(view.selected, step),
+    Object.assign(element("div", "", dot(look), look, where), { id: "where" }),
+    element("div", "soft", `Speed ${+train.speed.toFixed(2)}. In the end: ${data.fates[train.fate] ?? "arrived"}.`),
+    Object.assign(element("div", "", ...why(view.selected, step)), { id: "why" }),
+    ...latestDecision(train, step),
     heading("Timetable"), timetable(train),
     heading("Penalties"), penalties.length ? element("table", "", ...penalties) : element("div", "soft", "None"),
-    ...decisions(train, step));
+    ...earlierDecisions(train, step));
 }
 
 function showCounts(step) {
