@@ -118,8 +118,8 @@ class VectorEnv(_vector_env.VectorEnv):
             hold_steps_off_map: At decision points: how long a hold lasts before departure. By default 8.
             seed: Seeds the episodes. In training, also the first weights and exploration. Default: 0.
             maps: Maps in each test's pool. Every episode draws a fresh timetable on one. Default: 30.
-            threads: Threads for the simulator and the observation. Results do not depend on their number.
-                Default: 1.
+            threads: Threads for the simulator and the observation. By default as many as pay. Results stay
+                the same.
             penalty_weight: Reward shaping: the weight of Flatland's own reward, divided by the step limit.
                 Default: 1.0.
             arrival_bonus: Paid when a train arrives. Default: 1.5.
@@ -1100,8 +1100,8 @@ def train(
         hold_steps_off_map: At decision points: how long a hold lasts before departure. By default 8.
         seed: Seeds the episodes. In training, also the first weights and exploration. Default: 0.
         maps: Maps in each test's pool. Every episode draws a fresh timetable on one. Default: 30.
-        threads: Threads for the simulator and the observation. Results do not depend on their number.
-            Default: 1.
+        threads: Threads for the simulator and the observation. By default as many as pay. Results stay
+            the same.
         penalty_weight: Reward shaping: the weight of Flatland's own reward, divided by the step limit.
             Default: 1.0.
         arrival_bonus: Paid when a train arrives. Default: 1.5.

@@ -15,6 +15,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from statistics import median
+from typing import Any
 
 from reinforcement_learning import evaluate
 
@@ -65,7 +66,8 @@ def compare(name: str, measure: Callable[[Path], float], checkouts: list[Path], 
 def engines() -> None:
     """In this checkout alone, in one warm process."""
     seconds, rows = {}, {}
-    for engine, warm_up in (("compiled", "6,9,11,12"), ("stock", "0")):
+    warm_ups: dict[Any, str] = {"compiled": "6,9,11,12", "stock": "0"}
+    for engine, warm_up in warm_ups.items():
         evaluate("ppo", tests=warm_up, levels=1, engine=engine, processes=1)
         began = time.perf_counter()
         played = evaluate("ppo", tests="6,9,11,12", levels=1, engine=engine, processes=1)

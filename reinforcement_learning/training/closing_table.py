@@ -10,6 +10,7 @@ from reinforcement_learning.common.user_code import is_importable
 from reinforcement_learning.evaluation.journal import Journal
 from reinforcement_learning.evaluation.results import PolicyResult
 from reinforcement_learning.evaluation.scoring import evaluate, evaluate_with
+from reinforcement_learning.kernels.threads import useful_threads
 from reinforcement_learning.policies.loading import policy_class
 from reinforcement_learning.policies.spec import parse_policy
 from reinforcement_learning.scenarios.selection import evaluation_cases
@@ -42,9 +43,10 @@ class ClosingTable(ExitStack):
 
     def begin(self) -> None:
         config = self._config
+        threads = config.threads or (1 if config.workers else useful_threads(config.concurrent_trains))
         if (
             config.final_levels
-            and core_count() > config.workers + max(config.num_threads, config.threads)
+            and core_count() > config.workers + max(config.num_threads, threads)
             and is_importable(config.reward_name)
         ):
             helpers = self.enter_context(Helpers(2))
