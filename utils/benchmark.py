@@ -1,4 +1,4 @@
-"""Speed beside flatland-rl, on one core each: stepping, the depth-2 tree, and PPO training.
+"""Speed beside flatland-rl: stepping and the depth-2 tree on one core each, and default PPO training.
 
 python -m utils.benchmark
 """

@@ -66,8 +66,8 @@ def evaluate_with(
     """If it raises, the journal holds what was finished."""
     specs, cases, rewards = list(dict.fromkeys(journal.specs)), journal.cases, journal.rewards
     helpers.prepare(_reload_players, [spec for spec in specs if not isinstance(spec, PolicyObject)])
-    players = _reload_players(specs)  # Refuses a bad policy before any long work.
-    engines = choose_engines(players, cases, rewards, engine, helpers)
+    _reload_players(specs)  # Refuses a bad policy before any long work.
+    engines = choose_engines({spec.name: _player(spec) for spec in specs}, cases, rewards, engine, helpers)
     local = []
     for spec in specs:
         journal.engines[spec] = [kind.name for kind in engines[spec.name]]
@@ -117,10 +117,11 @@ def _is_own_code(name: str) -> bool:
     )
 
 
-def _reload_players(specs: list[PolicySpec]) -> dict[str, Player]:
+def _reload_players(specs: list[PolicySpec]) -> None:
     _player.cache_clear()  # A checkpoint file may have changed since the last evaluation.
     _warm_player.cache_clear()
-    return {spec.name: _player(spec) for spec in specs}
+    for spec in specs:
+        _player(spec)
 
 
 @cache

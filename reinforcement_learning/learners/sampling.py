@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from reinforcement_learning.errors import KitError
 from reinforcement_learning.kernels.compiler import jit
 
 
@@ -18,7 +19,8 @@ def masked_softmax(logits: np.ndarray, mask: np.ndarray) -> np.ndarray:
 def sample(probabilities: np.ndarray, random: np.random.Generator) -> np.ndarray:
     """One action for each row. A row need not sum to 1."""
     actions = np.empty(len(probabilities), np.int64)
-    _pick(np.ascontiguousarray(probabilities, np.float64), random.random(len(actions)), actions)
+    if not _pick(np.ascontiguousarray(probabilities, np.float64), random.random(len(actions)), actions):
+        raise KitError("The actions' probabilities are NaN. Check the network, the observation and the mask.")
     return actions
 
 
@@ -46,12 +48,15 @@ def _softmax_in_place(rows: np.ndarray) -> None:
 
 
 @jit
-def _pick(weights: np.ndarray, draws: np.ndarray, actions: np.ndarray) -> None:
+def _pick(weights: np.ndarray, draws: np.ndarray, actions: np.ndarray) -> bool:
     for row in range(len(weights)):
         total = running = 0.0
         for weight in weights[row]:
             total += weight
+        if not 0 < total < np.inf:
+            return False
         actions[row] = 0
         for weight in weights[row]:
             running += weight
             actions[row] += running <= draws[row] * total
+    return True

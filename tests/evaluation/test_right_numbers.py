@@ -9,11 +9,26 @@ import flatland
 import pytest
 
 from reinforcement_learning import KitError, Policy, VectorEnv, evaluate, kernel, load_policy
+from reinforcement_learning.common.processes import Helpers
 from tests.helpers import EAST, LINE, ROOT, drawn_env, generate_env, save_env, settings_of, train
 
 THREE = {"suite": "quick", "tests": "0", "levels": 3, "processes": 1}
 knobs = ModuleType("knobs")
 knobs.SCALE = 1.0
+
+
+def test_a_helper_process_scores_as_this_one_does(monkeypatch):
+    few = THREE | {"tests": "2", "levels": 4}
+    alone = [row["score"] for row in evaluate("ppo", **few)]
+    prepare, helped = Helpers.prepare, []
+
+    def wait_until_prepared(helpers, *job):
+        """Or this process would play all episodes before the helper is ready."""
+        helped.extend(future.result() for future in prepare(helpers, *job))
+
+    monkeypatch.setattr(Helpers, "prepare", wait_until_prepared)
+    assert [row["score"] for row in evaluate("ppo", **few | {"processes": 2})] == alone
+    assert helped
 
 
 class HoldsAtFirst(Policy):

@@ -1,3 +1,5 @@
+import copy
+
 import numpy as np
 import pytest
 import torch
@@ -120,6 +122,24 @@ def test_the_compiled_actor_equals_torchs_and_follows_its_updates(rows):
     assert np.abs(actor(states) - untrained).max() > 1e-2
     assert not CompiledActor.fits(new_learner("ppo", "attention").network)
     assert not CompiledActor.fits(PPOAgent(3, 2, in_parameters=PPOConfig(recurrent_size=2)).network)
+
+
+def test_the_compiled_actor_follows_a_network_whose_memory_moves():
+    policy, states = new_learner("ppo", "mlp"), right_of_way_task(np.random.default_rng(0), 9)[0]
+    policy.compile_actor()
+    copied = copy.deepcopy(policy)
+    policy.network.share_memory()  # As sending it to another process does.
+    for learner in (policy, copied):
+        with torch.no_grad():
+            learner.network.actor[-1].bias += 5
+            expected = learner.network(torch.tensor(states))[0]
+        np.testing.assert_allclose(learner.outputs(states)[0], expected, atol=1e-5)
+
+
+@pytest.mark.parametrize("row", [[np.nan, 1], [0, 0], [np.inf, 1]])
+def test_sampling_refuses_a_row_that_is_no_distribution(row):
+    with pytest.raises(KitError, match="NaN"):
+        sample(np.array([[1.0, 1.0], row]), np.random.default_rng(0))
 
 
 def test_sampling_equals_plain_numpy():

@@ -6,7 +6,7 @@ A step has only a few hundred decisions, and on so few torch spends most of its 
 from typing import Any
 
 import numpy as np
-from torch import nn
+from torch import Tensor, nn
 
 from reinforcement_learning.kernels.compiler import allocating_jit, inline_jit
 from reinforcement_learning.learners.networks.actor_critic import ActorCritic
@@ -15,13 +15,12 @@ ROWS_AT_ONCE = 32  # What the vectorised loop takes. It would do a remainder one
 
 
 class CompiledActor:
-    """It shares the network's memory, and so follows every change that is made in place."""
+    """It reads the network's own tensors, and so follows every change that is made in place."""
 
     def __init__(self, network: Any) -> None:
-        normaliser = network.observations
-        self._scales = normaliser.mean.numpy(), normaliser.variance.numpy(), normaliser.LEAST_VARIANCE
-        self._weights = tuple(layer.weight.detach().numpy() for layer in network.actor[::2])
-        self._biases = tuple(layer.bias.detach().numpy() for layer in network.actor[::2])
+        self._normaliser = network.observations
+        self._weights = [layer.weight for layer in network.actor[::2]]
+        self._biases = [layer.bias for layer in network.actor[::2]]
 
     @staticmethod
     def fits(network: nn.Module) -> bool:
@@ -33,7 +32,14 @@ class CompiledActor:
         )
 
     def __call__(self, observation: np.ndarray) -> np.ndarray:
-        return _logits(observation, *self._scales, self._weights, self._biases)
+        scales = _arrays([self._normaliser.mean, self._normaliser.variance])
+        least = self._normaliser.LEAST_VARIANCE
+        return _logits(observation, *scales, least, _arrays(self._weights), _arrays(self._biases))
+
+
+def _arrays(tensors: list[Tensor]) -> tuple[np.ndarray, ...]:
+    """Never keep them: torch frees their memory when it shares a tensor with another process."""
+    return tuple(tensor.numpy(force=True) for tensor in tensors)
 
 
 @allocating_jit
