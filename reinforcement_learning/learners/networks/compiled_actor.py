@@ -32,9 +32,9 @@ class CompiledActor:
         )
 
     def __call__(self, observation: np.ndarray) -> np.ndarray:
-        scales = _arrays([self._normaliser.mean, self._normaliser.variance])
+        mean, variance = _arrays([self._normaliser.mean, self._normaliser.variance])
         least = self._normaliser.LEAST_VARIANCE
-        return _logits(observation, *scales, least, _arrays(self._weights), _arrays(self._biases))
+        return _logits(observation, mean, variance, least, _arrays(self._weights), _arrays(self._biases))
 
 
 def _arrays(tensors: list[Tensor]) -> tuple[np.ndarray, ...]:
