@@ -2,7 +2,7 @@
 PYTHON ?= python3
 export FLATLAND
 
-.PHONY: install train test test-trainers lint
+.PHONY: install train test test-trainers lint docs
 
-install train test test-trainers lint:
+install train test test-trainers lint docs:
 	$(PYTHON) make.py $@ $(ARGS)

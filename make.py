@@ -4,6 +4,7 @@ python make.py train [FLAGS]    train, with any flags of `flatland-kit train`
 python make.py test [FLAGS]     run the tests, with any flags of pytest
 python make.py test-trainers    run the examples for other libraries, which are large to install
 python make.py lint             check the style and the types
+python make.py docs             build the manual as a site, in site/
 python make.py install          only set up .venv
 
 With the variable FLATLAND=4.2.6, it uses that flatland-rl, in a virtual environment of its own.
@@ -30,6 +31,7 @@ COMMANDS = {
     "train": ("", [["reinforcement_learning", "train"]]),
     "test": (FOR_TESTS, [[*PYTEST, "--ignore", "tests/trainers"]]),
     "test-trainers": ("[dev,pettingzoo,trainers]", [[*PYTEST, "tests/trainers"]]),
+    "docs": ("[docs]", [["mkdocs", "build", "--strict"]]),
     "lint": (FOR_TESTS, [["ruff", "check", "."], ["ruff", "format", "--check", "."], ["mypy"]]),
 }
 

@@ -26,7 +26,20 @@ from reinforcement_learning.training.workers.ray_worker import start_ray as star
 __version__: str
 
 class VectorEnv(_vector_env.VectorEnv):
-    """Many episodes side by side, with arrays in and out. docs/research.md describes it."""
+    """Many episodes side by side, with arrays in and out. It needs no torch.
+
+    A suite gives training episodes, never those of `evaluate`. A file keeps its map and timetable, and gets
+    new breakdowns. `observation=policy.builder` takes the observation and control of a loaded policy.
+
+    Attributes:
+        size: Values in an observation.
+        action_count: Actions that a train has.
+        action_names: Their names.
+        episodes: How many run side by side.
+        most_trains: In any one episode.
+        parts: The observation's named parts.
+        builder: The control with the observation.
+    """
     def __init__(
         self,
         *,
@@ -135,7 +148,8 @@ class VectorEnv(_vector_env.VectorEnv):
                 module:function, with commas.
             episodes: How many run side by side. Default: 64.
             gamma: Discount for each environment step. Default: 1.0.
-            note_size: Numbers in each decision's note, which come back with its transition. Default: 0.
+            note_size: Numbers in each decision's note, which come back with its transition. A learner has
+                its own size. Default: 0.
             teacher: A POLICY that labels the decisions.
         """
 

@@ -19,15 +19,27 @@ class Preferences(NamedTuple):
 
 
 class Policy(PerTrainAdapter):
-    """Override `act`, and `step` to learn. For speed, override `act_batch` and `step_batch` instead."""
+    """Override `act`, and `step` to learn. For speed, override `act_batch` and `step_batch` instead.
 
-    observation: ClassVar[Any] = "route"  # A name or a kernel, for when no flag names one.
+    The kit gives a subclass's constructor those of these arguments that it names: `state_size`,
+    `action_size`, `num_agents` (always the limit, 10,000), `evaluation_mode`, `parts`, and `in_parameters`,
+    an object with DDDQN's flags as attributes.
+
+    Attributes:
+        observation: A name or a kernel, for when no flag names one.
+        train_defaults: Flags of `train` that suit it better than the kit's, as a dict.
+        works_on_workers: Set it to False if `step_batch` needs what `act_batch` has kept.
+        note_size: Columns of `decisions.note`, in which `act_batch` can leave numbers for `step_batch`.
+        on_policy_batch: Transitions for each update, if they must come from the latest weights.
+    """
+
+    observation: ClassVar[Any] = "route"
     observation_is_fixed: ClassVar[bool] = False  # It can use no other.
-    train_defaults: ClassVar[dict[str, Any]] = {}  # Flags of `train` that suit it better than the kit's.
-    works_on_workers: ClassVar[bool] = True  # False if `step_batch` needs what `act_batch` has kept.
+    train_defaults: ClassVar[dict[str, Any]] = {}
+    works_on_workers: ClassVar[bool] = True
     samples_actions: bool = False  # From the probabilities that it then shows in `preferences`.
     note_size: int = 0
-    on_policy_batch: int = 0  # Transitions for each update, if they must come from the latest weights.
+    on_policy_batch: int = 0
     data_is_stale: bool = False  # Set by the trainer if transitions come from weights before the last update.
     teacher: str | None = None  # The POLICY that is to label its decisions in training.
     preferences: Preferences | None = None
@@ -38,14 +50,20 @@ class Policy(PerTrainAdapter):
     trained_rewards: str | None = None
 
     def act(self, handle: int, state: Any, eps: float = 0.0) -> Any:
-        """Choose an action for one train. `eps` is the probability of exploring."""
+        """Choose an action for one train. `eps` is the probability of exploring.
+
+        Return a whole number: an `int`, a numpy integer, a 0-d array or a tensor.
+        """
         raise NotImplementedError(f"{type(self).__name__} must define act(self, handle, state, eps).")
 
     def step(self, handle: int, state: Any, action: int, reward: float, next_state: Any, done: bool) -> None:
         """Learn from one train's transition."""
 
     def save(self, filename: str) -> None:
-        """Write what was learned to this file, or to files whose names begin with its name."""
+        """Write what was learned to this file, or to files whose names begin with its name.
+
+        They go into the checkpoint. A class that has `step` needs `save` and `load`.
+        """
 
     def load(self, filename: str) -> None:
         """Read what `save` wrote."""
@@ -53,21 +71,28 @@ class Policy(PerTrainAdapter):
     def reset(self, env: Any = None) -> None:
         """Called before each episode with the stock environment, or with None on the compiled one."""
 
-    def start_episode(self, train: bool) -> None: ...
+    def start_episode(self, train: bool) -> None:
+        """`train` says whether it will learn. Training in batches calls no episode hooks."""
 
-    def end_episode(self, train: bool) -> None: ...
+    def end_episode(self, train: bool) -> None:
+        """Called after an episode's last step."""
 
-    def start_step(self, train: bool) -> None: ...
+    def start_step(self, train: bool) -> None:
+        """Called before a step's calls of `act`."""
 
-    def end_step(self, train: bool) -> None: ...
+    def end_step(self, train: bool) -> None:
+        """Called after a step's calls of `act`."""
 
     def clone(self) -> Self:
+        """An independent copy. While a policy trains in batches, its evaluations play one."""
         return copy.deepcopy(self)
 
     def act_batch(self, decisions: Decisions, eps: float = 0.0) -> np.ndarray:
+        """An action for each row. The rows come from many episodes."""
         return self._act_on_each(decisions, eps)
 
     def step_batch(self, transitions: Transitions) -> None:
+        """Learn from the transitions that one step has completed."""
         self._step_on_each(transitions)
 
     def release_slots(self, slots: slice) -> None:
@@ -80,7 +105,10 @@ class Policy(PerTrainAdapter):
     def restore_slots(self, slots: slice, state: dict[str, np.ndarray]) -> None: ...
 
     def reseed(self, seed: int) -> None:
-        """Called before each episode that is played for a score, so that results repeat."""
+        """Called before each episode that is played for a score, so that results repeat.
+
+        The global generators of Python, numpy and torch are reseeded too.
+        """
 
     def set_progress(self, fraction: float) -> None:
         """How much of the training budget is used, for schedules."""
@@ -112,10 +140,11 @@ class Policy(PerTrainAdapter):
             self.load(str(Path(folder) / "policy"))
 
     def training_state(self) -> dict[str, Any]:
-        """What `--resume` needs besides the weights: optimisers, buffers, counters and generators."""
+        """What `--resume` needs besides the weights, as arrays and plain data: optimisers, for example."""
         return {}
 
-    def load_training_state(self, state: dict[str, Any]) -> None: ...
+    def load_training_state(self, state: dict[str, Any]) -> None:
+        """Restore what `training_state` returned."""
 
     def save_replay_buffer(self, filename: str | Path) -> None: ...
 

@@ -31,7 +31,7 @@ class VectorEnvSettings(EnvSettings):
     gamma: Share = 1.0
     """Discount for each environment step."""
     note_size: Count = 0
-    """Numbers in each decision's note, which come back with its transition."""
+    """Numbers in each decision's note, which come back with its transition. A learner has its own size."""
     teacher: str | None = None
     """A POLICY that labels the decisions."""
 
@@ -48,7 +48,20 @@ class EpisodeCopy:
 
 
 class VectorEnv:
-    """Many episodes side by side, with arrays in and out. docs/research.md describes it."""
+    """Many episodes side by side, with arrays in and out. It needs no torch.
+
+    A suite gives training episodes, never those of `evaluate`. A file keeps its map and timetable, and gets
+    new breakdowns. `observation=policy.builder` takes the observation and control of a loaded policy.
+
+    Attributes:
+        size: Values in an observation.
+        action_count: Actions that a train has.
+        action_names: Their names.
+        episodes: How many run side by side.
+        most_trains: In any one episode.
+        parts: The observation's named parts.
+        builder: The control with the observation.
+    """
 
     @takes(VectorEnvSettings)
     def __init__(self, **arguments: Any) -> None:
@@ -73,7 +86,9 @@ class VectorEnv:
     def step(self, actions: Any, notes: np.ndarray | None = None) -> StepResult:
         """One step of every episode. `actions` has one for each row of the latest decisions.
 
-        Episodes that ended in the step before start anew first.
+        Returns `decisions`, `transitions` and `outcomes`. There is an outcome for each episode that has just
+        ended, with `score`, `arrived`, `deadlocked`, `punctuality`, `steps`, `trains`, `test` and `episode`.
+        Those episodes start anew in the next step.
         """
         if self._env.decisions is None:
             raise KitError("There are no decisions to answer yet. Call reset() first.")
@@ -129,7 +144,10 @@ class VectorEnv:
         )
 
     def restore_episode(self, episode: int, copy: EpisodeCopy, seed: int | None = None) -> Decisions:
-        """Returns the decisions to answer now. With a `seed`, later breakdowns differ from the original's."""
+        """Put the copy in any episode's place. Returns the decisions to answer now.
+
+        With a `seed` it gets other breakdowns, and without one it repeats the original's.
+        """
         if not isinstance(copy, EpisodeCopy) or copy.owner != self._id:
             raise KitError("That is no copy from this environment. Take one with copy_episode().")
         if seed is not None and not isinstance(self._env.engine, CompiledEngine):

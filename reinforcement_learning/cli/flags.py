@@ -15,7 +15,7 @@ from reinforcement_learning.common.settings import Settings, flag, kind_of, limi
 from reinforcement_learning.errors import KitError
 
 Parsed = TypeVar("Parsed", bound=Settings)
-_PLACEHOLDERS = {bool: "True|False", int: "N", float: "X", str: "TEXT", Path: "PATH"}
+PLACEHOLDERS = {bool: "True|False", int: "N", float: "X", str: "TEXT", Path: "PATH"}
 
 
 _LISTS = ("include", "features", "reward_terms")
@@ -56,7 +56,7 @@ class Parser(argparse.ArgumentParser):
             )
             notes += [f"at most {limit:,}"] if (limit := limit_of(field)) else []
             text = f"{field.description} ({'; '.join(notes)})" if notes else str(field.description)
-            placeholder = _PLACEHOLDERS.get(kind) or "|".join(get_args(kind))
+            placeholder = PLACEHOLDERS.get(kind) or "|".join(get_args(kind))
             action: Any = _Joined if name in _LISTS else "store"
             group.add_argument(flag(name), action=action, metavar=placeholder, help=text.replace("%", "%%"))
 

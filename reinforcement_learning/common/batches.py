@@ -11,21 +11,32 @@ NO_LABEL = -1
 class _DecisionItems(NamedTuple):
     slot: np.ndarray
     observation: np.ndarray
-    mask: np.ndarray  # [row, action]: which actions are legal
-    note: np.ndarray | None = None  # [row, Policy.note_size]: the policy may write here
+    mask: np.ndarray
+    note: np.ndarray | None = None
 
 
 class Decisions(_DecisionItems):
     """The trains that must choose now. A slot is one train in one running episode.
 
-    It unpacks as a tuple of four. The vector environment adds the attributes below.
+    It unpacks as a tuple of the first four attributes. Arrays have a row for each train.
+
+    Attributes:
+        slot: `episode * most_trains + handle`.
+        observation: What the train sees, as [row, value].
+        mask: Which actions are legal, as [row, action].
+        note: Room for numbers that come back with the transition. None when the policy only plays.
+        episode: The episode's place among those that run side by side.
+        handle: The train's number in its episode.
+        step: How many steps its episode has taken.
+        view: `view(episode)` gives that whole episode. Call it before the environment steps.
+        label: The teacher's action, or -1. None without a teacher.
     """
 
-    episode: np.ndarray  # Its env index: its place among the episodes that run side by side.
+    episode: np.ndarray
     handle: np.ndarray
-    step: np.ndarray  # How many its episode has taken.
-    view: Callable[[int], Any]  # Of an episode, as the kernels see it. Until the environment steps.
-    label: np.ndarray | None = None  # The teacher's action, or NO_LABEL.
+    step: np.ndarray
+    view: Callable[[int], Any]
+    label: np.ndarray | None = None
 
     def _replace(self, **changes: Any) -> Self:  # type: ignore[override]
         changed = super()._replace(**changes)
@@ -42,21 +53,32 @@ class _TransitionItems(NamedTuple):
     observation: np.ndarray
     mask: np.ndarray
     action: np.ndarray
-    reward: np.ndarray  # Summed and discounted over the steps in between.
-    discount: np.ndarray  # For the value of `next_observation`. 0 where the trajectory ended.
+    reward: np.ndarray
+    discount: np.ndarray
     next_observation: np.ndarray
     next_mask: np.ndarray
-    ended: np.ndarray  # Arrival, or Flatland's step limit.
-    note: np.ndarray  # What the policy wrote in `Decisions.note`.
+    ended: np.ndarray
+    note: np.ndarray
 
 
 class Transitions(_TransitionItems):
     """Semi-Markov transitions: each runs from a decision to the train's next, over any number of steps.
 
-    A slot's rows are in order of time.
+    A slot's rows are in order of time. It unpacks as a tuple of all attributes but the last.
 
-    `continues` says for each row whether it goes on from the slot's transition before it. It is False at
-    a trajectory's first decision, and where the trajectory was cut. It is an attribute, and no item.
+    Attributes:
+        slot: Of the decision.
+        observation: Of the decision.
+        mask: Of the decision.
+        action: The policy's answer.
+        reward: Summed and discounted over the steps in between.
+        discount: For the value of `next_observation`. 0 where the trajectory ended.
+        next_observation: Of the train's next decision.
+        next_mask: Of the train's next decision.
+        ended: Whether the train has arrived, or Flatland's step limit is reached.
+        note: What the policy wrote in `Decisions.note`.
+        continues: Whether the row goes on from the slot's transition before it. False at a trajectory's
+            first decision, and where a worker's data was lost.
     """
 
     continues: np.ndarray | None = None

@@ -88,6 +88,7 @@ class LearnerAdapter(PerTrainAdapter):
     _given_row: Transitions | None = None
 
     def act(self, handle: int, state: Any, eps: float = 0.0, mask: Any = None) -> int:
+        """As `Policy.act`. `mask` says which actions are legal."""
         decision = self._decision(handle, state, self._given_mask if mask is None else mask)
         if self.evaluation_mode or not self.note_size:
             return int(self._act_batch(decision._replace(note=None), eps)[0])
@@ -106,6 +107,7 @@ class LearnerAdapter(PerTrainAdapter):
         mask: Any = None,
         next_mask: Any = None,
     ) -> None:
+        """As `Policy.step`. It continues a train's trajectory if `state` is its last `next_state`."""
         if self.evaluation_mode:
             return
         given = self._given_row if self._given_row and self._given_row.slot[0] == handle else None

@@ -21,6 +21,13 @@ from reinforcement_learning.policy import Preferences
 
 
 class DDDQNPolicy(Learner):
+    """Dueling double deep Q-learning. `in_parameters` has its flags, as a dict or as an object's attributes.
+
+    Attributes:
+        loss: Of the latest gradient step.
+        memory: Its `ReplayBuffer`.
+    """
+
     algorithm = "dddqn"
     config_type = DDDQNConfig
     config: DDDQNConfig
@@ -126,9 +133,11 @@ class DDDQNPolicy(Learner):
             self.priorities.tree, self.priorities.highest = state["priorities"]
 
     def save_replay_buffer(self, filename: str | Path) -> None:
+        """Write its memory to a file."""
         self.memory.save(filename)
 
     def load_replay_buffer(self, filename: str | Path) -> None:
+        """Replace its memory by that of a file."""
         self.memory.load(filename, self.state_size)
         if self.priorities:
             self.priorities.tree[:] = 0

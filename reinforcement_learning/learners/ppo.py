@@ -106,6 +106,8 @@ class PPOConfig(Hyperparameters):
 
 
 class PPOAgent(Learner):
+    """Proximal policy optimisation. `in_parameters` has its flags, as a dict or as an object's attributes."""
+
     algorithm = "ppo"
     config_type = PPOConfig
     samples_actions = True

@@ -185,9 +185,21 @@ class Builder(ObservationBuilder):
 
 
 class RouteObservation(Builder):
-    """`route` under `signals`. Weights fit only one version, so the default stays 1. New work takes 2."""
+    """`route` under `signals`. Weights fit only one version, so the default stays 1. New work takes 2.
 
-    version = 1  # A subclass may state another.
+    It is a flatland-rl `ObservationBuilder`, and describes branches only for the trains in `deciding`.
+
+    Attributes:
+        version: A subclass may state another.
+        size: Values in an observation.
+        action_count: Answers that a train has.
+        deciding: After each step, the handles of the trains that have a choice.
+        masks: Their legal actions, by handle.
+        parts: The observation's named parts.
+        features: A subclass may list kernels here, whose values are added.
+    """
+
+    version = 1
     size, action_count = FirstRoute.size, len(Signals.action_names)
 
     def __init__(self, version: int | None = None) -> None:
@@ -200,7 +212,10 @@ class RouteObservation(Builder):
 
 
 class TreeObservation(Builder):
-    """flatland-rl's own tree, which is version 1 of `tree`, under `five-actions`."""
+    """flatland-rl's own tree, which is version 1 of `tree`, under `five-actions`.
+
+    It has the members of `RouteObservation`, except `version`.
+    """
 
     action_count = len(FiveActions.action_names)
 

@@ -29,7 +29,7 @@ class PlannerSettings(Settings):
 
 
 class Planner(Policy):
-    """Its arguments are those of the flags with the same names."""
+    """Plans and drives all trains of any stock `RailEnv`. Its arguments are the flags of the same names."""
 
     observation, observation_is_fixed = "state", True
 

@@ -46,7 +46,7 @@ TRAIN_VIEW = record_type(
 
 
 class View(NamedTuple):
-    """docs/research.md describes it. Its methods work in kernels too."""
+    """docs/reference/view.md describes it. Its methods work in kernels too."""
 
     step: int
     step_limit: int

@@ -57,6 +57,8 @@ class SubmissionObservation(ObservationBuilder):
 
 
 class SubmissionPolicy(StockPolicy):
+    """For flatland-rl's runners. It plays the POLICY in the variable `FLATLAND_KIT_POLICY`."""
+
     def __init__(self) -> None:
         _use_one_thread()
         name = os.environ.get("FLATLAND_KIT_POLICY") or DEFAULT_POLICY

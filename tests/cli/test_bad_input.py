@@ -29,9 +29,10 @@ def line_file(path, **changes):
 
 
 def documented_limits():
-    table = (ROOT / "docs/formats.md").read_text().partition("## Limits")[2]
-    for flags, limit in re.findall(r"^\| (`--.*`) \| ([\d,]+) \|$", table, re.MULTILINE):
-        yield from ((name, int(limit.replace(",", ""))) for name in re.findall(r"--[a-z-]+", flags))
+    page = (ROOT / "docs/reference/commands.md").read_text()
+    limits = dict(re.findall(r"^\| `(--[a-z-]+)` .*\| ([\d,]{2,}) \|$", page, re.MULTILINE))
+    assert len(limits) > 20
+    return [(name, int(limit.replace(",", ""))) for name, limit in limits.items()]
 
 
 # A command that takes the flag. All others are those of plain `train`.
@@ -44,7 +45,7 @@ COMMAND_WITH = {
 }
 
 
-@pytest.mark.parametrize(("name", "limit"), list(documented_limits()))
+@pytest.mark.parametrize(("name", "limit"), documented_limits())
 def test_a_size_past_its_documented_limit_is_refused(refusal, name, limit):
     message = refusal(*COMMAND_WITH.get(name, "train").split(), name, limit + 1)
     assert f"{name} cannot be '{limit + 1}'. Give at most {limit:,}." in message

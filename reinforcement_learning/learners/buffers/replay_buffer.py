@@ -15,7 +15,7 @@ _FORMAT, _VERSION = "flatland-kit replay buffer", 1
 
 
 class ReplayBuffer:
-    """`add` and `sample` are the starter kit's. The kit's learners use `extend` and `rows`."""
+    """A memory of transitions. `add` and `sample` are the starter kit's."""
 
     def __init__(
         self,
@@ -39,6 +39,7 @@ class ReplayBuffer:
         return self._size
 
     def add(self, state: Any, action: int, reward: float, next_state: Any, done: bool) -> None:
+        """Store one transition. A full buffer drops its oldest."""
         self.extend(
             observation=np.array(state, np.float32).reshape(1, -1),
             action=np.array([action], np.int64),
@@ -91,9 +92,11 @@ class ReplayBuffer:
         )
 
     def save(self, filename: str | Path) -> None:
+        """Write all transitions to a file."""
         write_archive(Path(filename), _FORMAT, _VERSION, self.state())
 
     def load(self, filename: str | Path, state_size: int | None = None) -> None:
+        """Read what `save` wrote. With `state_size`, a file of another observation is refused."""
         state = read_archive(Path(filename), _FORMAT, _VERSION)
         found = state["columns"]["observation"].shape[1] if state["columns"] else state_size
         if state_size not in (None, found):
