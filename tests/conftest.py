@@ -1,4 +1,6 @@
 import os
+import shutil
+import subprocess
 
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
@@ -6,9 +8,10 @@ for display in ("DISPLAY", "WAYLAND_DISPLAY"):  # Everything must work without a
     os.environ.pop(display, None)
 
 import pytest  # noqa: E402
+import redis  # noqa: E402
 
 from reinforcement_learning.cli.main import main  # noqa: E402
-from tests.helpers import SMALL_RUN  # noqa: E402
+from tests.helpers import SMALL_RUN, free_port, require, wait_until  # noqa: E402
 
 
 @pytest.fixture
@@ -56,3 +59,25 @@ def sweep(tmp_path_factory):
             own = ("--arrival-bonus", bonus, "--seed", seed, "--out", folder / f"{number}-{seed}")
             main([str(word) for word in ("train", *SMALL_RUN, *options, *own)])
     return folder
+
+
+@pytest.fixture
+def redis_port(tmp_path):
+    require(shutil.which("redis-server"), "needs redis-server")
+    port = free_port()
+    server = subprocess.Popen(
+        ["redis-server", "--bind", "127.0.0.1", "--port", str(port), "--save", ""], cwd=tmp_path
+    )
+
+    def answers():
+        try:
+            return redis.Redis("127.0.0.1", port).ping()
+        except redis.ConnectionError:
+            return False
+
+    try:
+        wait_until(answers)
+        yield port
+    finally:
+        server.kill()
+        server.wait()

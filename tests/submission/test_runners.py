@@ -1,12 +1,10 @@
 import csv
 import json
-import shutil
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
-import redis
 
 from tests.helpers import (
     ROOT,
@@ -14,9 +12,7 @@ from tests.helpers import (
     data_path,
     free_port,
     generate_env,
-    require,
     save_env,
-    wait_until,
 )
 
 ENTRY = "reinforcement_learning.submission"
@@ -91,28 +87,6 @@ def test_our_score_is_the_official_runners(kit, tmp_path, trained_run, policy, r
     assert (ours["score"], ours["arrived"]) == pytest.approx(
         official_result(policy, file, reward_class, tmp_path), abs=1e-12
     )
-
-
-@pytest.fixture
-def redis_port(tmp_path):
-    require(shutil.which("redis-server"), "needs redis-server")
-    port = free_port()
-    server = subprocess.Popen(
-        ["redis-server", "--bind", "127.0.0.1", "--port", str(port), "--save", ""], cwd=tmp_path
-    )
-
-    def answers():
-        try:
-            return redis.Redis("127.0.0.1", port).ping()
-        except redis.ConnectionError:
-            return False
-
-    try:
-        wait_until(answers)
-        yield port
-    finally:
-        server.kill()
-        server.wait()
 
 
 def submit(tests, port, policy, **variables):

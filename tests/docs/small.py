@@ -1,0 +1,30 @@
+"""Shrinks the budget of whatever the manual runs. Everything else about a command stays as it is written."""
+
+from reinforcement_learning.api import training
+from reinforcement_learning.cli import bundle, train
+from reinforcement_learning.scenarios.selection import EvaluationEpisodes
+from reinforcement_learning.training.setup import read_setup
+
+SMALL = {
+    "tests": "0",
+    "maps": 1,
+    "decisions": 1500,
+    "concurrent_trains": 16,
+    "evaluations": 0,
+    "final_levels": 0,
+}
+
+
+def small_setup(flags):
+    read_setup(flags)  # As written, it must be valid too.
+    kept = {name: value for name, value in flags.items() if name not in ("minutes", "n_episodes")}
+    return read_setup(kept | ({"decisions": 2500} if "resume" in flags else SMALL))
+
+
+def shrink(set_attribute=setattr):
+    cases, run_bundling = EvaluationEpisodes.cases, bundle.run_bundling
+    for module in (train, training):
+        set_attribute(module, "read_setup", small_setup)
+    set_attribute(EvaluationEpisodes, "cases", lambda episodes: cases(episodes)[:1])
+    # The check installs packages for minutes. tests/submission runs it.
+    set_attribute(bundle, "run_bundling", lambda name, flags: run_bundling(name, flags.replace(check=False)))
