@@ -1,5 +1,5 @@
 site_name: flatland-kit
-use_directory_urls: false # So that the site also works from a folder.
+use_directory_urls: false # So that a notebook finds its images.
 theme:
   name: material
   font: false # Or every reader would fetch one from a third party.
@@ -7,6 +7,7 @@ theme:
 plugins:
   - search
   - mkdocs-jupyter: { include: ["*.ipynb"], include_source: true, cache: false }
+extra_css: [site.css]
 hooks: [utils/site_links.py]
 markdown_extensions: [pymdownx.highlight, pymdownx.superfences, toc: { permalink: true }]
 validation: { omitted_files: warn, unrecognized_links: warn, anchors: warn }

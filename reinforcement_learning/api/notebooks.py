@@ -52,9 +52,8 @@ def tables_html(*tables: RenderableType) -> str:
     """As a terminal shows them."""
     console = Console(record=True, file=io.StringIO(), width=110, force_jupyter=False)
     console.print(*tables)
-    return console.export_html(
-        inline_styles=True, code_format='<pre style="line-height: normal">{code}</pre>'
-    )
+    style = "line-height: normal; white-space: pre; overflow-x: auto"  # Jupyter would wrap the rows.
+    return console.export_html(inline_styles=True, code_format=f'<pre style="{style}">{{code}}</pre>')
 
 
 def chart_html(url: str) -> str:
