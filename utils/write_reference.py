@@ -75,7 +75,9 @@ def flags_table(models: Sequence[type[Settings]], without: Collection[str] = ())
 
 def command_section(command: str) -> Iterator[str]:
     module = import_module(f"reinforcement_learning.cli.{command}")
-    models = [Places, RunSettings] if command == "train" else [getattr(module, f"{command.title()}Settings")]
+    models: list[type[Settings]] = (
+        [Places, RunSettings] if command == "train" else [getattr(module, f"{command.title()}Settings")]
+    )
     words = [value for value in vars(module).values() if isinstance(value, Positional)]
     usage = "".join(f" {word.name}{'...' * word.many}" for word in words)
     yield f"## `{command}`\n\n`flatland-kit {command}{usage} [options]`"
