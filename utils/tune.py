@@ -34,7 +34,6 @@ DECISIONS = 1_000_000
 FINALISTS, REPEATS = 2, 3
 LEARNER_SPACE: dict[str, BaseDistribution] = {
     "opposed_cost": FloatDistribution(1, 36, log=True),
-    "following_gain": FloatDistribution(0, 1.6),
     "oncoming_cost": FloatDistribution(10, 160, log=True),
     "halted_cost": FloatDistribution(2, 40, log=True),
     "jam_cost": FloatDistribution(0.75, 12, log=True),

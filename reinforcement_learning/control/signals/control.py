@@ -29,7 +29,7 @@ from reinforcement_learning.railway.waits import is_waiting, second_way, train_i
 class Signals(Control):
     name, version = "signals", 2
     constants: ClassVar[Constants] = Constants(
-        opposed_cost=15, following_gain=0.8, oncoming_cost=40, halted_cost=8, jam_cost=3, order_reach=12
+        opposed_cost=3, oncoming_cost=40, halted_cost=8, jam_cost=3, order_reach=12
     )
     default_options: ClassVar[dict[str, int]] = {
         "trap_mask": True,
@@ -110,9 +110,6 @@ class Signals(Control):
 
 class FirstSignals(Signals):
     version = 1
-    constants = Constants(
-        opposed_cost=3, following_gain=0, oncoming_cost=40, halted_cost=8, jam_cost=3, order_reach=12
-    )
     default_options = Signals.default_options | {"order_mask": False, "hold_steps": 4}
 
 

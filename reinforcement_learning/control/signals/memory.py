@@ -92,10 +92,9 @@ SUMMARY = record_type(
 
 
 class Constants(NamedTuple):
-    """Of one version of the control. A plain cell costs a route 4."""
+    """What utils/tune.py may change, and users may not. A plain cell costs a route 4."""
 
     opposed_cost: float  # Of a cell, for each train that will come the other way, up to 3.
-    following_gain: float  # For each that will go our way, up to 4. Trains then keep to common tracks.
     oncoming_cost: float  # Where such a train is now.
     halted_cost: float  # Where a train in our direction stands.
     jam_cost: float  # For each step that either has stood there, beyond 20.

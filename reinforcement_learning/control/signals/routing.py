@@ -10,7 +10,7 @@ REROUTE_STEPS = 36
 REROUTE_STEPS_AT_FORK = 12
 REPRICE_STEPS = 6
 PLAIN_COST = 4  # Of passing one cell. `Constants` has what other trains add.
-MOST_OPPOSED, MOST_FOLLOWED = 3, 4
+MOST_OPPOSED = 3
 PATIENCE = 20
 DEADLOCK_COST = 1000
 MOST_PASSED = 8  # Cells between two uses of a path.
@@ -48,8 +48,6 @@ def _add_congestion(episode: Episode, memory: SignalsMemory) -> None:
         if traffic.step == memory.summary[0].surveyed + 1 and episode.nodes[here].opposite != NOWHERE:
             against = episode.nodes[episode.nodes[here].opposite].section
             costs[against] += round(options.opposed_cost * min(traffic.trains, MOST_OPPOSED))
-            gain = round(options.following_gain * min(traffic.trains, MOST_FOLLOWED))
-            costs[episode.nodes[here].section] -= min(gain, PLAIN_COST - 1)
     for handle in range(len(episode.trains)):
         train = episode.trains[handle]
         if train.node == NOWHERE:
