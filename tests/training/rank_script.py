@@ -1,6 +1,7 @@
 """Run under torchrun: trains some variants, and has every rank write down where it ended."""
 
 import sys
+import weakref
 from pathlib import Path
 
 import torch
@@ -15,6 +16,7 @@ folder, variants = Path(sys.argv[1]), sys.argv[2:]
 common = [*SMALL_RUN, "--decisions", 12_000, "--evaluations", 1]
 settings = {v: settings_of([*map(str, common + flags_of(v)), "--out", str(folder / v)]) for v in variants}
 with torchrun.joined():
+    group = weakref.ref(torch.distributed.group.WORLD)
     for variant in variants:
         # The last is stopped by a callback, which only the first rank calls.
         stop = (lambda line: line["decisions"] > 6000) if variant == variants[-1] else None
@@ -22,3 +24,4 @@ with torchrun.joined():
         trainer.run()
         ending = {"weights": trainer.policy.weights(), "loss": trainer.policy.loss}
         torch.save(ending, folder / f"{variant}-{distributed.rank()}.pt")
+assert group() is None, "its threads outlive Python, and now and then abort the exit"

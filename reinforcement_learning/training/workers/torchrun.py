@@ -1,5 +1,6 @@
 """Joining the other learners, when started by `torchrun`."""
 
+import importlib
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -16,12 +17,14 @@ def joined() -> Iterator[None]:
     if int(os.environ.get("WORLD_SIZE", "1")) == 1:
         yield
         return
+    # Optimisers import this, and it keeps the group that exists then. Its threads can then abort the exit.
+    importlib.import_module("torch.distributed.nn")
     dist.init_process_group("gloo")  # The networks are small enough to be summed on the CPU.
     if torch.cuda.is_available():
         torch.cuda.set_device(int(os.environ.get("LOCAL_RANK", "0")) % torch.cuda.device_count())
     try:
         yield
-        dist.barrier()  # A rank that exits while gloo's threads still hold its last tensor aborts.
+        dist.barrier()  # No rank hangs up on another.
     finally:
         dist.destroy_process_group()
 
