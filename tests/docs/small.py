@@ -3,6 +3,7 @@
 from reinforcement_learning.api import training
 from reinforcement_learning.cli import bundle, train
 from reinforcement_learning.scenarios.selection import EvaluationEpisodes
+from reinforcement_learning.training import metrics
 from reinforcement_learning.training.setup import read_setup
 
 SMALL = {
@@ -25,6 +26,7 @@ def shrink(set_attribute=setattr):
     cases, run_bundling = EvaluationEpisodes.cases, bundle.run_bundling
     for module in (train, training):
         set_attribute(module, "read_setup", small_setup)
+    set_attribute(metrics, "LOG_SECONDS", 0)  # Or so short a run has no learning curve.
     set_attribute(EvaluationEpisodes, "cases", lambda episodes: cases(episodes)[:1])
     # The check installs packages for minutes. tests/submission runs it.
     set_attribute(bundle, "run_bundling", lambda name, flags: run_bundling(name, flags.replace(check=False)))
