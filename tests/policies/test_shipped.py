@@ -8,12 +8,12 @@ from tests.helpers import RULES, best_rules_score, data_path, settings_of, twin_
 
 # A little below what each scored when it was shipped, as rounding may tip a few decisions elsewhere.
 SCORE_THRESHOLDS = {
-    "ppo": 0.87,
-    "dddqn": 0.865,
-    "ppg": 0.865,
-    "dmc": 0.843,
-    "ppo-ecml": 0.79,
-    "ppo-attention": 0.87,
+    "ppo": 0.88,
+    "dddqn": 0.88,
+    "ppg": 0.87,
+    "dmc": 0.845,
+    "ppo-ecml": 0.83,
+    "ppo-attention": 0.88,
 }
 SCORE_THRESHOLDS |= {"ppo-dispatch": 0.944, "ppo-dispatch-ecml": 0.95}
 CONSTANT_ANSWERS = ("first-come", "utils.peers:Yielding")
