@@ -87,6 +87,15 @@ def _training(totals: dict[str, Any]) -> str:
     return f"{minutes:.1f} minutes, {totals['decisions']:,} decisions, {totals['episodes']:,} episodes"
 
 
+def _best_evaluation(lines: list[dict[str, Any]]) -> str:
+    """Without deadlines there is no score, and arrivals decide."""
+    score, arrived = "evaluation/scores_mean", "evaluation/completions_mean"
+    has_scores = all(line[score] is not None for line in lines)
+    best = max(lines, key=lambda line: line[score if has_scores else arrived])
+    score_text = f"score {best[score]:.3f}, " if has_scores else ""
+    return f"{score_text}arrived {best[arrived]:.0%}, after {_training(best)}"
+
+
 def _run_facts(path: Path) -> dict[str, Any]:
     folder = RunFolder(path)
     if not folder.has_saved():
@@ -94,11 +103,7 @@ def _run_facts(path: Path) -> dict[str, Any]:
     names = ", ".join(sorted(file.name for file in path.glob("*.pt")))
     facts: dict[str, Any] = {"Checkpoints": f"{names}, and {len(list(path.glob('checkpoints/*.pt')))} more"}
     if evaluations := folder.read_metrics("evaluation"):
-        best = max(evaluations, key=lambda line: line["evaluation/scores_mean"])
-        facts["Best evaluation"] = (
-            f"score {best['evaluation/scores_mean']:.3f}, arrived {best['evaluation/completions_mean']:.0%}, "
-            f"after {_training(best)}"
-        )
+        facts["Best evaluation"] = _best_evaluation(evaluations)
     for checkpoint in (folder.last, folder.previous):
         try:
             if checkpoint.exists():

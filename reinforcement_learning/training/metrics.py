@@ -52,7 +52,7 @@ class Stats:
         for phase, seconds in by_phase.items():
             self.seconds[phase] += seconds
 
-    def metrics(self, action_names: tuple[str, ...]) -> dict[str, float]:
+    def metrics(self, action_names: tuple[str, ...], has_scores: bool) -> dict[str, float]:
         decisions = max(int(self.actions.sum()), 1)
         values = {
             f"actions/{name}": count / decisions
@@ -69,7 +69,7 @@ class Stats:
             weights = np.concatenate([np.full(len(own), 1 / len(own) / len(fates)) for own in fates])
             shares = np.bincount(np.concatenate(fates), weights, len(FATE_NAMES))
             values |= {
-                "training/score": score,
+                "training/score": score if has_scores else math.nan,
                 "training/completion": arrived,
                 "training/deadlocked": deadlocked,
                 "training/punctuality": punctuality,
@@ -109,23 +109,25 @@ class Display:
         latest = self._latest = self._latest | metrics
         text = f"{latest['throughput/train_steps']:,.0f} train-steps/s"
         if "training/score" in latest:
-            text = (
-                f"score {latest['training/score']:.3f}  arrived {latest['training/completion']:.0%}  {text}"
-            )
+            text = f"{_result_text(latest['training/score'], latest['training/completion'])}  {text}"
         self._bar.update(self._task, completed=fraction, description=text)
         if self._bar.disable and int(fraction * _PLAIN_LINES) > self._lines:
             self._lines = int(fraction * _PLAIN_LINES)
             self.say(f"{fraction:4.0%}  {text}")
 
     def show_evaluation(self, totals: Totals, metrics: dict[str, float], is_best: bool) -> None:
+        result = _result_text(metrics["evaluation/scores_mean"], metrics["evaluation/completions_mean"])
         self.say(
-            f"{totals.seconds:4.0f} s  evaluation: score {metrics['evaluation/scores_mean']:.3f}  "
-            f"arrived {metrics['evaluation/completions_mean']:.0%}  "
+            f"{totals.seconds:4.0f} s  evaluation: {result}  "
             f"deadlocked {metrics['evaluation/deadlocked_mean']:.1%}{'  (best)' if is_best else ''}"
         )
 
     def say(self, text: str) -> None:
         self._console.print(text, soft_wrap=True)
+
+
+def _result_text(score: float, arrived: float) -> str:
+    return ("" if math.isnan(score) else f"score {score:.3f}  ") + f"arrived {arrived:.0%}"
 
 
 class MetricsLog:

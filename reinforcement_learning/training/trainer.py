@@ -252,7 +252,8 @@ class Trainer:
         """Log, validate and save, each when it is due."""
         policy, totals = self.policy, self.totals
         if stopping or log.is_due(totals):
-            metrics = self.collector.take_stats().metrics(self.builder.control.action_names)
+            has_scores = all(source.has_score(self.config.reward_name) for source in self.sources)
+            metrics = self.collector.take_stats().metrics(self.builder.control.action_names, has_scores)
             metrics |= {f"training/{name}": float(value) for name, value in policy.metrics().items()}
             logged = log.log_training(totals, fraction, metrics | {"training/epsilon": eps})
             self._lines += 1

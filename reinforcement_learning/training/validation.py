@@ -28,12 +28,12 @@ class Validator:
             if config.evaluations
             else []
         )
+        self._has_scores = all(source.has_score(config.reward_name) for source, _ in self.cases)
         self._seconds = 0.0
 
     def worth(self, metrics: dict[str, float]) -> float:
         """What the best checkpoint is chosen by."""
-        has_scores = all(source.has_score(self._config.reward_name) for source, _ in self.cases)
-        return metrics["evaluation/scores_mean" if has_scores else "evaluation/completions_mean"]
+        return metrics["evaluation/scores_mean" if self._has_scores else "evaluation/completions_mean"]
 
     def is_due(self, fraction_before: float, fraction: float, training_seconds: float) -> bool:
         count = self._config.evaluations
@@ -62,7 +62,7 @@ class Validator:
             return None
         seconds = time.perf_counter() - began
         self._seconds += seconds
-        return {**_metrics_of(outcomes), "timer/evaluation": seconds}
+        return {**_metrics_of(outcomes, self._has_scores), "timer/evaluation": seconds}
 
 
 def selection_cases(sources: list[Source], count: int) -> list[Case]:
@@ -79,10 +79,10 @@ def selection_cases(sources: list[Source], count: int) -> list[Case]:
     return [cases[index] for index in np.linspace(0, len(cases) - 1, count).round().astype(int)]
 
 
-def _metrics_of(outcomes: list[Outcome]) -> dict[str, float]:
+def _metrics_of(outcomes: list[Outcome], has_scores: bool) -> dict[str, float]:
     metrics = {"evaluation/deadlocked_mean": float(np.mean([outcome.deadlocked for outcome in outcomes]))}
     for name, values in (
-        ("scores", [o.score for o in outcomes]),
+        ("scores", [o.score if has_scores else math.nan for o in outcomes]),
         ("completions", [o.arrived for o in outcomes]),
     ):
         for statistic in ("mean", "min", "max", "std"):

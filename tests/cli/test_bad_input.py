@@ -95,6 +95,20 @@ def test_a_file_without_deadlines_has_arrivals_and_steps_but_no_score(kit, tmp_p
     assert (tmp_path / "c.csv").read_text().splitlines()[1].endswith(",default,4.3.0")
 
 
+def test_a_run_on_a_file_without_deadlines_logs_arrivals_but_no_score(kit, tmp_path):
+    env = drawn_env(LINE, [train((0, 1), EAST, (0, 9))], step_limit=20)
+    env.agents[0].latest_arrival = None
+    file, run = save_env(env, tmp_path / "e.pkl"), tmp_path / "run"
+    flags = ("--decisions", 500, "--concurrent-trains", 4, "--evaluations", 2, "--final-levels", 0)
+    printed = kit("train", "--envs", file, *flags, "--out", run) + kit("inspect", run)
+    assert "evaluation: arrived" in printed
+    assert re.search(r"Best evaluation +arrived", printed)
+    assert not re.search(r"score (\d|nan)", printed)
+    lines = [json.loads(line) for line in (run / "metrics.jsonl").read_text().splitlines()]
+    for tag in ("training/score", "evaluation/scores_mean"):
+        assert {line[tag] for line in lines if tag in line} == {None}
+
+
 @pytest.mark.parametrize(
     ("content", "kind"),
     [
