@@ -1,7 +1,7 @@
 """Playing a policy that samples its actions with the best of several simulated futures.
 
-A seed for each train fixes all of the policy's sampling. Each future gives some trains another seed, and
-plays on with no new breakdowns. The real episode follows the seeds that did best.
+A seed and a bias for each action fix all of a train's sampling. Each future draws those anew for some trains, and
+plays on with no new breakdowns. The real episode follows the future that did best.
 """
 
 import time
@@ -23,16 +23,18 @@ FEWEST_SEARCHES, MOST_SEARCHES = 12, 48  # In an episode.
 # Budgets count work and not time, so that results repeat.
 MOST_TRAIN_STEPS = 1_200_000  # For all futures of one search, which then takes a few seconds.
 EPISODE_TRAIN_STEPS = 20_000_000  # Sets the number of searches.
-RESEEDED_SHARE = 0.3  # Of the trains that arrive. Reseeding all would lose what earlier searches have found.
-HIGHEST_TEMPERATURE = 3.0  # A trained policy is so sure of itself that its futures would be alike.
-ARRIVAL_WEIGHT = 0.02
+# The most that a future changes. Changing all trains would lose what earlier searches have found.
+PUNCTUAL_SHARE, PENALISED_SHARE = 0.25, 0.6
+BIAS_SPREAD = 5.0  # In logits. A trained policy is so sure of itself that new seeds alone change little.
+UNBIASED_SHARE = 0.4  # Of the changed trains, so that a bias can be taken back.
+ARRIVAL_WEIGHT = 0.06
 
 
 class Noise(NamedTuple):
     """By future and train."""
 
     seeds: np.ndarray
-    temperatures: np.ndarray  # They last until the next search.
+    biases: np.ndarray  # Also by action.
 
 
 class Lookahead:
@@ -49,8 +51,12 @@ class Lookahead:
         mean_search = futures * env.max_trains * min(self._horizon, step_limit // 2 + 1)
         searches = min(max(EPISODE_TRAIN_STEPS // mean_search, FEWEST_SEARCHES), MOST_SEARCHES)
         self._interval, self._next_search = min(step_limit // searches + 1, self._horizon // 2), 0
-        self._noise = Noise(np.zeros((1, env.max_trains), np.int64), np.ones((1, env.max_trains)))
-        self._is_lost = np.zeros(env.max_trains, bool)  # In the best future so far.
+        action_count = len(builder.control.action_names)
+        self._noise = Noise(
+            np.zeros((1, env.max_trains), np.int64), np.zeros((1, env.max_trains, action_count))
+        )
+        self._biases_last = False  # Beyond the next search.
+        self._is_penalised = np.zeros(env.max_trains, bool)  # In the best future so far.
         self._random = np.random.default_rng(0)
 
     def act(self, decisions: Decisions) -> np.ndarray:
@@ -61,23 +67,30 @@ class Lookahead:
     def _search_if_affordable(self, decisions: Decisions) -> None:
         """Short of time, it spreads the searches that it can afford over the rest of the episode."""
         step, seconds = int(decisions.step[0]), self._seconds_left()
-        if seconds <= self._search_seconds:
-            self._noise.temperatures.fill(1.0)
+        is_affordable = seconds > self._search_seconds
+        if not (self._biases_last and is_affordable):
+            self._noise.biases.fill(0.0)
+        if not is_affordable:
             return
         steps_left = int(self._env.episode(0).clock[0].step_limit) - step
+        # Futures that end early would miss the harm of holding a train back for good.
+        self._biases_last = steps_left <= self._horizon
         self._next_search = step + max(self._interval, int(steps_left * self._search_seconds / seconds))
         began = time.perf_counter()
         self._search(decisions, began + (np.inf if seconds == np.inf else min(seconds, STEP_SECONDS)))
         self._search_seconds = time.perf_counter() - began
 
     def _draw_noise(self) -> Noise:
-        """The first future keeps the present seeds, and wins a tie."""
+        """The first future keeps the present noise, and wins a tie. The others change few trains or many."""
         count, random = self._count, self._random
-        is_reseeded = self._is_lost | (random.random((count, self._env.max_trains)) < RESEEDED_SHARE)
-        is_reseeded[0] = False
+        shares = np.where(self._is_penalised, PENALISED_SHARE, PUNCTUAL_SHARE) * random.random((count, 1))
+        is_changed = random.random(shares.shape) < shares
+        is_changed[0] = False
+        biases = random.normal(0, BIAS_SPREAD, (count, *self._noise.biases.shape[1:]))
+        biases[random.random(shares.shape) < UNBIASED_SHARE] = 0.0
         return Noise(
-            np.where(is_reseeded, random.integers(1 << 30, size=(count, 1)), self._noise.seeds),
-            np.where(is_reseeded, HIGHEST_TEMPERATURE ** random.random((count, 1)), 1.0),
+            np.where(is_changed, random.integers(1 << 30, size=(count, 1)), self._noise.seeds),
+            np.where(is_changed[..., None], biases, self._noise.biases),
         )
 
     def _search(self, decisions: Decisions, deadline: float) -> None:
@@ -98,9 +111,8 @@ class Lookahead:
             if len(futures.idle) == count or time.perf_counter() > deadline:
                 break
         best = int(np.argmax([_prospect(futures.episode(env_index)) for env_index in range(count)]))
-        self._noise = Noise(noise.seeds[[best]], noise.temperatures[[best]])
-        episode = futures.episode(best)
-        self._is_lost = (episode.trains["state"] != DONE) & episode.clock[0].over
+        self._noise = Noise(noise.seeds[[best]], noise.biases[[best]])
+        self._is_penalised = futures.episode(best).penalties.sum(axis=1) < 0
 
     def _sample(self, decisions: Decisions, noise: Noise) -> np.ndarray:
         if not len(decisions.slot):
@@ -108,8 +120,8 @@ class Lookahead:
         self._policy.act_batch(decisions)
         assert self._policy.preferences
         weights, trains = self._policy.preferences.values, (decisions.episode, decisions.handle)
-        if decisions.step[0] < self._next_search:
-            weights = weights ** (1 / noise.temperatures[trains][:, None])
+        if self._biases_last or decisions.step[0] < self._next_search:
+            weights = weights * np.exp(noise.biases[trains])
         running = weights.cumsum(axis=1, dtype=np.float64)
         draws = _uniform(noise.seeds[trains], decisions.handle, decisions.step)
         return (running <= draws[:, None] * running[:, -1:]).sum(axis=1)

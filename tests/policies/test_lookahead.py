@@ -36,13 +36,15 @@ def test_without_breakdowns_the_episode_goes_as_its_best_future_did(tmp_path, mo
     monkeypatch.setattr(
         lookahead, "_prospect", lambda episode: prospects.append(prospect(episode)) or prospects[-1]
     )
-    source = GeneratedSource("calm", 3, 30, generated_suite("flatland3")[3].recipe, malfunction_interval=0)
+    source = GeneratedSource("calm", 3, 50, generated_suite("flatland3")[3].recipe, malfunction_interval=0)
     (outcome,) = player_of(str(run), lookahead=3).play(
         [(source, EpisodeKey(Purpose.EVALUATION, 0))], "default"
     )
     searches = np.reshape(prospects, (-1, 3))
     assert searches[1:, 0].tolist() == searches[:-1].max(axis=1).tolist()
-    assert searches[-1].max() == pytest.approx(30 * (0.02 * outcome.arrived - outcome.penalties.sum()))
+    assert searches[-1].max() == pytest.approx(
+        50 * (lookahead.ARRIVAL_WEIGHT * outcome.arrived - outcome.penalties.sum())
+    )
     assert len(set(searches[0])) > 1
 
 
