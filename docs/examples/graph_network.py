@@ -3,7 +3,7 @@
 The graph's vertices are the sections of track. Messages travel against the direction of driving, so that a
 section learns what lies beyond it. A train sees other trains only through those messages.
 
-flatland-kit train --policy graph_network:GraphPolicy --minutes 5 --out runs/graph
+flatland-kit train --policy graph_network:GraphPolicy --out runs/graph
 """
 
 from collections import defaultdict

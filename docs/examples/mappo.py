@@ -1,6 +1,6 @@
 """MAPPO (Yu et al. 2022, arXiv 2103.01955): an actor that sees one train, and a critic that sees them all.
 
-flatland-kit train --policy mappo:MAPPO --minutes 5 --out runs/mappo
+flatland-kit train --policy mappo:MAPPO --out runs/mappo
 """
 
 from collections import defaultdict

@@ -4,7 +4,7 @@ The team's value is the sum of the values of each train's latest decision. Over 
 that is not asked has the same term before and after. So the team's TD error is the sum over the transitions
 that close in the window, and only the sum of their rewards is learned from.
 
-flatland-kit train --policy vdn:VDN --minutes 5 --out runs/vdn
+flatland-kit train --policy vdn:VDN --out runs/vdn
 """
 
 import copy
