@@ -5,6 +5,8 @@ import numpy as np
 import pytest
 
 from reinforcement_learning import KitError, RouteObservation, VectorEnv, evaluate, kernel, load_policy, train
+from reinforcement_learning.kernels import progress
+from reinforcement_learning.kernels.compiler import jit
 from tests.helpers import SMALL_FLAGS
 
 SMALL = {"suite": "quick", "episodes": 4, "maps": 2}
@@ -180,3 +182,18 @@ def test_kernels_of_one_name_stay_apart_and_a_changed_variable_takes_effect(monk
         envs.append(VectorEnv(**SMALL, features=features))
         assert envs[-1].reset().observation[0, 96:].tolist() == [2, 3, value]
     assert envs[0].reset().observation[0, -1] == 1
+
+
+def test_only_the_kits_own_kernels_announce_a_long_wait(monkeypatch, caplog):
+    def first_step_with_a_new_kernel():
+        VectorEnv(**SMALL, observation=kernel(lambda view, handle: view.step)).reset()
+
+    first_step_with_a_new_kernel()  # Compiles the kit's own.
+    caplog.clear()
+    monkeypatch.setattr(progress.listener, "_has_told", False)
+    first_step_with_a_new_kernel()
+    assert "Compiling" not in caplog.text
+    uncompiled = jit(lambda: 1)
+    monkeypatch.setattr(uncompiled._cache, "_enabled", False)
+    uncompiled()
+    assert "Compiling kernels" in caplog.text
