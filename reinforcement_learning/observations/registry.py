@@ -162,7 +162,8 @@ def stored_builder(stored: Layout | Sizes, owner: object, settings: BuilderSetti
     if builder.layout() != stored:
         raise KitError(
             f"{owner} was trained on {stored}, not {builder.layout()}. "
-            "Leave out --observation, its options, --features and --control, or train it anew."
+            "Undo any edit of its code, and leave out --observation, its options, --features and --control. "
+            "Or train it anew."
         )
     return builder
 

@@ -1,7 +1,7 @@
 """Playing a policy that samples its actions with the best of several simulated futures.
 
-A seed and a bias for each action fix all of a train's sampling. Each future draws those anew for some trains, and
-plays on with no new breakdowns. The real episode follows the future that did best.
+A seed and a bias for each action fix all of a train's sampling. Each future draws those anew for some
+trains, and plays on with no new breakdowns. The real episode follows the future that did best.
 """
 
 import time
