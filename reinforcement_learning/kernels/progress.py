@@ -23,9 +23,11 @@ class _Listener(event.Listener):
             self._was_collecting = gc.isenabled()
             gc.disable()
         self._depth += 1
-        # Users' kernels, and the loops around them, compile quickly and are never cached.
-        is_cached = started.data["dispatcher"].stats.cache_path is not None
-        if is_cached and not self._has_told and multiprocessing.parent_process() is None:
+        compiled = started.data["dispatcher"]
+        ours = compiled.py_func.__module__.startswith("reinforcement_learning.")
+        # The loops around users' kernels are ours too, but are quick to compile and never cached.
+        is_slow = ours and compiled.stats.cache_path
+        if is_slow and not self._has_told and multiprocessing.parent_process() is None:
             self._has_told = True
             logger.info("Compiling kernels. This takes about half a minute, and is cached for later runs.")
         if self._has_told and self.bar_stack and not self.bar:

@@ -195,5 +195,6 @@ def test_only_the_kits_own_kernels_announce_a_long_wait(monkeypatch, caplog):
     assert "Compiling" not in caplog.text
     uncompiled = jit(lambda: 1)
     monkeypatch.setattr(uncompiled._cache, "_enabled", False)
+    uncompiled.py_func.__module__ = "reinforcement_learning.new"
     uncompiled()
     assert "Compiling kernels" in caplog.text
