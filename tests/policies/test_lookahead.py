@@ -42,9 +42,7 @@ def test_without_breakdowns_the_episode_goes_as_its_best_future_did(tmp_path, mo
     )
     searches = np.reshape(prospects, (-1, 3))
     assert searches[1:, 0].tolist() == searches[:-1].max(axis=1).tolist()
-    assert searches[-1].max() == pytest.approx(
-        50 * (lookahead.ARRIVAL_WEIGHT * outcome.arrived - outcome.penalties.sum())
-    )
+    assert searches[-1].max() == pytest.approx(50 * (0.06 * outcome.arrived - outcome.penalties.sum()))
     assert len(set(searches[0])) > 1
 
 
