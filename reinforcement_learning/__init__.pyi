@@ -233,7 +233,7 @@ def bundle(
             evaluator. Default: False.
         rewards: Those of the competition, for the image and the check: default or ecml2026.
         include: More files or folders to take along, with commas between them.
-        envs: For the check, and for trying an entry: an environment file, in place of a generated
+        envs: For the check, and for trying your own code: an environment file, in place of a generated
             episode.
         trust_files: Use that file even if it names classes that are not known to be harmless. Default:
             False.
@@ -994,6 +994,7 @@ def train(
     evaluations: int | None = None,
     n_evaluation_episodes: int | None = None,
     evaluation_tests: str | int | Sequence[int] | None = None,
+    held_out: float | None = None,
     final_levels: int | None = None,
     checkpoint_seconds: float | None = None,
     checkpoint_interval: int | None = None,
@@ -1150,6 +1151,8 @@ def train(
             switches them off. Default: 6.
         n_evaluation_episodes: Episodes in each of them. Default: 72.
         evaluation_tests: The tests to evaluate on, if they are not those trained on.
+        held_out: The share of the files of --envs that is kept for best.pt and the closing table. By
+            default 0.2.
         final_levels: Levels of each test for the closing table. 0 leaves it out. Default: 3.
         checkpoint_seconds: Save last.pt this often. With 0, only at the end and on Ctrl-C. Default:
             60.0.

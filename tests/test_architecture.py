@@ -131,6 +131,30 @@ def test_a_damaged_or_unwritable_kernel_cache_costs_only_time(tmp_path):
         assert (result, "FLATLAND_KIT_CACHE" in notice) == ("[(2, 0), (4, 0), (6, 0)]", True)
 
 
+@pytest.mark.parametrize("damage", ["truncate", "delete", "zero"])
+def test_a_damaged_index_and_then_a_full_disk_give_no_other_signatures_code(tmp_path, damage):
+    (tmp_path / "half.py").write_text(
+        "from reinforcement_learning.kernels.compiler import jit\n@jit\ndef half(x): return x[0] / 2\n"
+    )
+
+    def run(kind, first=""):
+        script = f"{first}import numpy, half; print(half.half(numpy.array([3], {kind!r})))"
+        variables = child_environment(FLATLAND_KIT_CACHE=str(tmp_path / "cache"))
+        done = subprocess.run(
+            [sys.executable, "-c", script], cwd=tmp_path, env=variables, capture_output=True
+        )
+        return done.stdout
+
+    run("i8")
+    (index,) = tmp_path.rglob("*.nbi")
+    index.write_bytes({"truncate": index.read_bytes()[:40], "zero": bytes(500)}.get(damage, b""))
+    if damage == "delete":
+        index.unlink()
+    # The new index fits on the disk, and the machine code does not.
+    assert run("f8", "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (3000, 3000)); ") == b"1.5\n"
+    assert run("f8") == run("i8") == b"1.5\n"
+
+
 def test_the_planner_is_evaluated_without_torch_or_matplotlib():
     script = (
         "import sys; from reinforcement_learning.cli.main import main; "

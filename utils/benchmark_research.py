@@ -136,15 +136,13 @@ def main(
         name = f"Two features and a reward term: train-steps of training, Test {test}"
         report(name, training(test), training(test, **own), seconds)
     if "observation" in parts:
-        both = (
-            learning("tests.observations.plain_builders:Lookout"),
-            learning("docs.examples.lookout:observe"),
-        )
-        report(
-            "A kernel in place of the same plain builder: decisions of training, Tests 0 to 4",
-            *both,
-            4 * seconds,
-        )
+        plain, kernel = "tests.observations.plain_builders:Lookout", "docs.examples.lookout:observe"
+        for name, other in (
+            ("`stateless = True` in a plain builder", plain),
+            ("A kernel in its place", kernel),
+        ):
+            both = learning(f"{plain}ForAll"), learning(other)
+            report(f"{name}: decisions of training, Tests 0 to 4", *both, 4 * seconds)
     for observation in ("tree", "route") if "pettingzoo" in parts else ():
         name = f"`parallel_env` on `{observation}`, against `RailEnv` with its tree: steps"
         report(name, stock_steps(), pettingzoo_steps(observation), seconds)

@@ -54,12 +54,14 @@ def score(policy: Any, repeat: int) -> float:
     for test, count in EPISODES.items():
         keys = [EpisodeKey(Purpose.SELECTION, n % SELECTION_MAPS, 1000 * repeat + n) for n in range(count)]
         outcomes = player.play([(sources[test], key) for key in keys], "default")
-        means.append(np.mean([outcome.score for outcome in outcomes]))
+        means.append(np.array([outcome.score for outcome in outcomes], float).mean())
     return float(np.mean(means))
 
 
 def score_learner(values: Values, repeat: int) -> float:
-    Signals.constants = Constants(*(values[name] for name in Constants._fields))
+    Signals.constants = Signals.constants._replace(
+        **{name: values[name] for name in Constants._fields if name in values}
+    )
     flags = {name: value for name, value in values.items() if name not in Constants._fields}
     flags |= {"tests": "2-9,11", "learning_rate": 5e-4, "evaluations": 0, "final_levels": 0}
     with tempfile.TemporaryDirectory() as folder:

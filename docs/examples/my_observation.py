@@ -7,6 +7,8 @@ from flatland.core.env_observation_builder import ObservationBuilder
 class Compass(ObservationBuilder):
     """Whether the train is on the map, and which of left, forward and right bring it nearer its target."""
 
+    stateless = True  # So the kit may leave out the trains that have no choice.
+
     def get(self, handle: int = 0) -> np.ndarray:
         agent = self.env.agents[handle]
         (row, column), heading = here = agent.current_configuration or agent.initial_configuration

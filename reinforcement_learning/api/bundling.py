@@ -9,7 +9,7 @@ from reinforcement_learning.api.global_state import callers_state_kept
 from reinforcement_learning.api.signatures import takes
 from reinforcement_learning.common.user_code import listed_names, names_code, with_colon
 from reinforcement_learning.errors import KitError, logger
-from reinforcement_learning.policies.spec import PolicySettings, parse_policy
+from reinforcement_learning.policies.spec import BUILT_IN, SHIPPED, PolicySettings, parse_policy
 from reinforcement_learning.policy import Policy
 from reinforcement_learning.scenarios.env_files import EnvFile
 from reinforcement_learning.submission.bundle import write_bundle
@@ -31,7 +31,7 @@ class BundleSettings(PolicySettings):
     include: str | None = None
     """More files or folders to take along, with commas between them."""
     envs: Path | None = None
-    """For the check, and for trying an entry: an environment file, in place of a generated episode."""
+    """For the check, and for trying your own code: an environment file, in place of a generated episode."""
     trust_files: bool = False
     """Use that file even if it names classes that are not known to be harmless."""
 
@@ -53,7 +53,7 @@ def run_bundling(name: str, options: BundleSettings) -> None:
         logger.warning(
             "--device does nothing here. A bundle plays on the CPU, unless FLATLAND_KIT_DEVICE is set."
         )
-    if options.envs and not (options.check or names_code(with_colon(name))):
+    if options.envs and not options.check and _is_all_ours(name, options):
         raise KitError("--envs is for the check. Add --check, or leave it out.")
     if options.trust_files and not options.envs:
         raise KitError("--trust-files is for the file of --envs. Add that, or leave it out.")
@@ -73,6 +73,12 @@ def run_bundling(name: str, options: BundleSettings) -> None:
             target.platform,
             name == "planner" or bool(options.lookahead),
         )
+
+
+def _is_all_ours(name: str, options: BundleSettings) -> bool:
+    """Whether it is sure, before anything is loaded, that no code of the user's will need a trial."""
+    own = (options.observation, options.features, options.mask)
+    return name in (*BUILT_IN, *SHIPPED) and not any(names_code(with_colon(code or "")) for code in own)
 
 
 def _target_of(options: BundleSettings) -> Target:

@@ -11,8 +11,7 @@ from rich.table import Table
 from reinforcement_learning.api.global_state import callers_state_kept
 from reinforcement_learning.api.notebooks import Rows, chart_html, tables_html
 from reinforcement_learning.api.signatures import takes
-from reinforcement_learning.common.files import check_outputs, plain_key, write_text
-from reinforcement_learning.common.settings import flag
+from reinforcement_learning.common.files import plain_key, write_text
 from reinforcement_learning.errors import KitError, suggestion
 from reinforcement_learning.evaluation.comparison import table
 from reinforcement_learning.evaluation.comparison.runs import (
@@ -27,7 +26,12 @@ from reinforcement_learning.evaluation.results import csv_text, engines_sentence
 from reinforcement_learning.evaluation.scoring import evaluate
 from reinforcement_learning.evaluation.settings import ScoringSettings
 from reinforcement_learning.evaluation.tables import comparison_table
-from reinforcement_learning.policies.spec import parse_policy, share_out_flags
+from reinforcement_learning.policies.shared_flags import share_out_flags
+from reinforcement_learning.policies.spec import parse_policy
+from reinforcement_learning.scenarios.selection import evaluation_cases
+from reinforcement_learning.scenarios.sources import Case
+from reinforcement_learning.training.held_out import split_sources
+from reinforcement_learning.training.settings import RunSettings
 
 _OUTPUTS = ("markdown", "latex", "csv", "report", "curves")
 
@@ -67,7 +71,8 @@ def compare(runs: str | Path | Sequence[str | Path], **flags: Any) -> Rows:
 def run_comparison(
     names: Sequence[str], options: CompareSettings, show: Callable[[Table], None] = lambda _: None
 ) -> Rows:
-    _check_outputs(options)
+    if options.curves and options.curves.suffix.lower() != ".svg":
+        raise KitError(f"--curves writes SVG, so end the name {options.curves} with .svg.")
     found = (run for name in names if Path(name).is_dir() for run in find_runs(Path(name)))
     runs = list({run.folder.path.resolve(): run for run in found}.values())
     if not runs:
@@ -89,11 +94,16 @@ def run_comparison(
     if options.curves and curves is None:
         raise KitError("Some runs logged fewer than two scores, so there are no curves. Leave out --curves.")
 
-    options = _with_episodes_of(runs, options)
-    specs, cases = [parse_policy(name, options) for own in policies.values() for name in own], options.cases()
+    is_chosen = bool(options.suite or options.envs or options.is_own_test)
+    options = options if is_chosen else _with_episodes_of(runs, options)
+    cases, held_out = (
+        _held_out_cases(runs, options) if options.envs and not is_chosen else (options.cases(), "")
+    )
+    specs = [parse_policy(name, options) for own in policies.values() for name in own]
+    options.check_outputs(_OUTPUTS, specs)
     options = options.with_rewards_of(specs)
     results = evaluate(
-        share_out_flags(specs),
+        share_out_flags(specs, cases[0]),
         cases,
         options.reward_name,
         options.processes,
@@ -109,7 +119,7 @@ def run_comparison(
     rows = table.compare(list(groups.values()), groups[reference])
     caption = (
         f"Scores of {options.checkpoint}.pt on {len(cases)} episodes ({options.description()}) "
-        f"{engines_sentence(results)}. Brackets hold 95% bootstrap intervals over seeds and episodes. "
+        f"{engines_sentence(results)}. {held_out}Brackets hold 95% intervals over seeds and episodes. "
         f"IQM is the interquartile mean. Differences in the mean are paired, and from {reference}."
     )
     summary, by_test = table.summary_cells(rows), table.by_test_cells(list(groups.values()))
@@ -137,16 +147,8 @@ def _as_html(shown: Table, curves: Axes | None) -> str:
     return tables_html(shown) + (chart_html(data_url(curves)) if curves else "")
 
 
-def _check_outputs(options: CompareSettings) -> None:
-    if options.curves and options.curves.suffix.lower() != ".svg":
-        raise KitError(f"--curves writes SVG, so end the name {options.curves} with .svg.")
-    check_outputs({flag(name): getattr(options, name) for name in _OUTPUTS})
-
-
 def _with_episodes_of(runs: list[Run], options: CompareSettings) -> CompareSettings:
-    """Unless the flags choose episodes, those of the runs' own evaluations."""
-    if options.suite or options.envs or options.is_own_test:
-        return options
+    """Those of the runs' own evaluations."""
     given = options.plain()
     agreed: dict[str, Any] = {}
     for name in ("suite", "envs", "ecml_folder", "rewards", "tests", "trains", "size", "cities", "scene"):
@@ -157,3 +159,24 @@ def _with_episodes_of(runs: list[Run], options: CompareSettings) -> CompareSetti
             raise KitError(f"The runs differ in {name}, so say what they should play with --suite or --envs.")
         agreed[name] = given.get(name, values.pop())
     return options.parse(vars(options) | agreed)
+
+
+def _held_out_cases(runs: list[Run], options: CompareSettings) -> tuple[list[Case], str]:
+    """The files of the runs' closing tables, and a sentence on them."""
+    names = ("envs", "tests", "evaluation_tests", "evaluations", "held_out", "trust_files")
+    kinds = {tuple((name, run.settings[name]) for name in names if name in run.settings) for run in runs}
+    splits = [split_sources(RunSettings.parse(dict(kind))) for kind in kinds]
+    if not splits[0].sentence:  # A metadata.csv without files generates its episodes, as a suite does.
+        return options.cases(), ""
+    cases = [
+        (source, key)
+        for source, key in options.replace(levels=None).cases()
+        if all(source.identity(key) in [own.identity(key) for own in split.closing] for split in splits)
+    ]
+    if not cases:
+        raise KitError(
+            "No such file was held out from all of these runs. Say what they should play with --envs."
+        )
+    sentences = {split.sentence for split in splits}
+    sentence = sentences.pop() if len(sentences) == 1 else "The runs differ in the files that they held out."
+    return evaluation_cases([source for source, _ in cases], options.levels), f"{sentence} "

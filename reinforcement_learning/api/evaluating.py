@@ -11,7 +11,7 @@ from typing import Any
 from reinforcement_learning.api.global_state import callers_state_kept
 from reinforcement_learning.api.notebooks import Rows, tables_html
 from reinforcement_learning.api.signatures import takes
-from reinforcement_learning.common.files import check_outputs, command_line, write_text
+from reinforcement_learning.common.files import command_line, write_text
 from reinforcement_learning.common.processes import Helpers
 from reinforcement_learning.common.settings import flag
 from reinforcement_learning.errors import Damaged, KitError, logger
@@ -23,6 +23,7 @@ from reinforcement_learning.evaluation.tables import fates_table, results_table
 from reinforcement_learning.formats.checkpoint import Checkpoint
 from reinforcement_learning.learners.registry import is_learner
 from reinforcement_learning.policies.loading import load, rewards_of
+from reinforcement_learning.policies.shared_flags import share_out_flags
 from reinforcement_learning.policies.spec import (
     CheckpointFile,
     PolicyObject,
@@ -30,7 +31,6 @@ from reinforcement_learning.policies.spec import (
     PolicySpec,
     RunsBest,
     parse_policy,
-    share_out_flags,
 )
 from reinforcement_learning.policy import Policy
 from reinforcement_learning.scenarios.selection import EpisodeSettings
@@ -88,10 +88,11 @@ def run_evaluation(
     """Whatever ends it, the files get what was finished, and `show` the episodes that all have finished."""
     if not policies:
         raise KitError("No policy is named. Try: flatland-kit evaluate planner ppo --suite quick")
-    check_outputs({"--json": flags.json, "--csv": flags.csv, "--report": flags.report})
     specs, origins = zip(*_entries(policies, flags), strict=True)
+    flags.check_outputs(("json", "csv", "report"), specs)
     flags = flags.with_rewards_of(specs)
-    journal = Journal(share_out_flags(list(specs)), flags.cases(), flags.reward_name, flags.resume)
+    cases = flags.cases()
+    journal = Journal(share_out_flags(list(specs), cases[0]), cases, flags.reward_name, flags.resume)
     total = len(set(specs)) * len(journal.cases)
 
     def finished(in_common: bool) -> list[PolicyResult]:

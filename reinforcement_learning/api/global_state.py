@@ -2,37 +2,41 @@
 
 import random
 import sys
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 
+_TURN = threading.RLock()
+
 
 @contextmanager
 def callers_state_kept() -> Iterator[Callable[..., Any]]:
-    """Training and playing seed the global generators, and set torch's threads.
+    """Training and playing seed the global generators, and set torch's threads. So calls take turns.
 
     It gives a function that calls one of the caller's with the caller's own state.
     """
-    callers = _state()
+    with _TURN:
+        callers = _state()
 
-    def call_back(function: Callable[..., Any], *arguments: Any) -> Any:
-        nonlocal callers
-        ours = _state()
-        _restore(callers)
+        def call_back(function: Callable[..., Any], *arguments: Any) -> Any:
+            nonlocal callers
+            ours = _state()
+            _restore(callers)
+            try:
+                return function(*arguments)
+            finally:
+                callers = _state()
+                _restore(ours)
+
         try:
-            return function(*arguments)
+            if torch := sys.modules.get("torch"):
+                torch.set_num_threads(1)
+            yield call_back
         finally:
-            callers = _state()
-            _restore(ours)
-
-    try:
-        if torch := sys.modules.get("torch"):
-            torch.set_num_threads(1)
-        yield call_back
-    finally:
-        _restore(callers)
+            _restore(callers)
 
 
 def _state() -> tuple:

@@ -30,8 +30,8 @@ STATE_FEATURES = (
 class FlatlandParallelEnv(ParallelEnv, EzPickle):
     """Every train acts at every step. One that is not asked has its action ignored.
 
-    A train is terminated when it arrives, and truncated at the step limit. Every episode begins with all
-    possible agents, as most trainers need. Those that it has no train for terminate in its first step.
+    A train terminates when it arrives, or at the step limit, where the final penalties are paid. Every
+    episode begins with all possible agents, as most trainers need. Spare ones terminate in its first step.
     """
 
     metadata = METADATA
@@ -80,14 +80,10 @@ class FlatlandParallelEnv(ParallelEnv, EzPickle):
             raise KitError(f"{missing[0]} is asked, and has no action. Give one for every agent.")
         play.advance([action_number(self, actions[agent]) for agent in asked])
         observations, infos = self._observe(play.results())
-        arrived = play.episode.trains["state"] == DONE
-        rewards, terminations = (
-            self._by_agent(play.take_rewards().tolist(), 0.0),
-            self._by_agent(arrived.tolist(), True),
-        )
-        # Also one that arrives in this step, as RLlib sees an end only where all agents have the same kind.
-        truncations = dict.fromkeys(self.agents, not (play.is_running or arrived.all()))
-        self.agents = [agent for agent in self.agents if play.is_running and not terminations[agent]]
+        rewards = self._by_agent(play.take_rewards().tolist(), 0.0)
+        is_over = (play.episode.trains["state"] == DONE) | (not play.is_running)
+        terminations, truncations = self._by_agent(is_over.tolist(), True), dict.fromkeys(self.agents, False)
+        self.agents = [agent for agent in self.agents if not terminations[agent]]
         return observations, rewards, terminations, truncations, infos
 
     def state(self) -> np.ndarray:
@@ -100,7 +96,7 @@ class FlatlandParallelEnv(ParallelEnv, EzPickle):
     def render(self) -> np.ndarray | None:
         return self._play.render()
 
-    def _observe(self, results: dict[str, float]) -> tuple[dict, dict]:
+    def _observe(self, results: dict[str, Any]) -> tuple[dict, dict]:
         builder, decisions, count = self._play.env.builder, self._play.decisions, len(self.possible_agents)
         values, trains = np.zeros((count, builder.size), np.float32), len(self._play.episode.trains)
         values[:trains] = builder.describe(np.arange(trains, dtype=np.int64))
@@ -109,10 +105,13 @@ class FlatlandParallelEnv(ParallelEnv, EzPickle):
             np.zeros(count, bool),
         )
         masks[decisions.handle], asked[decisions.handle] = decisions.mask, True
+        arrived = self._by_agent((self._play.episode.trains["state"] == DONE).tolist(), False)
+        # Trainers make tensors of the infos.
+        results = {name: np.nan if value is None else value for name, value in results.items()}
         observations, infos = {}, {}
         for agent in self.agents:
             handle = self._handles[agent]
-            infos[agent] = {"asked": bool(asked[handle]), **results}
+            infos[agent] = {"asked": bool(asked[handle]), "has_arrived": arrived[agent], **results}
             if self._mask_in_info:
                 observations[agent], infos[agent]["action_mask"] = values[handle], masks[handle]
             else:

@@ -6,7 +6,7 @@ from typing import Any
 from reinforcement_learning.api.global_state import callers_state_kept
 from reinforcement_learning.api.notebooks import Replay
 from reinforcement_learning.api.signatures import takes
-from reinforcement_learning.common.files import atomic_writer, check_writable, write_text
+from reinforcement_learning.common.files import atomic_writer, write_text
 from reinforcement_learning.common.processes import Helpers
 from reinforcement_learning.errors import KitError, logger
 from reinforcement_learning.evaluation.engine_choice import choose_engines
@@ -14,9 +14,11 @@ from reinforcement_learning.evaluation.recording import Recording, record
 from reinforcement_learning.evaluation.replay_clip import replay_clip
 from reinforcement_learning.evaluation.replay_page import replay_page
 from reinforcement_learning.evaluation.results import csv_text
+from reinforcement_learning.evaluation.scoring import report_mask
 from reinforcement_learning.evaluation.settings import PlayingSettings
 from reinforcement_learning.policies.loading import load
-from reinforcement_learning.policies.spec import PolicySpec, parse_policy, share_out_flags
+from reinforcement_learning.policies.shared_flags import share_out_flags
+from reinforcement_learning.policies.spec import PolicySpec, parse_policy
 from reinforcement_learning.policy import Policy
 
 
@@ -40,15 +42,16 @@ def run_replay(spec: PolicySpec, options: ReplaySettings) -> Recording:
     if options.out:
         if options.out.suffix.lower() not in (".html", ".gif", ".csv"):
             raise KitError(f"Cannot tell what to write to {options.out}. End it with .html, .gif or .csv.")
-        check_writable(options.out)
+        options.check_outputs(["out"], [spec])
     if options.levels and not options.episode:
         logger.warning(
             "--levels does nothing here, as a replay is of one episode. Choose that with --episode."
         )
     case = options.case_named(options.episode) if options.episode else options.cases()[0]
-    player, rewards = load(*share_out_flags([spec])), options.with_rewards_of([spec]).reward_name
+    player, rewards = load(*share_out_flags([spec], case)), options.with_rewards_of([spec]).reward_name
     (engine,) = choose_engines({spec.name: player}, [case], rewards, options.engine, Helpers(1))[spec.name]
     recording = record(player, case, rewards, engine)
+    report_mask(player, [recording.result])
     if options.out:
         _write(recording, spec.name, options.out)
     return recording

@@ -9,6 +9,7 @@ from reinforcement_learning.api.vector_env import make_env, restart
 from reinforcement_learning.errors import KitError
 from reinforcement_learning.evaluation.recording import looks_of
 from reinforcement_learning.evaluation.replay_clip import Painter
+from reinforcement_learning.railway.episode import Episode
 from reinforcement_learning.railway.outcome import Outcome
 
 NOT_TAKEN = ("episodes", "threads", "gamma", "note_size", "teacher")
@@ -32,21 +33,26 @@ class SingleEpisode:
     def is_running(self) -> bool:
         return not self.env.idle
 
+    @property
+    def episode(self) -> Episode:
+        return self.env.episode(0)
+
     def begin(self, seed: int | None) -> None:
         self.decisions, self.outcome, self._painter = restart(self.env, seed), None, None
-        self.episode = self.env.episode(0)
         self._earned = np.zeros(len(self.episode.trains))
 
     def advance(self, answers: list[int]) -> None:
         self.decisions, _, outcomes = self.env.step(np.array(answers, np.int64))
         self.outcome = outcomes[0] if outcomes else None
+        if outcomes and self.env.builder.mask:
+            self.env.builder.mask.report_once(self.env.builder.control)
 
     def take_rewards(self) -> np.ndarray:
         """By train, since the last call."""
         before, self._earned = self._earned, self.env.assembler.episode_returns(0, len(self._earned)).copy()
         return self._earned - before
 
-    def results(self) -> dict[str, float]:
+    def results(self) -> dict[str, Any]:
         return {"score": self.outcome.score, "arrived": self.outcome.arrived} if self.outcome else {}
 
     def check_begun(self) -> None:

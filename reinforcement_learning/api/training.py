@@ -1,7 +1,7 @@
 """A training run, from its settings to its closing table."""
 
 from collections.abc import Callable
-from contextlib import closing
+from contextlib import ExitStack, closing
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -39,8 +39,8 @@ def train(*, callback: Callable[[dict[str, Any]], object] | None = None, **flags
     """
     if not (callback is None or callable(callback)):
         raise KitError(f"callback cannot be {callback!r}. Give a function of one argument.")
-    setup = read_setup({name: plain_value(value) for name, value in flags.items() if value is not None})
     with callers_state_kept() as call_back:
+        setup = read_setup({name: plain_value(value) for name, value in flags.items() if value is not None})
         run_training(setup, callback and partial(call_back, callback))
     if Console().is_jupyter:
         from IPython.display import display_html
@@ -51,7 +51,7 @@ def train(*, callback: Callable[[dict[str, Any]], object] | None = None, **flags
 
 def run_training(setup: Setup, callback: Callback | None = None) -> None:
     config, learner_config, folder, _ = setup
-    with ClosingTable(config) as closing_table:
+    with ExitStack() as stack:
         with torchrun.joined(), closing(folder):
             if folder.path.exists() and distributed.rank() == 0:
                 folder.claim()  # Before anything is read, as a run that is ending may still write.
@@ -61,19 +61,16 @@ def run_training(setup: Setup, callback: Callback | None = None) -> None:
             if distributed.rank() > 0:
                 trainer.run()
                 return
-            builder = trainer.builder
-            print(
-                f"Training {config.policy} on {builder.name} under {builder.control.name}, in {folder.path}.",
-                flush=True,
+            builder, split = trainer.builder, trainer.split
+            files = (
+                f" It plays {len(split.training)} files, and holds the others out." * split.has_held_out_files
             )
+            what = f"{config.policy} on {builder.name} under {builder.control.name}"
+            print(f"Training {what}, in {folder.path}.{files}", flush=True)
+            closing_table = stack.enter_context(ClosingTable(config, split))
             trainer.run(closing_table.begin)
         if config.final_levels and not trainer.was_stopped:
-            seen = (
-                " These episodes are those of --envs, so it has trained on them."
-                if closing_table.is_seen
-                else ""
-            )
-            print(f"Scoring the best checkpoint.{seen}", flush=True)
+            print(f"Scoring the best checkpoint. {split.sentence}".strip(), flush=True)
             results = closing_table.finish(folder.best)
             Console().print(results_table(results, each_test=False), fates_table(results))
 

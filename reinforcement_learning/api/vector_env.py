@@ -21,6 +21,7 @@ from reinforcement_learning.policies.teachers import new_teacher
 from reinforcement_learning.policy import Policy
 from reinforcement_learning.railway.view import TRAIN_VIEW, View, copy_trains
 from reinforcement_learning.scenarios.map_pool import prepare_maps
+from reinforcement_learning.scenarios.sources import EpisodeKey, Purpose
 
 MOST_SLOTS = 10**6
 
@@ -87,8 +88,8 @@ class VectorEnv:
         """One step of every episode. `actions` has one for each row of the latest decisions.
 
         Returns `decisions`, `transitions` and `outcomes`. There is an outcome for each episode that has just
-        ended, with `score`, `arrived`, `deadlocked`, `punctuality`, `steps`, `trains`, `test` and `episode`.
-        Those episodes start anew in the next step.
+        ended, with `score`, `arrived`, `deadlocked`, `punctuality`, `stops_served`, `steps`, `trains`,
+        `test` and `episode`. Those episodes start anew in the next step.
         """
         if self._env.decisions is None:
             raise KitError("There are no decisions to answer yet. Call reset() first.")
@@ -101,6 +102,8 @@ class VectorEnv:
         result = self._env.step(
             actions if actions.size else actions.astype(np.int64), self._notes if notes is None else notes
         )
+        if result.outcomes and self.builder.mask:
+            self.builder.mask.report_once(self.builder.control)
         return result._replace(decisions=self._handed_out(result.decisions))
 
     def _handed_out(self, decisions: Decisions) -> Decisions:
@@ -188,10 +191,12 @@ def make_env(arguments: dict[str, Any]) -> TrainingEnv:
     settings = VectorEnvSettings.from_arguments(arguments)
     if given and given.observation.dtype is object:
         raise KitError("The planner has no observation to learn from. Use teacher='planner'.")
+    sources = settings.sources()
+    example = sources[0], EpisodeKey(Purpose.TRAINING, 0)
     builder = (
-        stored_builder(given.layout(), "This policy", settings)
+        stored_builder(given.layout(), "This policy", settings, example)
         if given
-        else builder_for_class(Policy, "", settings)
+        else builder_for_class(Policy, "", settings, example)
     )
     if builder.control.name != Dispatch.name and arguments.get("claim_weight") is not None:
         raise KitError("Only --control dispatch has claims. Leave out --claim-weight.")
@@ -199,7 +204,6 @@ def make_env(arguments: dict[str, Any]) -> TrainingEnv:
         settings = settings.replace(
             **{name: arguments.get(name) or 0.0 for name in ("standing_cost", "blame")}
         )
-    sources = settings.sources()
     if settings.episodes * max(source.train_count for source in sources) > MOST_SLOTS:
         raise KitError(f"At most {MOST_SLOTS:,} trains run side by side. Ask for fewer episodes.")
     teacher = new_teacher(settings.teacher, builder) if settings.teacher else None

@@ -9,7 +9,7 @@ import sys
 import traceback
 
 from reinforcement_learning import __version__
-from reinforcement_learning.common.files import check_cache, trim_cache
+from reinforcement_learning.common.cache import trim_cache
 from reinforcement_learning.common.imports import import_quickly
 from reinforcement_learning.common.interrupts import handling, interrupt, lost_interrupts_repeated
 from reinforcement_learning.errors import KitError, first_line, logger, printable, suggestion
@@ -59,7 +59,6 @@ def main(arguments: list[str] | None = None) -> None:
 
 
 def _run(command: str, options: list[str]) -> None:
-    check_cache()
     trim_cache()
     atexit.register(gc.freeze)  # Or Python would search all of torch for garbage on its way out.
     try:

@@ -18,7 +18,8 @@ def main(arguments: list[str]) -> None:
         raise KitError("--out is missing. See --help.")
     recording = run_replay(parse_policy(name, options), options)
     result = recording.result
+    stops = "" if result.stops_served is None else f"stops served {result.stops_served:.0%}, "
     print(
         f"Wrote {options.out}: {result.episode}, score {score_text([result])}, arrived {result.arrived:.0%}, "
-        f"{ENGINE_PLACES[recording.engine]}, {rules_text(recording.rewards)}."
+        f"{stops}{ENGINE_PLACES[recording.engine]}, {rules_text(recording.rewards)}."
     )

@@ -37,6 +37,7 @@ class Decisions(_DecisionItems):
     step: np.ndarray
     view: Callable[[int], Any]
     label: np.ndarray | None = None
+    layout: Any = None  # Of the observation, for a learner to save with its weights.
 
     def _replace(self, **changes: Any) -> Self:  # type: ignore[override]
         changed = super()._replace(**changes)

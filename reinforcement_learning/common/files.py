@@ -1,15 +1,13 @@
-"""Reading and writing files, and where the kit keeps its caches."""
+"""Reading and writing files."""
 
-import glob
 import io
 import math
 import os
 import shlex
 import shutil
 import subprocess
-import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
@@ -18,46 +16,20 @@ from charset_normalizer import from_path
 
 from reinforcement_learning.errors import KitError
 
-CACHE_BYTES = 2 * 10**9
-_CACHED = ("kernels", "scenarios", "unfinished")
 TRUTH = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
-
-
-def cache_folder() -> Path:
-    if chosen := os.environ.get("FLATLAND_KIT_CACHE"):
-        return Path(chosen)
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "flatland-kit"
-
-
-def check_cache() -> None:
-    try:
-        cache_folder().mkdir(parents=True, exist_ok=True)
-        tempfile.TemporaryFile(dir=cache_folder()).close()
-    except OSError as error:
-        raise KitError(
-            f"Cannot write to the cache {cache_folder()}: {error.strerror}. "
-            "Set FLATLAND_KIT_CACHE to a folder that you may write to."
-        ) from error
-
-
-def trim_cache() -> None:
-    """Once a day, delete what was used longest ago, down to the limit. All of it can be made again."""
-    mark = cache_folder() / "trimmed"
-    if mark.exists() and time.time() - mark.stat().st_mtime < 24 * 3600:
-        return
-    with suppress(OSError):  # Another process may be trimming too.
-        mark.touch()
-        files = [
-            (path.stat(), path)
-            for part in _CACHED
-            for path in cache_folder().glob(f"{part}/**/*")
-            if path.is_file()
-        ]
-        size = sum(facts.st_size for facts, _ in files)
-        for facts, path in sorted(files, key=lambda file: max(file[0].st_atime, file[0].st_mtime)):
-            if size > CACHE_BYTES:
-                path.unlink()
-                size -= facts.st_size
+# Code, checkpoints, runs and episodes. No result is written in one of these forms.
+_ONLY_READ = (
+    "*.py",
+    "*.pt",
+    "*.pth",
+    "*.onnx",
+    "*.toml",
+    "*.jsonl",
+    "*.pkl",
+    "*.mpk",
+    "*.zip",
+    "metadata.csv",
+)
 
 
 @contextmanager
@@ -102,12 +74,16 @@ def check_writable(path: Path) -> None:
         raise KitError(f"Cannot write a file at {path}. Choose another path.")
 
 
-def check_outputs(paths: dict[str, Path | None]) -> None:
-    """`paths` are by flag. Each must be writable, and no two may be the same."""
+def check_outputs(paths: dict[str, Path | None], inputs: Iterable[Path | None]) -> None:
+    """`paths` are those of results, by flag. Each must be writable, no input, and unlike the others."""
     flags: dict[Path, str] = {}
+    inputs = [file for file in inputs if file and file.exists()]
     for flag, path in paths.items():
         if path:
             check_writable(path)
+            is_only_read = any(map(Path(path.name.lower()).match, _ONLY_READ))
+            if path.exists() and (is_only_read or any(map(path.samefile, inputs))):
+                raise KitError(f"{flag} would replace {path}, which is an input. Choose another path.")
             if (other := flags.setdefault(path.resolve(), flag)) != flag:
                 raise KitError(f"{other} and {flag} would both write {path}. Give each a file of its own.")
 
@@ -115,16 +91,10 @@ def check_outputs(paths: dict[str, Path | None]) -> None:
 @contextmanager
 def atomic_folder(path: Path) -> Iterator[Path]:
     """A folder to fill, which appears at `path` only when it is whole."""
-    if path.exists() and (not path.is_dir() or any(path.iterdir())):
-        raise KitError(f"{path} is not empty. Remove it, or choose another --out.")
     try:
-        path.absolute().parent.mkdir(parents=True, exist_ok=True)
-        parent, prefix = path.absolute().parent, f".partial-{path.absolute().name}-"
-        for left_by_a_kill in parent.glob(f"{glob.escape(prefix)}????????"):
-            shutil.rmtree(left_by_a_kill)
-        with tempfile.TemporaryDirectory(dir=parent, prefix=prefix) as scratch:
-            folder = Path(scratch) / "contents"
-            folder.mkdir()
+        with _scratch_folder_for(path) as folder:
+            if path.exists() and (not path.is_dir() or any(path.iterdir())):
+                raise KitError(f"{path} is not empty. Remove it, or choose another --out.")
             yield folder
             if path.exists():
                 path.rmdir()
@@ -133,6 +103,31 @@ def atomic_folder(path: Path) -> Iterator[Path]:
         raise KitError(
             f"Cannot write {path}: {error.strerror}. Free space or choose another --out."
         ) from error
+
+
+@contextmanager
+def _scratch_folder_for(path: Path) -> Iterator[Path]:
+    """An empty one, which only one process has at a time."""
+    from filelock import FileLock, Timeout  # A bundle writes no folder, and does without it.
+
+    place = path.resolve()
+    scratch = place.parent / f".partial-{place.name}.flatland-kit"
+    folder, lock = scratch / "contents", FileLock(scratch / "lock")
+    scratch.mkdir(parents=True, exist_ok=True)
+    try:
+        lock.acquire(blocking=False)
+    except Timeout:
+        raise KitError(f"Another process is writing {path}. Wait for it, or choose another --out.") from None
+    try:
+        shutil.rmtree(folder, ignore_errors=True)  # Left by a kill.
+        folder.mkdir()
+        yield folder
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
+        lock.release()
+        with suppress(OSError):  # The next process may have begun.
+            Path(lock.lock_file).unlink(missing_ok=True)
+            scratch.rmdir()
 
 
 def read_text(path: Path) -> str:

@@ -10,10 +10,12 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import contextmanager, suppress
+from pathlib import Path
 from queue import SimpleQueue
 from types import ModuleType
 from typing import Any, Self, TypeVar, cast
 
+from reinforcement_learning.common.user_code import has_namesake
 from reinforcement_learning.errors import KitError
 
 Result = TypeVar("Result")
@@ -44,13 +46,15 @@ def serve_parent() -> None:
 
 
 @contextmanager
-def main_hidden() -> Iterator[None]:
-    """A child that is started in here does not import the user's script, which could run it again."""
-    main, sys.modules["__main__"] = sys.modules["__main__"], ModuleType("__main__")
+def starting_children(need_script: bool = False) -> Iterator[None]:
+    """They do not import the user's script, which could run it again, nor a package with the kit's name."""
+    main, places = sys.modules["__main__"], sys.path.copy()
+    sys.modules["__main__"] = main if need_script else ModuleType("__main__")
+    sys.path.sort(key=lambda place: has_namesake(Path(place)))
     try:
         yield
     finally:
-        sys.modules["__main__"] = main
+        sys.modules["__main__"], sys.path[:] = main, places
 
 
 class Helpers:
@@ -63,7 +67,7 @@ class Helpers:
         """`processes` counts this one too. By default there is one for each core."""
         count, others = min(processes or core_count(), most_jobs) - 1, multiprocessing.active_children()
         self._pool = cast(Any, ProcessPoolExecutor(count, SPAWN, serve_parent) if count > 0 else None)
-        with main_hidden():
+        with starting_children():
             self._ready: list[Future] = [self._pool.submit(os.getpid) for _ in range(count)]
         self._children = set(multiprocessing.active_children()).difference(others)
 

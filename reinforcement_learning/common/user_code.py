@@ -13,7 +13,7 @@ from itertools import chain, count
 from pathlib import Path
 from typing import Any
 
-from reinforcement_learning.common.files import cache_folder
+from reinforcement_learning.common.cache import cache_folder
 from reinforcement_learning.errors import KitError, first_line, suggestion
 
 _DEFINED_HERE: dict[str, Any] = {}  # By name: what a script, a notebook or a function has defined.
@@ -92,10 +92,10 @@ def has_namesake(folder: Path) -> bool:
 
 
 def _search(folder: Path) -> None:
-    # The kit's own folder goes first, or a child process would import a namesake in its place.
-    for place in [_KIT.parent, folder] if has_namesake(folder) else [folder]:
-        if str(place) not in sys.path:
-            sys.path.append(str(place))
+    """Before the installed packages, as under `python -m`. Only the script's own folder comes sooner."""
+    first = 0 if sys.flags.safe_path else 1
+    if str(folder) not in sys.path[: first + 1]:
+        sys.path[first:] = [str(folder), *(place for place in sys.path[first:] if place != str(folder))]
 
 
 def _module_at(path: Path) -> str:
@@ -105,7 +105,8 @@ def _module_at(path: Path) -> str:
     file = path.resolve()
     root = next(up for up in file.parents if not ((up / "__init__.py").exists() or up.name == _KIT.name))
     _search(root)
-    _search(file.parent)
+    if str(file.parent) not in sys.path:  # Last, as a package's modules may be named like Python's own.
+        sys.path.append(str(file.parent))
     if has_namesake(root):  # Its modules join the kit's.
         sys.modules[_KIT.name].__path__.append(str(root / _KIT.name))
     importlib.invalidate_caches()

@@ -1,6 +1,6 @@
 """What every control does."""
 
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -12,6 +12,15 @@ from reinforcement_learning.railway.motion import nearest_exit
 from reinforcement_learning.railway.waits import WAIT, is_waiting, second_way, train_in_the_way
 
 SIGHT = 70  # How far ahead a train that stands may be waiting for another.
+
+
+class AutomaticMoves(NamedTuple):
+    """The trains that are about to leave their cell without being asked, with a row for each."""
+
+    slots: np.ndarray
+    answers: np.ndarray  # That amount to the same move.
+    masks: np.ndarray  # Of the answers that it could give instead, and that one.
+    branches: np.ndarray  # As `Control.branches`, but for these trains.
 
 
 class Control:
@@ -44,6 +53,14 @@ class Control:
     def ask(self, env_indices: range, slots: np.ndarray, masks: np.ndarray) -> int:
         """Fill a row of each for every train that must choose now, and count them."""
         raise NotImplementedError
+
+    def automatic_moves(self, env_indices: range) -> AutomaticMoves:
+        """After `ask`."""
+        nobody = np.zeros(0, np.int64)
+        return AutomaticMoves(nobody, nobody, np.zeros((0, len(self.action_names)), bool), self._branches)
+
+    def insist_on(self, slots: np.ndarray) -> None:
+        """From the next `ask` until the step, these trains make no automatic move."""
 
     def command(self, env_indices: range, choices: np.ndarray) -> None:
         """Set every train's Flatland action. `choices` is by slot, with -1 for trains that gave none."""

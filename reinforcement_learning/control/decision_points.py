@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from reinforcement_learning.control.base import AutomaticMoves
 from reinforcement_learning.control.five_actions import FiveActions
 from reinforcement_learning.control.signals.control import FirstSignals, Signals
 from reinforcement_learning.control.signals.memory import BEST, HOLD, OTHER
@@ -34,6 +35,12 @@ class DecisionPoints(Signals):
         _mask_actions(self.episodes.typed, self.memories.typed, self.max_trains, slots[:count], masks)
         return count
 
+    def automatic_moves(self, env_indices: range) -> AutomaticMoves:
+        slots, answers, masks, branches = super().automatic_moves(env_indices)
+        _mask_actions(self.episodes.typed, self.memories.typed, self.max_trains, slots, masks)
+        _express_best(self.episodes.typed, branches, slots, answers)
+        return AutomaticMoves(slots, answers, masks, self._branches)
+
     def command(self, env_indices: range, choices: np.ndarray) -> None:
         first, end = env_indices.start * self.max_trains, env_indices.stop * self.max_trains
         answers = np.empty_like(choices)
@@ -60,6 +67,13 @@ def _action_for(episode: Episode, train: Record, after: int) -> int:
 @jit
 def _express(episodes: Any, env_index: int, handle: int, node: int) -> int:
     return _action_for(episodes[env_index], episodes[env_index].trains[handle], node)
+
+
+@jit
+def _express_best(episodes: Any, branches: np.ndarray, slots: np.ndarray, answers: np.ndarray) -> None:
+    for row in range(len(slots)):
+        env_index, handle = divmod(slots[row], branches.shape[1])
+        answers[row] = _express(episodes, env_index, handle, branches[env_index, handle, BEST])
 
 
 @jit

@@ -1,6 +1,7 @@
 """Episodes that advance together, one step at a time: on the compiled twin, or on stock environments."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from typing import Any, ClassVar
 
 import numpy as np
@@ -17,14 +18,17 @@ from reinforcement_learning.stock.mirror import Mirror, actions_of
 from reinforcement_learning.stock.reward_classes import is_modelled, new_rewards
 from reinforcement_learning.stock.versions import unknown_version
 
+# Given an env's index, and whether its track or a timetable has changed.
+StockListener = Callable[[int, bool], None]
+
 
 class Engine(ABC):
     """Each episode runs in one of several envs, which are filled in order of their index, and then reused."""
 
     name: ClassVar[str]
 
-    def __init__(self, rewards: str) -> None:
-        self.rewards = rewards
+    def __init__(self, rewards: str, after_stock_step: StockListener) -> None:
+        self.rewards, self._after_stock_step = rewards, after_stock_step
         self.episodes: CompiledList[Episode] = CompiledList()
 
     @abstractmethod
@@ -47,6 +51,10 @@ class Engine(ABC):
 
     def env(self, env_index: int) -> RailEnv | None:
         return None
+
+    def score(self, env_index: int, by_penalties: float | None) -> float | None:
+        """Of an episode that has ended."""
+        return by_penalties
 
 
 class CompiledEngine(Engine):
@@ -81,8 +89,8 @@ class ExactEngine(CompiledEngine):
 
     draws_malfunctions = False
 
-    def __init__(self, rewards: str) -> None:
-        super().__init__(rewards)
+    def __init__(self, rewards: str, after_stock_step: StockListener) -> None:
+        super().__init__(rewards, after_stock_step)
         self._draws: dict[int, MalfunctionDraws] = {}
 
     def start(self, env_index: int, source: Source, key: EpisodeKey) -> Episode:
@@ -102,8 +110,8 @@ class ExactEngine(CompiledEngine):
 class StockEngine(Engine):
     name = "stock"
 
-    def __init__(self, rewards: str) -> None:
-        super().__init__(rewards)
+    def __init__(self, rewards: str, after_stock_step: StockListener) -> None:
+        super().__init__(rewards, after_stock_step)
         self._mirrors: dict[int, Mirror] = {}
         self._actions: dict[int, list[np.ndarray]] = {}
 
@@ -124,7 +132,12 @@ class StockEngine(Engine):
     def _step_env(self, env_index: int) -> None:
         mirror = self._mirrors[env_index]
         self._actions[env_index].append(mirror.episode.trains["action"].copy())
-        mirror.step(actions_of(mirror.episode))
+        self._pass_on(env_index, mirror.step(actions_of(mirror.episode)))
+
+    def _pass_on(self, env_index: int, has_changed: bool) -> None:
+        if has_changed:
+            self.episodes.put(env_index, self._mirrors[env_index].episode)
+        self._after_stock_step(env_index, has_changed)
 
     def env_state(self, env_index: int) -> dict[str, Any]:
         # A seeded environment repeats itself, so the actions so far are its whole state.
@@ -138,11 +151,15 @@ class StockEngine(Engine):
     def catch_up(self, env_index: int, env: RailEnv) -> bool:
         if not self._mirrors[env_index].follows(env):
             return False
-        self._mirrors[env_index].update()
+        self._pass_on(env_index, self._mirrors[env_index].update())
         return True
 
     def env(self, env_index: int) -> RailEnv:
         return self._mirrors[env_index].env
+
+    def score(self, env_index: int, by_penalties: float | None) -> float | None:
+        mirror = self._mirrors[env_index]
+        return by_penalties if is_modelled(mirror.env.rewards) else mirror.normalised_reward()
 
 
 def stock_only_features(sources: list[Source], builder: Builder, rewards: str) -> list[str]:

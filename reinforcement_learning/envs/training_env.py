@@ -1,5 +1,6 @@
 """The vector environment as a learner needs it: endless episodes, transitions, and a state to resume from."""
 
+import numbers
 from collections import Counter
 from typing import Any, NamedTuple
 
@@ -12,12 +13,14 @@ from reinforcement_learning.common.user_code import listed_names
 from reinforcement_learning.envs.teacher import Teacher
 from reinforcement_learning.envs.transitions import RewardWeights, TransitionAssembler
 from reinforcement_learning.envs.vector import BaseVectorEnv
+from reinforcement_learning.errors import KitError
 from reinforcement_learning.observations.builder import Builder
 from reinforcement_learning.observations.registry import BuilderSettings
 from reinforcement_learning.railway.outcome import Outcome
 from reinforcement_learning.scenarios.map_pool import MapRecipe
 from reinforcement_learning.scenarios.selection import EpisodeSettings
 from reinforcement_learning.scenarios.sources import Case, EpisodeKey, Purpose, Source
+from reinforcement_learning.stock.reward_classes import new_rewards
 
 
 class EnvSettings(BuilderSettings, EpisodeSettings):
@@ -68,6 +71,11 @@ class TrainingEnv(BaseVectorEnv):
         teacher: Teacher | None = None,
         plays: int = 1,
     ) -> None:
+        if not isinstance(nothing := new_rewards(settings.reward_name).empty(), numbers.Real | dict):
+            raise KitError(
+                f"{settings.reward_name} pays values like {nothing!r}, and learning needs one number. "
+                "Train with other --rewards, and give these to evaluate."
+            )
         super().__init__(builder, sources, settings.reward_name, num_envs, threads=settings.threads)
         weights = RewardWeights(gamma, *(getattr(settings, name) for name in RewardWeights._fields[1:]))
         terms = listed_names(settings.reward_terms)
@@ -110,6 +118,11 @@ class TrainingEnv(BaseVectorEnv):
             self.engine.episodes.typed, env_indices
         )
         return ended
+
+    def _follow_stock_env(self, env_index: int, has_changed: bool) -> None:
+        super()._follow_stock_env(env_index, has_changed)
+        if has_changed and self.teacher:
+            self.teacher.start(env_index)
 
     def _ask(self, parts: Any) -> Decisions:
         decisions = super()._ask(parts)

@@ -35,14 +35,14 @@ class BaseVectorEnv:
     ) -> None:
         """It has room for any episode of the `sources`. By default it takes the fastest engine for them."""
         self.builder, self.num_envs = builder, num_envs
-        self.engine = (engine or fastest_engine(sources, builder, rewards))(rewards)
+        self.engine = (engine or fastest_engine(sources, builder, rewards))(rewards, self._follow_stock_env)
         self.max_trains = max(source.train_count for source in sources)
         self.idle = list(range(num_envs))  # The envs without a running episode.
         self.decisions: Decisions | None = None
         self.train_steps = self._running_trains = self._asked_count = 0
         self.stopwatch = Stopwatch()
         self.steps = np.zeros(num_envs, np.int64)  # That each episode has taken.
-        self._tests = [""] * num_envs
+        self._sources, self._layout = [sources[0]] * num_envs, builder.layout()
         threads = threads or useful_threads(num_envs * fmean(source.train_count for source in sources))
         self.threads = Threads(num_envs, 1 if isinstance(self.engine, StockEngine) else threads)
         builder.open(self.engine.episodes, self.threads.shares, self.max_trains)
@@ -58,7 +58,12 @@ class BaseVectorEnv:
         self.builder.start(env_index, key.draw, self.engine.env(env_index))
         self.idle.remove(env_index)
         self._running_trains += len(episode.trains)
-        self.steps[env_index], self._tests[env_index] = episode.clock["step"][0], source.name
+        self.steps[env_index], self._sources[env_index] = episode.clock["step"][0], source
+
+    def _follow_stock_env(self, env_index: int, has_changed: bool) -> None:
+        self.stopwatch.lap("step")
+        self.builder.follow(env_index, has_changed)
+        self.stopwatch.lap("preproc")
 
     def stop(self, env_index: int) -> None:
         if env_index not in self.idle:
@@ -114,7 +119,7 @@ class BaseVectorEnv:
         decisions.episode, decisions.handle = np.divmod(decisions.slot, self.max_trains)
         decisions.step = self.steps.take(decisions.episode)
         self._asked_count += 1
-        decisions.view = partial(self._view_when, self._asked_count)
+        decisions.view, decisions.layout = partial(self._view_when, self._asked_count), self._layout
         return decisions
 
     def view(self, episode: int) -> View:
@@ -134,6 +139,9 @@ class BaseVectorEnv:
 
     def _finish(self, env_index: int) -> Outcome:
         self.stop(env_index)
-        return outcome_of(
-            self.engine.episodes, env_index, self.builder.control.explain(env_index), self._tests[env_index]
+        source, waits = self._sources[env_index], self.builder.control.explain(env_index)
+        outcome = outcome_of(self.engine.episodes, env_index, waits, source.name)
+        # Flatland's rewards measure lateness. Without deadlines, they can be full with no arrival.
+        return outcome._replace(
+            score=self.engine.score(env_index, outcome.score if source.has_deadlines else None)
         )

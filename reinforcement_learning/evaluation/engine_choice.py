@@ -6,7 +6,7 @@ from reinforcement_learning.common.processes import Helpers
 from reinforcement_learning.envs.engines import Engine, ExactEngine, StockEngine, stock_only_features
 from reinforcement_learning.errors import KitError, logger
 from reinforcement_learning.policies.player import Player
-from reinforcement_learning.scenarios.episode_cache import inexact_features_of, prepare_episodes
+from reinforcement_learning.scenarios.episode_cache import prepare_episodes
 from reinforcement_learning.scenarios.sources import Case
 from reinforcement_learning.stock.versions import unknown_version
 
@@ -36,12 +36,9 @@ def choose_engines(
     on_twin = [name for name, player in players.items() if is_exact(name, _obstacles(player, rewards))]
     engines: list[type[Engine]] = []
     if on_twin:
-        prepare_episodes(cases, helpers)
         engines = [
-            ExactEngine
-            if is_exact(source.episode_name(key), inexact_features_of(source, key))
-            else StockEngine
-            for source, key in cases
+            ExactEngine if is_exact(source.episode_name(key), features) else StockEngine
+            for (source, key), features in zip(cases, prepare_episodes(cases, helpers), strict=True)
         ]
     return {name: engines if name in on_twin else [StockEngine] * len(cases) for name in players}
 

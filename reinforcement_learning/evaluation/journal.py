@@ -3,13 +3,14 @@
 import hashlib
 import json
 import sys
+from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
 from typing import Self
 
 import flatland
 
-from reinforcement_learning.common.files import cache_folder, write_text
+from reinforcement_learning.common.cache import cache_folder, write_to_cache
 from reinforcement_learning.common.user_code import module_files
 from reinforcement_learning.evaluation.results import EpisodeResult, PolicyResult
 from reinforcement_learning.policies.spec import PolicyFile, PolicySpec
@@ -37,7 +38,8 @@ class Journal:
 
     def __exit__(self, fault: type | None, *_: object) -> None:
         for path in () if fault else self._paths.values():
-            path.unlink(missing_ok=True)
+            with suppress(OSError):
+                path.unlink()
 
     def recall(self, spec: PolicySpec, has_own_code: bool) -> None:
         """Take up its earlier results, unless a file has changed since. New ones are kept from now on.
@@ -53,13 +55,14 @@ class Journal:
         for index, (source, key) in enumerate(self.cases):
             name = _digest(policy, source.episode_name(key), source.identity(key), self.engines[spec][index])
             path = self._paths[spec, index] = cache_folder() / "unfinished" / f"{name}.json"
-            if path.exists() and (self._resume or not has_own_code):
-                self.results[spec, index] = EpisodeResult(**json.loads(path.read_bytes()))
+            if self._resume or not has_own_code:
+                with suppress(OSError, json.JSONDecodeError):  # It is missing or damaged.
+                    self.results[spec, index] = EpisodeResult(**json.loads(path.read_bytes()))
 
     def add(self, spec: PolicySpec, index: int, result: EpisodeResult) -> None:
         self.results[spec, index] = result
         if path := self._paths.get((spec, index)):
-            write_text(path, json.dumps(asdict(result)))
+            write_to_cache(path, json.dumps(asdict(result)).encode())
 
     def finished(self, in_common: bool = False) -> list[PolicyResult | None]:
         """For each spec, or None if it has no result. `in_common` keeps the episodes that all have."""

@@ -11,6 +11,7 @@ from reinforcement_learning.control.dispatch.control import Dispatch
 from reinforcement_learning.control.five_actions import EveryStep
 from reinforcement_learning.envs.engines import Engine
 from reinforcement_learning.envs.vector import BaseVectorEnv
+from reinforcement_learning.errors import KitError
 from reinforcement_learning.evaluation.lost_paths import LostPaths
 from reinforcement_learning.evaluation.results import EpisodeResult
 from reinforcement_learning.evaluation.scoring import play
@@ -95,7 +96,10 @@ def record(player: Player, case: Case, rewards: str, engine: type[Engine]) -> Re
 
     def note(env: BaseVectorEnv, decisions: Decisions | None, choices: np.ndarray | None) -> None:
         nonlocal paid, was_ready, counted
-        episode = recording.episode = env.episode(0)
+        episode = env.episode(0)
+        if recording.nodes and not _has_same_track(episode, recording.episode):
+            raise KitError("The track changes in this episode, which a replay cannot show. Use evaluate.")
+        recording.episode = episode
         step, trains = int(episode.clock[0].step), episode.trains
         recording.first_step = step - len(recording.nodes)
         if isinstance(player.policy, Planner) and not recording.nodes:
@@ -136,6 +140,11 @@ def record(player: Player, case: Case, rewards: str, engine: type[Engine]) -> Re
     recording.result, outcome = play(player, case, rewards, engine, note)
     recording.fates = outcome.fates
     return recording
+
+
+def _has_same_track(one: Episode, other: Episode) -> bool:
+    places = ["row", "column", "heading"]
+    return one.nodes is other.nodes or np.array_equal(one.nodes[places], other.nodes[places])
 
 
 def looks_of(trains: np.ndarray) -> np.ndarray:

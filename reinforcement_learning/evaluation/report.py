@@ -14,6 +14,7 @@ from reinforcement_learning.evaluation.results import (
     by_test,
     competition_stop,
     engines_sentence,
+    has_deadlines,
     interval_text,
     margin,
     mean_fates,
@@ -54,6 +55,8 @@ def report_page(results: list[PolicyResult], episodes: str, replay_command: Repl
         test_chart=_test_chart(compared, field),
         training_chart=_training_chart(policies, field),
         has_scores=field == "score",
+        has_deadlines=has_deadlines(results),
+        has_stops=policies[0]["summary"]["stops_served"] is not None,
     )
 
 

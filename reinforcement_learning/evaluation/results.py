@@ -11,6 +11,8 @@ from typing import Any, NamedTuple
 import flatland
 import numpy as np
 
+from reinforcement_learning.common.user_code import names_code, with_colon
+
 LEAST_ARRIVED = 0.25
 FEWEST_FOR_INTERVAL = 3
 NO_SCORE = "none"
@@ -37,7 +39,7 @@ class EpisodeResult:
     episode: str
     trains: int
     steps: int
-    score: float | None  # None without deadlines.
+    score: float | None  # None without deadlines, or by some reward classes.
     arrived: float
     deadlocked: float
     penalties: dict[str, float]  # The score lost to each kind.
@@ -46,6 +48,10 @@ class EpisodeResult:
     slowest_step_seconds: float  # After the first.
     punctuality: float
     fates: dict[str, float]  # Of those that did not arrive, as shares of all trains.
+    stops_served: float | None = None  # None without stops.
+    # With a mask of the user's: the decisions that it narrowed, and those in which it left no action.
+    mask_acted: int | None = None
+    mask_ignored: int | None = None
 
 
 @dataclass
@@ -81,6 +87,21 @@ def ranked_by(results: list[PolicyResult]) -> str:
 
 def have_scores(episodes: list[EpisodeResult]) -> bool:
     return all(episode.score is not None for episode in episodes)
+
+
+def has_deadlines(results: list[PolicyResult]) -> bool:
+    """If so, punctuality says something. Where a reward class gives no score, that is taken to hold."""
+    return ranked_by(results) == "score" or names_code(with_colon(results[0].rewards))
+
+
+def stops_served(episodes: list[EpisodeResult]) -> float | None:
+    """The mean over those that have stops."""
+    shares = [episode.stops_served for episode in episodes if episode.stops_served is not None]
+    return float(np.mean(shares)) if shares else None
+
+
+def stops_text(episodes: list[EpisodeResult]) -> str:
+    return "" if (share := stops_served(episodes)) is None else f"{share:.1%}"
 
 
 def mean_of(episodes: list[EpisodeResult], field: str) -> float:
@@ -141,7 +162,8 @@ def engines_sentence(results: list[PolicyResult]) -> str:
     places = ", and ".join(
         place + (f" ({', '.join(own)})" if len(used) > 1 else "") for place, own in used.items()
     )
-    unscored = "" if ranked_by(results) == "score" else " (no deadlines, so no score: arrivals are compared)"
+    cause = "which give" if has_deadlines(results) else "no deadlines, so"
+    unscored = "" if ranked_by(results) == "score" else f" ({cause} no score: arrivals are compared)"
     return f"{places}, {rules_text(results[0].rewards)}{unscored}"
 
 
@@ -155,6 +177,7 @@ def summarise(episodes: list[EpisodeResult]) -> dict[str, float | None]:
         summary |= {field: mean_of(episodes, field), f"{field}_margin": _margin_of(episodes, field)}
     steps = sum(episode.steps for episode in episodes)
     seconds = sum(episode.seconds_per_step * episode.steps for episode in episodes)
+    summary["stops_served"] = stops_served(episodes)
     return {**summary, "steps": steps / len(episodes), "seconds_per_step": seconds / steps}
 
 

@@ -13,9 +13,6 @@ from reinforcement_learning.common.interrupts import OutOfTime, time_limit
 from reinforcement_learning.common.processes import Helpers
 from reinforcement_learning.common.user_code import (
     is_importable,
-    module_files,
-    module_of,
-    names_code,
 )
 from reinforcement_learning.control.dispatch.control import Dispatch
 from reinforcement_learning.envs.engines import CompiledEngine, Engine, StockEngine
@@ -25,7 +22,7 @@ from reinforcement_learning.evaluation.engine_choice import EngineName, choose_e
 from reinforcement_learning.evaluation.journal import Journal
 from reinforcement_learning.evaluation.results import EpisodeResult, PolicyResult
 from reinforcement_learning.kernels.progress import bar_while_compiling
-from reinforcement_learning.policies.loading import code_names, load
+from reinforcement_learning.policies.loading import code_names, has_users_code, is_users_code, load
 from reinforcement_learning.policies.planner import Planner
 from reinforcement_learning.policies.player import Player, Watcher
 from reinforcement_learning.policies.spec import PolicyObject, PolicySpec
@@ -76,7 +73,7 @@ def evaluate_with(
         if isinstance(spec, PolicyObject) or not all(map(is_importable, names)):
             local.append(spec)
         else:
-            journal.recall(spec, any(map(_is_own_code, names)))
+            journal.recall(spec, any(map(is_users_code, names)))
     if journal.results:
         logger.info(f"Going on from {len(journal.results)} results of an evaluation that did not finish.")
     pairs = [(spec, kind) for spec in specs for kind in set(engines[spec.name])]
@@ -106,15 +103,17 @@ def evaluate_with(
     if failures:
         others = f", as did {len(failures) - 1} more" if len(failures) > 1 else ""
         raise KitError(f"{failures[0]}{others}. Mend that, and run the same command with --resume.")
+    for spec in specs:
+        report_mask(_player(spec), [journal.results[spec, index] for index in range(len(cases))])
     return [result for result in journal.finished() if result]
 
 
-def _is_own_code(name: str) -> bool:
-    """Any that is not the kit's, even if it is installed. A starter kit's package has the kit's name."""
-    module = module_of(name)
-    return names_code(name) and (
-        not module.startswith("reinforcement_learning.") or bool(module_files([module]))
-    )
+def report_mask(player: Player, episodes: list[EpisodeResult]) -> None:
+    if mask := player.builder.mask:
+        acted, ignored = (
+            sum(getattr(own, name) for own in episodes) for name in ("mask_acted", "mask_ignored")
+        )
+        mask.report(player.builder.control, acted, ignored)
 
 
 def _reload_players(specs: list[PolicySpec]) -> None:
@@ -141,7 +140,7 @@ def _by_kernels(pairs: list[Pair]) -> list[tuple[list[Pair]]]:
     groups: dict[bool, list[Pair]] = {}
     for spec, engine in pairs:
         player = _player(spec)
-        if not any(map(_is_own_code, code_names(player))):  # Its faults should show in this process.
+        if not has_users_code(player):  # Its faults should show in this process.
             searches = isinstance(player.policy, Planner) or isinstance(player.builder.control, Dispatch)
             groups.setdefault(searches, []).append((spec, engine))
     return [(group,) for group in groups.values()] if len(groups) > 1 else []
@@ -180,13 +179,14 @@ def play(
         watch(env, decisions, choices)
 
     (outcome,), (source, key) = player.play([case], rewards, engine, time_step), case
-    seconds = np.diff(thinking).tolist()
+    seconds, mask = np.diff(thinking).tolist(), player.builder.mask
+    masked = mask.take_counts() if mask else {}
     result = EpisodeResult(
         test=source.name,
         episode=source.episode_name(key),
         trains=outcome.trains,
         steps=outcome.steps,
-        score=outcome.score if source.has_score(rewards) else None,
+        score=outcome.score,
         arrived=outcome.arrived,
         deadlocked=outcome.deadlocked,
         penalties=dict(zip(PENALTY_NAMES, (outcome.penalties + 0.0).tolist(), strict=True)),
@@ -195,5 +195,8 @@ def play(
         slowest_step_seconds=max(seconds[1:], default=0.0),
         punctuality=outcome.punctuality,
         fates=fate_shares(outcome),
+        stops_served=outcome.stops_served,
+        mask_acted=masked.get("acted"),
+        mask_ignored=masked.get("ignored"),
     )
     return result, outcome

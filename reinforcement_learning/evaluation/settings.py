@@ -5,17 +5,23 @@ from typing import Self
 
 from pydantic import Field
 
-from reinforcement_learning.common.settings import PositiveAmount, PositiveCount
+from reinforcement_learning.common.files import check_outputs
+from reinforcement_learning.common.settings import PositiveAmount, PositiveCount, flag
 from reinforcement_learning.errors import KitError
 from reinforcement_learning.evaluation.engine_choice import EngineName
 from reinforcement_learning.policies.loading import rewards_of
-from reinforcement_learning.policies.spec import PolicySettings, PolicySpec
+from reinforcement_learning.policies.spec import PolicyFile, PolicySettings, PolicySpec
 from reinforcement_learning.scenarios.selection import EvaluationEpisodes
 
 
 class PlayingSettings(PolicySettings, EvaluationEpisodes):
     engine: EngineName = "auto"
     """auto is the compiled twin wherever its results are identical to the stock environment's."""
+
+    def check_outputs(self, names: Sequence[str], specs: Sequence[PolicySpec]) -> None:
+        """`names` are the settings that name files to write."""
+        inputs = [self.envs, *(spec.path for spec in specs if isinstance(spec, PolicyFile))]
+        check_outputs({flag(name): getattr(self, name) for name in names}, inputs)
 
     def with_rewards_of(self, specs: Sequence[PolicySpec]) -> Self:
         """A file does not say how it is scored, so by default that is how the policies were trained."""

@@ -14,12 +14,14 @@ from reinforcement_learning.evaluation.results import (
     PolicyResult,
     by_test,
     engines_sentence,
+    has_deadlines,
     have_scores,
     interval_text,
     mean_fates,
     mean_of,
     ranked_by,
     score_text,
+    stops_text,
     summarise,
 )
 
@@ -53,7 +55,10 @@ def comparison_table(cells: list[list[str]], caption: str) -> Table:
     )
     for index, heading in enumerate(cells[0]):
         table.add_column(
-            heading, justify="right" if index else "left", overflow="fold", no_wrap=0 < index < 6
+            heading.replace(" ", "\n"),
+            justify="right" if index else "left",
+            overflow="fold",
+            no_wrap=0 < index < len(cells[0]) - 1,
         )
     for title, *others in cells[1:]:
         table.add_row(
@@ -75,31 +80,40 @@ def training_table(results: list[PolicyResult]) -> Table:
 
 
 def results_table(results: list[PolicyResult], each_test: bool = True) -> Table:
-    count, shows_steps = len(results[0].episodes), ranked_by(results) != "score"
+    count, shows_steps = len(results[0].episodes), not has_deadlines(results)
+    has_stops = bool(stops_text(results[0].episodes))
     caption = Text(
         printable(f"{count} episode{'s' * (count != 1)} {engines_sentence(results)}; intervals are 95%.")
     )
     table = Table(box=box.SIMPLE_HEAD, caption=caption, caption_justify="left", collapse_padding=True)
     table.add_column("Test", overflow="fold")
     table.add_column("Policy", overflow="fold")
-    for heading in ("Score", "Arrived", "Steps" if shows_steps else "On time", "ms/step"):
+    for heading in (
+        "Score",
+        "Arrived",
+        *["Stops\nserved"] * has_stops,
+        "Steps" if shows_steps else "On time",
+        "ms/step",
+    ):
         table.add_column(heading, justify="right", no_wrap=True)
     tests = list(by_test(results[0].episodes))
     for test in tests if each_test and len(tests) > 1 else ():
         for index, result in enumerate(results):
             table.add_row(
                 Text("" if index else printable(test)),
-                *_cells(result.name, by_test(result.episodes)[test], shows_steps),
+                *_cells(result.name, by_test(result.episodes)[test], shows_steps, has_stops),
             )
     table.add_section()
     for index, result in enumerate(results):
         table.add_row(
-            "" if index else "All", *_cells(result.name, result.episodes, shows_steps), style="bold"
+            "" if index else "All",
+            *_cells(result.name, result.episodes, shows_steps, has_stops),
+            style="bold",
         )
     return table
 
 
-def _cells(name: str, episodes: list[EpisodeResult], shows_steps: bool) -> list[Text | str]:
+def _cells(name: str, episodes: list[EpisodeResult], shows_steps: bool, has_stops: bool) -> list[Text | str]:
     summary = summarise(episodes)
 
     def with_margin(field: str, style: str) -> Text:
@@ -113,6 +127,7 @@ def _cells(name: str, episodes: list[EpisodeResult], shows_steps: bool) -> list[
         Text(printable(name)),
         with_margin("score", ".3f") if have_scores(episodes) else NO_SCORE,
         with_margin("arrived", ".1%"),
+        *[stops_text(episodes)] * has_stops,
         f"{summary['steps']:.0f}" if shows_steps else f"{summary['punctuality']:.1%}",
         f"{milliseconds:.2f}",
     ]

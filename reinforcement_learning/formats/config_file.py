@@ -11,7 +11,7 @@ from reinforcement_learning.common.files import plain_key, read_text
 from reinforcement_learning.errors import KitError
 from reinforcement_learning.formats.migrations import upgrade_config
 
-_VERSION = 3
+_VERSION = 4
 
 
 def config_text(values: dict[str, Any]) -> str:

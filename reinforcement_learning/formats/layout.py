@@ -3,6 +3,9 @@
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+# The name and shape of each number and array in what a user's code returns.
+Leaves = list[tuple[str, tuple[int, ...]]]
+
 
 class Sizes(NamedTuple):
     """All that is known of a starter-kit file, or of one from a user's own loop."""
@@ -33,11 +36,17 @@ class Layout:
     control_version: int
     control_options: dict[str, Any] = field(compare=False)
     mask: str | None = field(default=None, compare=False)  # A user's kernel.
+    shapes: dict[str, Leaves] = field(default_factory=dict, compare=False)  # Of users' code, by its name.
 
     def stored(self) -> dict[str, Any]:
         sizes = Sizes(self.size, self.actions).stored()
         control = {"name": self.control, "version": self.control_version, "options": self.control_options}
-        others = {"features": list(self.features), "control": control, "mask": self.mask}
+        others = {
+            "features": list(self.features),
+            "control": control,
+            "mask": self.mask,
+            "shapes": self.shapes,
+        }
         return {"name": self.observation, "version": self.version, **sizes, **self.options, **others}
 
     def __str__(self) -> str:
@@ -58,6 +67,7 @@ def read_layout(stored: dict[str, Any]) -> Layout | Sizes:
         options.pop, ("name", "version", "size", "actions", "control")
     )
     features, mask = tuple(options.pop("features", ())), options.pop("mask", None)
+    shapes = options.pop("shapes", {})
     return Layout(
         name,
         version,
@@ -69,4 +79,5 @@ def read_layout(stored: dict[str, Any]) -> Layout | Sizes:
         control["version"],
         control.get("options", {}),
         mask,
+        {code: [(leaf, tuple(shape)) for leaf, shape in leaves] for code, leaves in shapes.items()},
     )

@@ -46,7 +46,7 @@ _MOVED_MODULES = {
 
 
 def upgrade_config(values: dict[str, Any], version: int) -> dict[str, Any]:
-    """A stored run goes on, or is repeated, with the critic, reward, tree and control that it began with."""
+    """A stored run goes on, or is repeated, with its first critic, reward, tree, control and files."""
     if version < 2 and "normalise_returns" in values:
         values.setdefault("popart", False)
     if version < 2 and "auxiliary_epochs" in values:
@@ -58,6 +58,8 @@ def upgrade_config(values: dict[str, Any], version: int) -> dict[str, Any]:
     if version < 3 and (values.get("observation") == "tree" or "max_depth" in values):
         values.setdefault("control", "five-actions")
         values.setdefault("tree_version", 1)
+    if version < 4 and "envs" in values:
+        values.setdefault("held_out", 0.0)
     return values
 
 

@@ -2,10 +2,15 @@
 
 import json
 import os
+import re
 from pathlib import Path
 from typing import Any
 
 from reinforcement_learning.errors import KitError
+
+_SNAPSHOT = r"\d{12}\.pt"
+# What the kit's own writing leaves behind if it is killed.
+_PARTIAL = rf"\.(config\.toml|best\.pt|replay_buffer\.pt|\.last\.pt\.partial|{_SNAPSHOT})\.\d+\.partial"
 
 
 class RunFolder:
@@ -14,6 +19,7 @@ class RunFolder:
         self.config, self.metrics = path / "config.toml", path / "metrics.jsonl"
         self.last, self.best = path / "last.pt", path / "best.pt"
         self.previous = path / "previous.pt"  # The save before last.pt.
+        self.replay_buffer = path / "replay_buffer.pt"
         self.unsaved_mark = path / ".unsaved"  # There from a run's start until its first save.
         self._lock: Any = None
 
@@ -31,7 +37,7 @@ class RunFolder:
     def claim(self) -> None:
         from filelock import FileLock, Timeout  # A bundle trains nothing, and does without it.
 
-        self._lock = self._lock or FileLock(self.path / ".lock")
+        self._lock = self._lock or FileLock(self.path / ".flatland-kit.lock")
         try:
             self.path.mkdir(parents=True, exist_ok=True)
             self._lock.acquire(blocking=False)
@@ -41,15 +47,16 @@ class RunFolder:
             ) from None
         except OSError as error:
             raise KitError(f"Cannot write to {self.path}: {error.strerror}. Choose another --out.") from error
-        for left_by_a_kill in self.path.glob("**/.*.partial"):
-            left_by_a_kill.unlink()
+        for path in (*self.path.glob(".*"), *self.path.glob("checkpoints/.*")):
+            if re.fullmatch(_PARTIAL, path.name):
+                path.unlink()
 
     def roll_back(self, metrics_bytes: int, decisions: int) -> None:
         """Drop what was written after the checkpoint that the run goes on from: it will be done again."""
         self.metrics.touch()
         os.truncate(self.metrics, min(metrics_bytes, self.metrics_bytes()))
-        for snapshot in self.path.glob(f"checkpoints/{'[0-9]' * 12}.pt"):
-            if snapshot > self.snapshot(decisions):
+        for snapshot in self.path.glob("checkpoints/*"):
+            if re.fullmatch(_SNAPSHOT, snapshot.name) and snapshot > self.snapshot(decisions):
                 snapshot.unlink()
 
     def metrics_bytes(self) -> int:

@@ -17,8 +17,7 @@ from typing import Any, Self
 from numba.core.caching import CompileResultCacheImpl, FunctionCache, IndexDataCacheFile
 from numba.core.runtime import rtsys
 
-from reinforcement_learning.common.files import cache_folder
-from reinforcement_learning.errors import warn_once
+from reinforcement_learning.common.cache import cache_folder, note_unwritable
 
 
 @cache
@@ -106,12 +105,14 @@ class _CheckedFiles(IndexDataCacheFile):
     def save(self, key: Any, data: Any) -> None:
         try:
             Path(self._cache_path).mkdir(parents=True, exist_ok=True)
-            super().save(key, data)
-        except OSError as error:
-            warn_once(
-                f"Cannot write to the cache {cache_folder()}: {error.strerror}. "
-                "Free space, or set FLATLAND_KIT_CACHE. Until then, kernels are compiled every time."
-            )
+            super().save(key, (key, data))
+        except OSError:
+            note_unwritable()
+
+    def load(self, key: Any) -> Any:
+        """numba writes the index first. If the data then fails, the index names another signature's file."""
+        saved_key, data = super().load(key) or (None, None)
+        return data if saved_key == key else None
 
     def _dump(self, contents: Any) -> bytes:
         data = super()._dump(contents)  # type: ignore[misc]

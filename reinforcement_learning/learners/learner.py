@@ -20,7 +20,7 @@ from reinforcement_learning.common.per_train import LearnerAdapter
 from reinforcement_learning.common.user_code import importable_name_of, name_of
 from reinforcement_learning.errors import KitError, first_line, warn_once
 from reinforcement_learning.formats.checkpoint import Checkpoint
-from reinforcement_learning.formats.layout import Sizes
+from reinforcement_learning.formats.layout import Layout, Sizes
 from reinforcement_learning.learners import distributed
 from reinforcement_learning.learners.buffers.hidden_states import HiddenStates
 from reinforcement_learning.learners.buffers.rollout import Rollout
@@ -60,6 +60,7 @@ class Learner(LearnerAdapter, Policy):
     config_type: ClassVar[type[Hyperparameters]]
     remembers_actions: ClassVar[bool] = False  # A hidden state ends with the action taken, one-hot.
     compiled_actor: CompiledActor | None = None
+    layout: Layout | None = None  # One that is made from two sizes learns it from a file or an environment.
     _unset: tuple[str, ...] = ()  # Settings that have their default for a user's own loop.
 
     def __init__(
@@ -127,6 +128,8 @@ class Learner(LearnerAdapter, Policy):
             )
         if not len(decisions.slot):
             return np.zeros(0, np.int64)
+        if decisions.layout and not self.evaluation_mode and decisions.layout.size == self.state_size:
+            self.layout = decisions.layout
         actions, extras = self._act(decisions, eps)
         if decisions.note is not None:
             for name, kept in self.extras.of(decisions.note).items():
@@ -256,10 +259,13 @@ class Learner(LearnerAdapter, Policy):
         self.rollout.restore(state["rollout"])
 
     def save(self, filename: str | Path) -> None:
-        sizes = Sizes(self.state_size, self.action_size)
         # Without what the user never set, so that --load-policy gives those the trainer's defaults.
         settings = {name: value for name, value in self.config.plain().items() if name not in self._unset}
-        Checkpoint(self._stored_name(), sizes, settings, self.weights()).write(Path(filename))
+        settings |= {"rewards": self.trained_rewards} if self.trained_rewards else {}
+        Checkpoint(self._stored_name(), self.stored_layout(), settings, self.weights()).write(Path(filename))
+
+    def stored_layout(self) -> Layout | Sizes:
+        return self.layout or Sizes(self.state_size, self.action_size)
 
     @property
     def is_built_in(self) -> bool:
@@ -282,7 +288,10 @@ class Learner(LearnerAdapter, Policy):
         return self.algorithm
 
     def load(self, filename: str | Path) -> None:
-        Checkpoint.read(Path(filename)).load_into(self, Path(filename))
+        checkpoint = Checkpoint.read(Path(filename))
+        checkpoint.load_into(self, Path(filename))
+        if isinstance(checkpoint.layout, Layout):
+            self.layout, self.trained_rewards = checkpoint.layout, checkpoint.config.get("rewards")
 
 
 def mean_of_reports(reports: list[dict[str, Tensor]]) -> dict[str, float]:

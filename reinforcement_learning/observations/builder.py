@@ -1,7 +1,9 @@
 """A builder is a control with an observation. It serves many episodes at once, or one stock `RailEnv`."""
 
 import operator
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,12 +16,14 @@ from reinforcement_learning.control.base import Control
 from reinforcement_learning.control.five_actions import FiveActions
 from reinforcement_learning.control.signals.control import FirstSignals, Signals
 from reinforcement_learning.errors import KitError
-from reinforcement_learning.formats.layout import Layout
+from reinforcement_learning.formats.layout import Layout, Leaves
 from reinforcement_learning.kernels.references import CompiledList
-from reinforcement_learning.observations.base import Observation
+from reinforcement_learning.observations.base import Blank, Observation
 from reinforcement_learning.observations.own_kernels import with_kernels
 from reinforcement_learning.observations.route import FirstRoute, Route
+from reinforcement_learning.observations.shapes import Shapes
 from reinforcement_learning.observations.tree import StockTree
+from reinforcement_learning.observations.user_mask import UserMask
 from reinforcement_learning.railway.episode import Episode
 from reinforcement_learning.railway.user_functions import UserKernel
 from reinforcement_learning.railway.view import View, view_of
@@ -33,24 +37,26 @@ class Builder(ObservationBuilder):
     action_count: int
     features: Sequence[Any] = ()  # A subclass may list kernels of its own here.
 
-    def __init__(self, control: Control, observation: Observation) -> None:
+    def __init__(self, control: Control, observation: Observation, shapes: Shapes | None = None) -> None:
         super().__init__()
         self.name, self.observation = observation.name, observation
         self._stated_size = getattr(type(self), "size", observation.size)  # A subclass may state its own.
-        self.use_features([name_of(function) for function in self.features])
+        self.use_features([name_of(function) for function in self.features], shapes or Shapes())
         self.use_control(control)
         self.use_mask(None)
         self._mirror: Mirror | None = None
 
-    def use_features(self, names: list[str]) -> None:
+    def use_features(self, names: list[str], shapes: Shapes) -> None:
         """These kernels' values follow the observation's own."""
         self._feature_names = tuple(names)
         self._kernels = [UserKernel(name) for name in (*self.observation.kernels, *names)]
-        self.parts, self._columns = with_kernels(self.observation.parts(), self._kernels)
+        leaves = [(own.name, shapes.of(own.name, partial(_leaves_of, own, shapes))) for own in self._kernels]
+        self.parts, self._columns = with_kernels(self.observation.parts(), leaves)
+        self._shapes = {**self.observation.shapes, **dict(leaves)}
         self.size = max(self._stated_size, self.observation.size + sum(map(len, self._columns)))
 
     def use_mask(self, name: str | None) -> None:
-        self._mask = UserKernel(name, is_mask=True) if name else None
+        self.mask = UserMask(name) if name else None
 
     def use_control(self, control: Control) -> None:
         if self.observation.needs_default_control and control.name != self.observation.default_control:
@@ -72,8 +78,21 @@ class Builder(ObservationBuilder):
             control=control.name,
             control_version=control.version,
             control_options=control.options(),
-            mask=self._mask.name if self._mask else None,
+            mask=self.mask.name if self.mask else None,
+            shapes=self._shapes,
         )
+
+    def stand_in(self) -> "Builder":
+        """With zeros for the values of users' code. It needs the same kernels of the kit's, on any map."""
+        is_users = self.observation.needs_stock_env or self.observation.kernels
+        builder = Builder(self.control, Blank() if is_users else self.observation)
+        builder.size = self.size
+        return builder
+
+    def compile_users_kernels(self) -> None:
+        """Once it, or its stand-in, has had an episode."""
+        for kernel in (*self._kernels, *([self.mask.kernel] if self.mask else [])):
+            kernel.compile(self.control.episodes.typed)
 
     def open(self, episodes: CompiledList[Episode], shares: list[range], max_trains: int) -> None:
         self.control.open(episodes, shares, max_trains)
@@ -85,6 +104,12 @@ class Builder(ObservationBuilder):
         self.control.start(env_index, seed)
         self.observation.start(env_index, env)
 
+    def follow(self, env_index: int, has_changed: bool) -> None:
+        """After each step of a stock environment, whose track or timetables may have changed."""
+        if has_changed:
+            self.control.start(env_index, seed=0)
+        self.observation.follow(env_index, has_changed)
+
     def observe(self, env_indices: range) -> Decisions:
         """The trains of these envs that must choose now."""
         slots, masks = self._ask(env_indices)
@@ -92,11 +117,13 @@ class Builder(ObservationBuilder):
 
     def _ask(self, env_indices: range) -> tuple[np.ndarray, np.ndarray]:
         first = env_indices.start * self.control.max_trains
-        rows = slice(first, first + self.control.ask(env_indices, self._slots[first:], self._masks[first:]))
-        slots, masks = self._slots[rows].copy(), self._masks[rows].copy()
-        if self._mask and len(slots):
-            self._mask(self.control.episodes.typed, slots, self._branches(slots), masks)
-        return slots, masks
+        ask = partial(self.control.ask, env_indices, self._slots[first:], self._masks[first:])
+        count = ask()
+        while self.mask and len(forbidden := self.mask.forbidden_moves(self.control, env_indices)):
+            self.control.insist_on(forbidden)
+            count = ask()
+        slots, masks = self._slots[first:][:count].copy(), self._masks[first:][:count].copy()
+        return slots, self.mask.narrowed(self.control, env_indices, slots, masks) if self.mask else masks
 
     def describe(self, slots: np.ndarray) -> np.ndarray:
         values = np.zeros((len(slots), self.size), self.observation.dtype)
@@ -127,7 +154,7 @@ class Builder(ObservationBuilder):
                 f"The policy chose action {wrong}, but the control {self.control.name} has 0 to "
                 f"{self.action_count - 1} ({', '.join(self.control.action_names)}). Return one of those."
             )
-        if self._mask:  # The control knows only its own mask.
+        if self.mask:  # The control knows only its own mask.
             choices = np.where(masks[np.arange(len(slots)), choices], choices, masks.argmax(axis=1))
         self._choices.fill(-1)
         self._choices[slots] = choices
@@ -148,12 +175,13 @@ class Builder(ObservationBuilder):
 
     def get_many(self, handles: list[int] | None = None) -> dict[int, np.ndarray]:
         """Also sets `deciding`, the handles that have a choice now, and `masks`, a row for each handle."""
-        self._follow_env()
-        (slots, masks), trains = self._ask(range(1)), len(self._slots)
+        with builder_kept(self.env):
+            self._follow_env()
+            (slots, masks), trains = self._ask(range(1)), len(self._slots)
+            values = self.describe(np.arange(trains))
         self.deciding: list[int] = slots.tolist()
         self.masks = np.tile(self.control.unasked_mask, (trains, 1))
         self.masks[self.deciding] = masks
-        values = self.describe(np.arange(trains))
         return {handle: values[handle].copy() for handle in handles or ()}
 
     def get(self, handle: int = 0) -> np.ndarray:
@@ -175,13 +203,29 @@ class Builder(ObservationBuilder):
 
     def _follow_env(self) -> None:
         if self._mirror is not None and self._mirror.follows(self.env):
-            self._mirror.update()
+            if has_changed := self._mirror.update():
+                self.control.episodes.put(0, self._mirror.episode)
+            self.follow(0, has_changed)
             return
         self._mirror = Mirror(self.env)
         episodes: CompiledList[Episode] = CompiledList()
         episodes.put(0, self._mirror.episode)
         self.open(episodes, [range(1)], max_trains=len(self.env.agents))
         self.start(0, seed=0, env=self.env)
+
+
+def _leaves_of(kernel: UserKernel, shapes: Shapes) -> Leaves:
+    return kernel.leaves(shapes.view)
+
+
+@contextmanager
+def builder_kept(env: RailEnv) -> Iterator[None]:
+    """For an environment that somebody else steps. In here, a user's builder may stand in for its own."""
+    own = env.obs_builder
+    try:
+        yield
+    finally:
+        env.obs_builder = own
 
 
 class RouteObservation(Builder):

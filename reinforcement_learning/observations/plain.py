@@ -1,46 +1,50 @@
 """Observations that are not compiled: users' flatland-rl builders, and the planner's whole `Episode`."""
 
 import inspect
-from functools import cache
 from typing import Any, ClassVar
 
 import numpy as np
 from flatland.core.env_observation_builder import ObservationBuilder
-from flatland.envs.observations import TreeObsForRailEnv
 from flatland.envs.rail_env import RailEnv
 
-from reinforcement_learning.common.user_code import construct_plainly
+from reinforcement_learning.common.user_code import construct_plainly, import_named
 from reinforcement_learning.errors import KitError, first_line
+from reinforcement_learning.formats.layout import Leaves
 from reinforcement_learning.observations.base import Observation
-from reinforcement_learning.railway.episode import FORWARD
-from reinforcement_learning.scenarios.suites import trial_env
+from reinforcement_learning.observations.shapes import Shapes
 from reinforcement_learning.stock.internals import elapsed_steps
-
-TRIAL_STEPS = 90
 
 
 class Raw(Observation):
-    """Whatever the builder returns, as it is."""
+    """Whatever the builder returns, as it is. It gets the calls that flatland-rl's own loop would make."""
 
     size = 1
     dtype: ClassVar[Any] = object
     default_control = "every-step"
     needs_stock_env = True
-    _needs_all = True  # Whether `get_many` must be given every train.
 
-    def __init__(self, name: str, builder_class: type[ObservationBuilder]) -> None:
-        self.name, self._builder_class = name, builder_class
-        self._builders: dict[int, ObservationBuilder] = {}
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self._envs: dict[int, tuple[RailEnv, Any]] = {}  # With their builders.
+        self._seen: dict[int, tuple[int, Any]] = {}  # The step, and what `get_many` gave then.
 
     def start(self, env_index: int, env: RailEnv | None) -> None:
-        self._builders[env_index] = _attached(self._builder_class, self.name, env)
+        self._envs[env_index], self._seen[env_index] = (env, _attached(self.name, env)), (-1, None)
+        self.follow(env_index, has_changed=False)
+
+    def follow(self, env_index: int, has_changed: bool) -> None:
+        env, builder = self._envs[env_index]
+        env.obs_builder = builder
+        if self._seen[env_index][0] != elapsed_steps(env) and not _is_stateless(builder):
+            env.obs_dict = builder.get_many(env.get_agent_handles())
+            self._seen[env_index] = elapsed_steps(env), env.obs_dict
 
     def describe(self, slots: np.ndarray, values: np.ndarray) -> None:
         env_indices, handles = np.divmod(slots, self.control.max_trains)
         for env_index in dict.fromkeys(env_indices.tolist()):
-            rows, builder = np.flatnonzero(env_indices == env_index), self._builders[env_index]
+            rows, builder = np.flatnonzero(env_indices == env_index), self._envs[env_index][1]
             asked = handles[rows].tolist()
-            seen = builder.get_many(builder.env.get_agent_handles() if self._needs_all else asked)
+            seen = builder.get_many(asked) if _is_stateless(builder) else self._seen[env_index][1]
             for row, handle in zip(rows, asked, strict=True):
                 self._store(seen[handle], values[row])
 
@@ -54,12 +58,13 @@ class Plain(Raw):
     dtype = np.float32
     default_control = "decision-points"
 
-    def __init__(self, name: str, builder_class: Any) -> None:
-        super().__init__(name, builder_class)
-        # flatland-rl's interface does not state a size, so try the builder on a small map.
-        builder = _attached(builder_class, name, env := trial_env())
-        self.size = len(self._vector(builder.get_many(env.get_agent_handles())[0]))
-        self._needs_all = _needs_all_trains(builder_class, name)
+    def __init__(self, name: str, shapes: Shapes) -> None:
+        super().__init__(name)
+        self.shapes = {name: shapes.of(name, lambda: self._measure(shapes.env()))}
+        ((_, (self.size,)),) = self.shapes[name]
+
+    def _measure(self, env: RailEnv) -> Leaves:
+        return [("value", self._vector(_attached(self.name, env).get_many(env.get_agent_handles())[0]).shape)]
 
     def _store(self, observation: Any, row: np.ndarray) -> None:
         vector = self._vector(observation)
@@ -77,8 +82,20 @@ class Plain(Raw):
         return vector
 
 
-def _attached(builder_class: type[ObservationBuilder], name: str, env: RailEnv | None) -> ObservationBuilder:
-    builder = construct_plainly(builder_class, name)
+def new_builder(name: str) -> Any:
+    """From a class, or a function that makes one, as flatland-rl's runners take it."""
+    maker = import_named(name, "Class")
+    builder = construct_plainly(maker, name) if callable(maker) else maker
+    if not (callable(maker) and isinstance(builder, ObservationBuilder)):
+        raise KitError(
+            f"{name} is no observation. Name a subclass of flatland-rl's ObservationBuilder, a function that "
+            "makes one, or a @kernel."
+        )
+    return builder
+
+
+def _attached(name: str, env: Any) -> Any:
+    builder = env.obs_builder = new_builder(name)
     builder.env = env
     if hasattr(builder, "set_env"):
         builder.set_env(env)
@@ -87,31 +104,9 @@ def _attached(builder_class: type[ObservationBuilder], name: str, env: RailEnv |
     return builder
 
 
-@cache
-def _needs_all_trains(builder_class: Any, name: str) -> bool:
-    """Whether a train's values depend on which others `get_many` is given, as the stock tree's do.
-
-    The interface does not say, so both ways are compared while a crowded episode runs.
-    """
-    if builder_class.get_many is ObservationBuilder.get_many:
-        return False
-    env = trial_env()
-    handles, (of_all, of_one) = (
-        env.get_agent_handles(),
-        (_attached(builder_class, name, env) for _ in range(2)),
-    )
-    while not env.dones["__all__"] and elapsed_steps(env) < TRIAL_STEPS:
-        for _ in range(3):
-            if not env.dones["__all__"]:
-                env.step(dict.fromkeys(handles, FORWARD))
-        expected = of_all.get_many(handles)
-        for handle in [agent.handle for agent in env.agents if agent.state.is_on_map_state()][-2:]:
-            try:
-                if not np.array_equal(of_one.get_many([handle])[handle], expected[handle]):
-                    return True
-            except Exception:  # It was never meant for some trains only.
-                return True
-    return isinstance(of_all, TreeObsForRailEnv)
+def _is_stateless(builder: Any) -> bool:
+    """Its author's word that a train's values depend on neither earlier calls nor the other handles."""
+    return getattr(builder, "stateless", False) is True
 
 
 class State(Observation):

@@ -1,14 +1,13 @@
 """Making a builder, from settings and from the layout that a checkpoint stores."""
 
+import inspect
 from collections.abc import Sequence
 from typing import Any, TypeVar
 
-from flatland.core.env_observation_builder import ObservationBuilder
 from pydantic import Field
 
 from reinforcement_learning.common.settings import Count, PositiveCount, Settings, flag
 from reinforcement_learning.common.user_code import (
-    import_class,
     import_named,
     listed_names,
     names_code,
@@ -26,9 +25,11 @@ from reinforcement_learning.observations.builder import Builder
 from reinforcement_learning.observations.dispatch import DispatchObservation
 from reinforcement_learning.observations.neighbours import FirstNeighbours, Neighbours
 from reinforcement_learning.observations.own_kernels import KernelObservation
-from reinforcement_learning.observations.plain import Plain, Raw, State
+from reinforcement_learning.observations.plain import Plain, Raw, State, new_builder
 from reinforcement_learning.observations.route import FirstRoute, Route
+from reinforcement_learning.observations.shapes import Shapes
 from reinforcement_learning.observations.tree import StarterKitTree, StockTree, Tree
+from reinforcement_learning.scenarios.sources import Case
 
 # A new version goes in beside the old one, which existing checkpoints go on using.
 OBSERVATIONS: list[type[Observation]] = [
@@ -94,16 +95,24 @@ class BuilderSettings(Settings):
 
 
 def make_builder(
-    settings: BuilderSettings | None = None, layout: Layout | None = None, default: str = Route.name
+    settings: BuilderSettings | None = None,
+    layout: Layout | None = None,
+    default: str = Route.name,
+    example: Case | None = None,
 ) -> Builder:
-    """What the settings leave open is as in `layout`. Without one, it is the newest of `default`."""
-    settings = settings or BuilderSettings()
+    """What the settings leave open is as in `layout`. Without one, it is the newest of `default`.
+
+    Users' code is tried on the episode `example`, for its size.
+    """
+    settings, shapes = settings or BuilderSettings(), Shapes(example, layout.shapes if layout else None)
     name = with_colon(settings.observation or "") or (
         layout.observation if layout else _implied_observation(settings, default)
     )
     if layout and {name, layout.observation} == {Route.name, Neighbours.name}:  # Widening keeps the version.
         settings = settings.replace(route_version=settings.route_version or layout.version)
-    builder = _with_observation(name, settings, layout if layout and layout.observation == name else None)
+    builder = _with_observation(
+        name, settings, layout if layout and layout.observation == name else None, shapes
+    )
 
     control_name = settings.control or (layout.control if layout else builder.observation.default_control)
     stored = layout if layout and layout.control == control_name else None
@@ -115,7 +124,7 @@ def make_builder(
     builder.use_control(kind(**_options(kind, settings, stored.control_options if stored else {})))
 
     added = layout.features if layout and settings.features is None else listed_names(settings.features)
-    builder.use_features(list(dict.fromkeys([*builder.layout().features, *added])))
+    builder.use_features(list(dict.fromkeys([*builder.layout().features, *added])), shapes)
 
     builder.use_mask(layout.mask if layout and settings.mask is None else settings.mask)
 
@@ -135,30 +144,41 @@ def _implied_observation(settings: BuilderSettings, default: str) -> str:
     return DispatchObservation.name if (settings.control, default) == (Dispatch.name, Route.name) else default
 
 
-def _with_observation(name: str, settings: BuilderSettings, stored: Layout | None) -> Builder:
+def _with_observation(name: str, settings: BuilderSettings, stored: Layout | None, shapes: Shapes) -> Builder:
     if not names_code(name):
         version = getattr(settings, _VERSION_FLAGS.get(name, ""), None)
         kind = _find(OBSERVATIONS, "observation", name, version or (stored.version if stored else None))
         observation = kind(**_options(kind, settings, stored.options if stored else {}))
     elif settings.control == EveryStep.name:  # For an entry on flatland-rl's interface.
-        observation = Raw(name, import_class(name, ObservationBuilder))
-    elif not isinstance(import_named(name, "Class"), type):
+        new_builder(name)  # Refuses one that cannot be made.
+        observation = Raw(name)
+    elif _is_meant_as_kernel(import_named(name, "Class")):
         observation = KernelObservation(name)
-    elif issubclass(builder_class := import_class(name, ObservationBuilder), Builder):
-        builder = builder_class()  # type: ignore[call-arg]
+    elif isinstance(builder := new_builder(name), Builder):
         builder.name = name
         _refuse_unused_hooks(builder)
         return builder
     else:
-        observation = Plain(name, builder_class)
-    return Builder(_find(CONTROLS, "control", observation.default_control, None)(), observation)
+        observation = Plain(name, shapes)
+    return Builder(_find(CONTROLS, "control", observation.default_control, None)(), observation, shapes)
 
 
-def stored_builder(stored: Layout | Sizes, owner: object, settings: BuilderSettings) -> Builder:
+def _is_meant_as_kernel(code: Any) -> bool:
+    """Even if it lacks its @kernel. A function that makes a builder needs no arguments."""
+    if not callable(code) or isinstance(code, type):
+        return False
+    parameters = inspect.signature(getattr(code, "py_func", code)).parameters.values()
+    needs = any(own.default is own.empty and own.kind is own.POSITIONAL_OR_KEYWORD for own in parameters)
+    return needs or hasattr(code, "is_kernel")
+
+
+def stored_builder(
+    stored: Layout | Sizes, owner: object, settings: BuilderSettings, example: Case | None = None
+) -> Builder:
     """The builder that `owner` was trained with. Settings may change its control's options, and no more."""
     if isinstance(stored, Sizes):
-        return _builder_by_size(stored, owner, settings)
-    builder = make_builder(settings, stored)
+        return _builder_by_size(stored, owner, settings, example)
+    builder = make_builder(settings, stored, example=example)
     if builder.layout() != stored:
         raise KitError(
             f"{owner} was trained on {stored}, not {builder.layout()}. "
@@ -168,7 +188,7 @@ def stored_builder(stored: Layout | Sizes, owner: object, settings: BuilderSetti
     return builder
 
 
-def _builder_by_size(sizes: Sizes, owner: object, settings: BuilderSettings) -> Builder:
+def _builder_by_size(sizes: Sizes, owner: object, settings: BuilderSettings, example: Case | None) -> Builder:
     """Such files come from loops of users' own, which had neither decision-points nor the newest tree."""
     settings = settings.replace(
         control=settings.control or {3: Signals.name, 5: FiveActions.name}.get(sizes.actions)
@@ -184,7 +204,7 @@ def _builder_by_size(sizes: Sizes, owner: object, settings: BuilderSettings) -> 
             candidates[index] = candidate.replace(tree_version=candidate.tree_version or sizes.tree_version)
     if settings.control == Signals.name:
         candidates = [own for candidate in candidates for own in _with_versions(candidate, sizes)]
-    builders = [make_builder(candidate) for candidate in candidates]
+    builders = [make_builder(candidate, example=example) for candidate in candidates]
     for builder in builders:
         if (builder.size, builder.action_count) == sizes[:2]:
             if not settings.observation:

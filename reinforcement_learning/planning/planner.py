@@ -35,7 +35,7 @@ class EpisodePlanner:
         refuse_gradual_speeds(episode)
         self.episode, self._budget, self._effort = episode, budget, EFFORTS[budget.effort]
         self._actions = np.zeros(len(episode.trains), np.int64)
-        self._step, self._thought, self._has_told_of_cut = -1, 0.0, False
+        self._has_plan, self._thought, self._has_told_of_cut = False, 0.0, False
         self._seconds_left = seconds_left
         self._step_limit, breakdowns = int(episode.clock[0].step_limit), ~episode.disruptions["at_stops_only"]
         self._breakdown_rate = float(episode.disruptions["probability"][breakdowns].sum())
@@ -44,10 +44,8 @@ class EpisodePlanner:
     def actions(self) -> np.ndarray:
         """For the episode's coming step."""
         step = int(self.episode.clock[0].step)
-        if step == self._step:
-            return self._actions
         began, plan_seconds = time.perf_counter(), self._budget.plan_seconds
-        if self._step < 0 or (news := track_trains(self.episode, self.plan)) == OFF_PLAN:
+        if not self._has_plan or (news := track_trains(self.episode, self.plan)) == OFF_PLAN:
             self._plan_afresh()
             # In an episode that is under way, only the limits for one step are safe.
             seconds, most_work = (STEP_SECONDS, MOST_REPAIR_WORK) if step > 0 else (PLAN_SECONDS, np.inf)
@@ -62,7 +60,7 @@ class EpisodePlanner:
             )
             self._has_told_of_cut = True
         choose_actions(self.episode, self.plan, self._actions)
-        self._step = step
+        self._has_plan = True
         self._thought += time.perf_counter() - began
         return self._actions
 

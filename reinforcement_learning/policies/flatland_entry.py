@@ -1,6 +1,5 @@
 """A competitor's entry: a class on flatland-rl's own `Policy`, with one of its observation builders."""
 
-import inspect
 from typing import Any
 
 import numpy as np
@@ -17,7 +16,7 @@ def is_flatland_entry(name: str) -> bool:
     """Like the official runner, take any class that has the method, or a function that makes one."""
     kind = import_named(name, "Class")
     if not isinstance(kind, type):
-        return inspect.isfunction(kind)
+        return callable(kind)
     return not issubclass(kind, Policy) and hasattr(kind, "act_many")
 
 

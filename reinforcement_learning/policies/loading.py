@@ -10,6 +10,8 @@ from reinforcement_learning.common.settings import flag, plain_value
 from reinforcement_learning.common.user_code import (
     construct_with,
     import_class,
+    module_files,
+    module_of,
     name_of,
     names_code,
     with_colon,
@@ -17,9 +19,8 @@ from reinforcement_learning.common.user_code import (
 from reinforcement_learning.control.five_actions import EveryStep
 from reinforcement_learning.control.signals.control import Signals
 from reinforcement_learning.envs.engines import stock_only_features
-from reinforcement_learning.errors import KitError, first_line, logger, suggestion
+from reinforcement_learning.errors import KitError, first_line, suggestion
 from reinforcement_learning.formats.checkpoint import Checkpoint
-from reinforcement_learning.formats.layout import Sizes
 from reinforcement_learning.learners.hyperparameters import DDDQNConfig, Hyperparameters
 from reinforcement_learning.learners.registry import ALGORITHMS, is_learner, learner_class
 from reinforcement_learning.observations.builder import Builder
@@ -45,48 +46,54 @@ from reinforcement_learning.policies.spec import (
 )
 from reinforcement_learning.policy import Policy
 from reinforcement_learning.scenarios.env_files import MOST_TRAINS
+from reinforcement_learning.scenarios.sources import Case
 
 WHOLE_ENV = "flatland.envs.observations:FullEnvObservation"
+
+
+class UnusableFlags(KitError):
+    def __init__(self, message: str, names: list[str] | None = None) -> None:
+        super().__init__(message)
+        self.names = names or []
 
 
 def load(spec: PolicySpec) -> Player:
     make, builder = _policy_maker_and_builder(spec)
     policy = make()
     futures = spec.settings.lookahead
+    if futures and not (policy.samples_actions and policy.works_in_batches):
+        raise UnusableFlags(
+            f"{spec.name} does not sample its actions as ppo does, and cannot use --lookahead. Drop it.",
+            ["lookahead"],
+        )
     if futures and (obstacles := stock_only_features([], builder, "default")):
         raise KitError(f"--lookahead simulates on the twin, which cannot run {obstacles[0]}. Leave it out.")
-    if futures and not (policy.samples_actions and policy.works_in_batches):
-        # The flag may be meant for other policies in the same command.
-        logger.warning(
-            f"{spec.name} does not sample its actions as ppo does, so it plays without --lookahead."
-        )
-        futures = None
     return Player(policy, builder, futures=futures, renew=None if _is_built_in(policy) else make)
 
 
 def _policy_maker_and_builder(spec: PolicySpec) -> tuple[Callable[[], Policy], Builder]:
-    name, settings = spec.name, spec.settings
+    name, settings, example = spec.name, spec.settings, spec.example
     match spec:
         case CheckpointFile(path=path):
             checkpoint = Checkpoint.read(path)
             policy_class(checkpoint.algorithm)  # First, as its file may hold the observation too.
-            builder = stored_builder(checkpoint.layout, path, settings)
+            builder = stored_builder(checkpoint.layout, path, settings, example)
             return partial(restore, checkpoint, path, builder, settings.device), builder
         case OnnxFile(path=path):
             exported = OnnxPolicy(path)
-            return lambda: exported, stored_builder(exported.description.layout, path, settings)
+            return lambda: exported, stored_builder(exported.description.layout, path, settings, example)
         case BuiltIn():
             kind = BUILT_IN[name]
             arguments = PlannerSettings.own(vars(settings)) if kind is Planner else {}
-            return partial(kind, **arguments), builder_for_class(kind, name, settings)
+            return partial(kind, **arguments), builder_for_class(kind, name, settings, example)
         case KitClass():
-            builder = builder_for_class(policy_class(name), name, settings)
+            builder = builder_for_class(policy_class(name), name, settings, example)
             config = config_type(name)(device=settings.device)
             return partial(make_policy, name, builder, config, evaluation_mode=True), builder
         case FlatlandEntry():
             return partial(EntryPolicy, name), _builder_for_entry(name, settings)
         case PolicyObject(policy=policy):
-            return partial(_copy_for_playing, policy), _builder_for_object(policy, name, settings)
+            return partial(_copy_for_playing, policy), _builder_for_object(policy, name, settings, example)
     raise TypeError(spec)
 
 
@@ -134,6 +141,8 @@ def make_policy(algorithm: str, builder: Builder, config: Hyperparameters, evalu
         raise KitError(
             f"{algorithm} makes no use of --network. Leave it out, or subclass a built-in learner."
         )
+    if is_learner(policy):
+        policy.layout = builder.layout()
     if algorithm in ALGORITHMS:
         policy.compile_actor()
     return policy
@@ -161,39 +170,45 @@ def config_type(algorithm: str) -> type[Hyperparameters]:
     return kind.config_type or (DDDQNConfig if asks else Hyperparameters)
 
 
-def builder_for_class(kind: type[Policy], name: str, settings: BuilderSettings) -> Builder:
+def builder_for_class(
+    kind: type[Policy], name: str, settings: BuilderSettings, example: Case | None = None
+) -> Builder:
     default = plain_value(kind.observation)
     if not kind.observation_is_fixed:
         if planners := {settings.observation, settings.control} & set(PLANNERS_OWN):
             raise KitError(f"{planners.pop()} is the planner's own. Choose another, or leave the flag out.")
-        return make_builder(settings, default=default)
-    own = make_builder(default=default)
-    usable = {option: getattr(settings, option) for option in own.control.option_names}
-    if own.control.name == Signals.name:
-        usable["signals_version"] = settings.signals_version
-    _note_unused(name, settings, usable | {"observation": own.name, "control": own.control.name})
-    return make_builder(BuilderSettings(**usable), default=default)
+        return make_builder(settings, default=default, example=example)
+    own = make_builder(default=default, example=example)
+    options = [*own.control.option_names, *["signals_version"] * (own.control.name == Signals.name)]
+    options += ["mask"] * (own.control.name != EveryStep.name)  # A plan cannot keep to a mask.
+    usable = {option: getattr(settings, option) for option in options}
+    _refuse_others(name, settings, usable | {"observation": own.name, "control": own.control.name})
+    return make_builder(BuilderSettings(**usable), default=default, example=example)
 
 
 def _builder_for_entry(name: str, settings: BuilderSettings) -> Builder:
     observation = settings.observation if names_code(with_colon(settings.observation or "")) else WHOLE_ENV
-    _note_unused(name, settings, {"observation": observation})
+    _refuse_others(name, settings, {"observation": observation})
     return make_builder(BuilderSettings(observation=observation, control=EveryStep.name))
 
 
-def _builder_for_object(policy: Policy, name: str, settings: BuilderSettings) -> Builder:
+def _builder_for_object(
+    policy: Policy, name: str, settings: BuilderSettings, example: Case | None
+) -> Builder:
     if isinstance(policy.builder, Builder):
-        return stored_builder(policy.builder.layout(), name, settings)
+        return stored_builder(policy.builder.layout(), name, settings, example)
     if is_learner(policy):
-        return stored_builder(Sizes(policy.state_size, policy.action_size), name, settings)
-    return builder_for_class(type(policy), name, settings)
+        return stored_builder(policy.stored_layout(), name, settings, example)
+    return builder_for_class(type(policy), name, settings, example)
 
 
-def _note_unused(name: str, settings: BuilderSettings, used: dict[str, Any]) -> None:
-    """They are not refused, because they may be meant for other policies in the same command."""
+def _refuse_others(name: str, settings: BuilderSettings, used: dict[str, Any]) -> None:
     given = BuilderSettings.own(settings.plain())
-    if unused := [flag(option) for option, value in given.items() if used.get(option) != value]:
-        logger.warning(f"{name} has a builder of its own, so it plays without {', '.join(unused)}.")
+    if unused := [option for option, value in given.items() if used.get(option) != value]:
+        flags = ", ".join(map(flag, unused))
+        raise UnusableFlags(
+            f"{name} has a builder of its own, and cannot use {flags}. Leave that out.", unused
+        )
 
 
 def _network_of(policy: Policy) -> str:
@@ -220,4 +235,16 @@ def code_names(player: Player) -> list[str]:
         filter(
             names_code, [own, _network_of(policy), layout.observation, *layout.features, layout.mask or ""]
         )
+    )
+
+
+def has_users_code(player: Player) -> bool:
+    return any(map(is_users_code, code_names(player)))
+
+
+def is_users_code(name: str) -> bool:
+    """Any that is not the kit's, even if it is installed. A starter kit's package has the kit's name."""
+    module = module_of(name)
+    return names_code(name) and (
+        not module.startswith("reinforcement_learning.") or bool(module_files([module]))
     )

@@ -46,7 +46,7 @@ class Planner(Policy):
         self._planners: dict[int, EpisodePlanner] = {}  # By the identity of the episode.
 
     def actions(self, env: RailEnv) -> dict[int, int]:
-        """For the coming step of a stock environment. It notices by itself when a new episode has begun."""
+        """For the coming step of a stock environment. It follows new episodes, track and timetables."""
         return self._player.actions(env)
 
     def timetable(self, env: RailEnv) -> list[dict[str, Any]]:

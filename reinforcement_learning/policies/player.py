@@ -10,9 +10,9 @@ from flatland.envs.rail_env import RailEnv
 from reinforcement_learning.common.batches import Decisions
 from reinforcement_learning.envs.engines import Engine, StockEngine
 from reinforcement_learning.envs.vector import BaseVectorEnv
-from reinforcement_learning.observations.builder import Builder
+from reinforcement_learning.observations.builder import Builder, builder_kept
 from reinforcement_learning.planning.effort import SecondsLeft, no_time_limit
-from reinforcement_learning.policies.flatland_entry import EntryPolicy
+from reinforcement_learning.policies.baselines import RandomPolicy
 from reinforcement_learning.policies.lookahead import Lookahead
 from reinforcement_learning.policy import Policy
 from reinforcement_learning.railway.outcome import Outcome
@@ -73,17 +73,22 @@ class Player:
 
         It notices by itself when a new episode has begun.
         """
-        env = self._env
-        if env is None or not env.engine.catch_up(0, rail_env):
-            env = self._begin([OpenEnv(rail_env).case()], "default", StockEngine)
-        env.command(self._decide(env.observe()))
+        with builder_kept(rail_env):
+            env = self._env
+            if env is None or not env.engine.catch_up(0, rail_env):
+                env = self._begin([OpenEnv(rail_env).case()], "default", StockEngine)
+            env.command(self._decide(env.observe()))
         return actions_of(env.episode(0))
 
     def warm_up(self, engine: type[Engine] = StockEngine) -> None:
-        """Play a small episode, so that kernels are compiled or loaded before any clock runs."""
-        if isinstance(self.policy, EntryPolicy):  # It may know only its competition's map.
-            return
-        self.play([(WARM_UP, EpisodeKey(Purpose.TRAINING, 0))], "default", engine)
+        """Play a small episode, so that kernels are compiled or loaded before any clock runs.
+
+        Users' code takes no part, as it may fit only their own episodes.
+        """
+        policy, futures = (RandomPolicy(), None) if self._renew else (self.policy, self._futures)
+        stand_in = Player(policy, self.builder.stand_in(), futures=futures)
+        stand_in.play([(WARM_UP, EpisodeKey(Purpose.TRAINING, 0))], "default", engine)
+        self.builder.compile_users_kernels()
         forget_other_maps()
 
     def finish(self) -> None:
@@ -94,6 +99,8 @@ class Player:
     def _begin(self, cases: list[Case], rewards: str, engine: type[Engine] | None) -> BaseVectorEnv:
         self.finish()
         env = BaseVectorEnv(self.builder, [source for source, _ in cases], rewards, len(cases), engine)
+        if self._reseeds:  # For a user's builder, which is called at once.
+            seed_global_generators(0)
         for env_index, case in enumerate(cases):
             env.start(env_index, *case)
         if self._reseeds:

@@ -1,14 +1,14 @@
 """What a POLICY can be. `parse_policy` decides that once, and `loading.load` makes it ready to play."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from pydantic import Field
 
-from reinforcement_learning.common.settings import PositiveCount, Settings, flag
+from reinforcement_learning.common.settings import PositiveCount, Settings
 from reinforcement_learning.common.user_code import name_of, names_code, with_colon
-from reinforcement_learning.errors import KitError, logger, suggestion
+from reinforcement_learning.errors import KitError, suggestion
 from reinforcement_learning.formats.run_folder import RunFolder
 from reinforcement_learning.learners.registry import ALGORITHMS
 from reinforcement_learning.observations.registry import BuilderSettings
@@ -16,6 +16,7 @@ from reinforcement_learning.policies.baselines import FirstComePolicy, RandomPol
 from reinforcement_learning.policies.flatland_entry import is_flatland_entry
 from reinforcement_learning.policies.planner import Planner, PlannerSettings
 from reinforcement_learning.policy import Policy
+from reinforcement_learning.scenarios.sources import Case
 
 BUILT_IN: dict[str, type[Policy]] = {
     "planner": Planner,
@@ -47,6 +48,8 @@ class PolicySettings(PlannerSettings, BuilderSettings):
 class PolicySpec:
     name: str  # As the user wrote it. Results go by it.
     settings: PolicySettings
+    # An episode that it will play, on which the size of a user's observation is found.
+    example: Case | None = field(default=None, compare=False, repr=False, kw_only=True)
 
 
 class BuiltIn(PolicySpec):
@@ -130,24 +133,6 @@ def file_named(name: str) -> Path | None:
         return folder.best
     looks_like_a_file = "/" in name or "\\" in name or (path.suffix and not names_code(name))
     return path if path.is_file() or looks_like_a_file else None
-
-
-def share_out_flags(specs: list[PolicySpec]) -> list[PolicySpec]:
-    """One command's flags go to all of its policies. This names those that none of them can use."""
-    settings = specs[0].settings
-    if BuiltIn("planner", settings) not in specs:
-        for option in PlannerSettings.own(settings.plain()):
-            raise KitError(f"{flag(option)} does nothing here. Leave it out, or add the POLICY planner.")
-    if settings.device != "cpu" and not any(isinstance(spec, CheckpointFile | KitClass) for spec in specs):
-        logger.warning(
-            "--device does nothing here. It is for checkpoints and classes that are given by name."
-        )
-    entries = [spec for spec in specs if isinstance(spec, FlatlandEntry)]
-    if not (0 < len(entries) < len(specs) and names_code(with_colon(settings.observation or ""))):
-        return specs
-    logger.warning(f"--observation is taken to be for {', '.join(entry.name for entry in entries)} alone.")
-    without = settings.replace(observation=None)
-    return [spec if spec in entries else replace(spec, settings=without) for spec in specs]
 
 
 def variable_for(flag: str) -> str:

@@ -47,6 +47,7 @@ NODE = record_type(
     row="i2",
     column="i2",
     transitions="u2",  # The cell's 16 bits in Flatland's grid.
+    passing="?",  # It is joined, and whoever turns off here can still arrive: a place to give way.
 )
 
 # A run of nodes, numbered consecutively, with no fork, join or dead end inside it.

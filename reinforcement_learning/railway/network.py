@@ -122,6 +122,7 @@ class Network:
                     "column": cell[1],
                     "transitions": bits,
                 }
+                fields["passing"] = fields["joined"]  # Until the trains' targets are known.
                 records.append(tuple(fields[name] for name in NODE.names or ()))
         return np.array(records, NODE)
 

@@ -8,10 +8,11 @@ from reinforcement_learning.kernels.compiler import jit
 from reinforcement_learning.kernels.references import CompiledList
 from reinforcement_learning.railway.episode import DONE, PENALTY_NAMES, Episode
 from reinforcement_learning.railway.fates import FATE_NAMES, find_fates, punctuality
+from reinforcement_learning.railway.rewards import has_halted_at
 
 
 class Outcome(NamedTuple):
-    score: float  # As the trajectory runner has it: no train costs more than the step limit.
+    score: float | None  # As the trajectory runner has it. None without deadlines, or by some reward classes.
     arrived: float
     deadlocked: float
     punctuality: float
@@ -21,11 +22,14 @@ class Outcome(NamedTuple):
     fates: np.ndarray  # By train, as places in FATE_NAMES.
     episode: int  # Its env index.
     test: str
+    stops_served: float | None  # None without stops.
 
 
 def outcome_of(episodes: CompiledList[Episode], env_index: int, waits: np.ndarray, test: str) -> Outcome:
     lost, fates = np.zeros(len(PENALTY_NAMES)), np.zeros(len(waits), np.int8)
-    return Outcome(*_sum_up(episodes.typed, env_index, waits, lost, fates), lost, fates, env_index, test)
+    *means, served = _sum_up(episodes.typed, env_index, waits, lost, fates)
+    stops = len(episodes.items[env_index].stops)
+    return Outcome._make((*means, lost, fates, env_index, test, served / stops if stops else None))
 
 
 def fate_shares(outcome: Outcome) -> dict[str, float]:
@@ -37,7 +41,7 @@ def fate_shares(outcome: Outcome) -> dict[str, float]:
 @jit
 def _sum_up(
     episodes: Any, env_index: int, waits: np.ndarray, lost: np.ndarray, fates: np.ndarray
-) -> tuple[float, float, float, float, int, int]:
+) -> tuple[float, float, float, float, int, int, int]:
     """Compiled, because a small episode takes less time to play than numpy would take here."""
     episode = episodes[env_index]
     trains, penalties, clock = episode.trains, episode.penalties, episode.clock[0]
@@ -47,9 +51,12 @@ def _sum_up(
         for kind in range(len(lost)):
             total += penalties[handle, kind]
             lost[kind] -= penalties[handle, kind] / (clock.step_limit * count)
-        paid += max(total, -clock.step_limit)
+        paid += max(total, -clock.step_limit)  # No train costs more than that.
         arrived += trains[handle].state == DONE
         deadlocked += trains[handle].deadlocked
+    served = 0
+    for stop in episode.stops:
+        served += has_halted_at(episode, stop)
     find_fates(episode, waits, fates)
     score = 1 + paid / (clock.step_limit * count)
-    return score, arrived / count, deadlocked / count, punctuality(episode), int(clock.step), count
+    return score, arrived / count, deadlocked / count, punctuality(episode), int(clock.step), count, served

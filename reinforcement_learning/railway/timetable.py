@@ -11,6 +11,7 @@ from reinforcement_learning.railway.episode import (
     CLOCK,
     DISRUPTION,
     NEVER,
+    NOWHERE,
     PENALTY_NAMES,
     PLATFORM,
     STOP_RECORD,
@@ -75,7 +76,7 @@ def build_episode(
         train.start = network.node_of[service.start]
         targets = network.nodes_at(service.targets)
         train.goal = goals.setdefault((targets, -1), len(goals))
-        train.target_cell = network.nodes[network.node_of[service.targets[0]]].cell if targets else -1
+        train.target_cell = network.nodes[targets[0]].cell if targets else -1
         train.earliest_departure = min(service.earliest_departure, NEVER)
         train.latest_arrival = min(service.latest_arrival, NEVER)
         train.speed = train.max_speed = round(service.speed * int(clock[0].cell_length))
@@ -91,10 +92,11 @@ def build_episode(
                 (goal, call.latest_arrival, call.earliest_departure, first_platform, len(platforms), 0)
             )
 
+    distances = network.distances_to([nodes for nodes, _ in goals])
     episode = Episode(
-        nodes=network.nodes,
+        nodes=_with_passing_places(network.nodes, distances, np.unique(trains["goal"])),
         sections=network.sections,
-        distances=network.distances_to([nodes for nodes, _ in goals]),
+        distances=distances,
         stops=np.array(stops, STOP_RECORD),
         disruptions=disruptions,
         reward_parameters=reward_parameters,
@@ -106,6 +108,30 @@ def build_episode(
     )
     _measure_onward_distances(episode)
     return episode
+
+
+def _with_passing_places(nodes: np.ndarray, distances: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    """A track that runs out is no place to give way, for a train whose target lies along ours."""
+    joins = np.flatnonzero(nodes["joined"])
+    ours, after = (
+        nodes["opposite"][joins],
+        nodes["exits"][joins],
+    )  # Where it would drive into us. [join, exit]
+    oncoming = np.where(after == NOWHERE, NOWHERE, nodes["opposite"][after])
+    ways = np.where(
+        oncoming[..., None] == NOWHERE, NOWHERE, nodes["exits"][oncoming]
+    )  # [join, exit, its exit]
+    is_ours = (ways == ours[:, None, None]) & (ways != NOWHERE)
+    is_fork = is_ours.any(axis=2) & (nodes["exit_count"][oncoming] > 1)
+    runs_out = np.zeros(len(joins), bool)
+    for target in targets:
+        leads_there = (distances[target, ways] < UNREACHABLE) & (ways != NOWHERE)
+        only_ours = (leads_there & is_ours).any(axis=2) & ~(leads_there & ~is_ours).any(axis=2)
+        runs_out |= (only_ours & is_fork).any(axis=1)
+    if runs_out.any():
+        nodes = nodes.copy()  # Other episodes share them.
+        nodes["passing"][joins[runs_out]] = False
+    return nodes
 
 
 def _measure_onward_distances(episode: Episode) -> None:

@@ -77,12 +77,9 @@ def _loop_over_slots(function: Any, version: str, is_mask: bool) -> Callable[...
             raise ValueError("its result has another size than before")
 
     def narrow(view: View, handle: int, row: np.ndarray) -> None:
-        allowed = 0  # A bit for each action.
         for action in range(len(row)):
-            if row[action] and function(view, handle, action):
-                allowed |= 1 << action
-        for action in range(len(row) if allowed else 0):
-            row[action] = allowed >> action & 1
+            if row[action] and not function(view, handle, action):
+                row[action] = False
 
     call: Any = numba.njit(forceinline=True)(
         narrow if is_mask else fill
@@ -113,7 +110,7 @@ class UserKernel:
     """An observation, a feature or a reward term, of a view and a handle. Or a mask, of an action too."""
 
     def __init__(self, name: str, is_mask: bool = False) -> None:
-        self.name, self._function = name, user_kernels.import_kernel(name)
+        self.name, self._function, self._is_mask = name, user_kernels.import_kernel(name), is_mask
         self._loop = _loop_over_slots(self._function, user_kernels.refresh(self._function), is_mask)
         self._way_out = (
             "take a view, a handle and an action, only read, and return True or False"
@@ -134,6 +131,11 @@ class UserKernel:
         if not np.isfinite(rows).all():
             raise KitError(f"{self.name} returned NaN or infinity. Return finite numbers.")
         return rows
+
+    def compile(self, episodes: Any) -> None:
+        """Without running it."""
+        rows = np.zeros((0, 1), bool if self._is_mask else np.float32)
+        self(episodes, np.zeros(0, np.int64), np.zeros((1, 1, 2), np.int32), rows)
 
     @contextmanager
     def _failure_explained(self) -> Iterator[None]:

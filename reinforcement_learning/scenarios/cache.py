@@ -1,13 +1,18 @@
 """Maps and episodes, cached on disk. flatland-rl takes far longer to make one than the twin to play it."""
 
+import hashlib
+import os
+import pickle
+import zlib
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import flatland
 
-from reinforcement_learning.common.files import cache_folder
+from reinforcement_learning.common.cache import SCENARIOS, cache_folder, write_to_cache
 from reinforcement_learning.kernels.cache import source_digest
 
 Made = TypeVar("Made")
@@ -15,11 +20,19 @@ Made = TypeVar("Made")
 
 def cached(key: tuple, make: Callable[[], Made]) -> Made:
     """`key` is all that decides the result. What is missing or damaged is made again."""
-    return _memory(cache_folder())((_version(), *key), make)
+    with suppress(OSError, zlib.error):  # zlib's checksum shows damage.
+        return pickle.loads(zlib.decompress(_path(key).read_bytes()))
+    made = make()
+    write_to_cache(_path(key), zlib.compress(pickle.dumps(made), 3))
+    return made
 
 
 def is_cached(key: tuple) -> bool:
-    return _memory(cache_folder()).check_call_in_cache((_version(), *key), None)
+    return os.path.exists(_path(key))
+
+
+def _path(key: tuple) -> Path:
+    return cache_folder() / SCENARIOS / hashlib.sha256(repr((_version(), key)).encode()).hexdigest()[:32]
 
 
 @cache
@@ -28,15 +41,3 @@ def _version() -> tuple[str, ...]:
     folder = Path(__file__).parent
     roots = (folder / "selection.py", folder / "episode_cache.py")
     return flatland.__version__, *(source_digest(file, folder.parent.parent) for file in roots)
-
-
-@cache
-def _memory(folder: Path) -> Any:
-    import joblib  # A bundle caches nothing, and does without it.
-
-    # Compressed, because zlib's checksum is what shows damage.
-    return joblib.Memory(folder / "scenarios", compress=True, verbose=0).cache(_make, ignore=["make"])
-
-
-def _make(key: tuple, make: Callable[[], Made]) -> Made:
-    return make()

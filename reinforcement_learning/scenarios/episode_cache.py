@@ -1,6 +1,5 @@
 """Evaluation episodes as the twin needs them, cached for all policies."""
 
-from collections.abc import Iterable
 from typing import Any
 
 from reinforcement_learning.common.processes import Helpers
@@ -11,15 +10,22 @@ from reinforcement_learning.stock.exact import ExactEpisode, inexact_features, r
 from reinforcement_learning.stock.reward_classes import named_reward_parameters
 
 
-def prepare_episodes(cases: Iterable[Case], helpers: Helpers) -> None:
-    missing = list({_key(*case): case for case in cases if not is_cached(_key(*case))}.values())
-    if missing:
-        logger.info(f"Preparing {len(missing)} episodes. They are cached for later evaluations.")
-        missing.sort(key=lambda case: -case[0].train_count)
-        list(helpers.share(inexact_features_of, missing, "Preparing"))
+def prepare_episodes(cases: list[Case], helpers: Helpers) -> list[list[str]]:
+    """Cache those that are missing. Returns, for each, why the twin might play it differently."""
+    keys = [_key(*case) for case in cases]
+    missing = {key: case for key, case in zip(keys, cases, strict=True) if not is_cached(key)}
+    order = sorted(missing, key=lambda key: -missing[key][0].train_count)
+    if order:
+        logger.info(f"Preparing {len(order)} episodes. They are cached for later evaluations.")
+    prepared = helpers.share(_inexact_features, [missing[key] for key in order], "Preparing")
+    found = {order[job]: features for job, features in prepared}
+    return [
+        found[key] if key in found else _inexact_features(*case)
+        for key, case in zip(keys, cases, strict=True)
+    ]
 
 
-def inexact_features_of(source: Source, key: EpisodeKey) -> list[str]:
+def _inexact_features(source: Source, key: EpisodeKey) -> list[str]:
     """Cached apart from the episode, which takes longer to read."""
     return cached(("inexact", *_key(source, key)), lambda: _load(source, key)[0])
 

@@ -15,7 +15,6 @@ from flatland.env_generation.env_generator import env_generator
 from flatland.envs.rail_env import RailEnv
 from flatland.envs.step_utils.speed_counter import SpeedCounter
 
-from reinforcement_learning.common.user_code import names_code
 from reinforcement_learning.errors import KitError, first_line
 from reinforcement_learning.railway.episode import (
     PENALTY_NAMES,
@@ -78,10 +77,6 @@ class Source(ABC):
 
     def episode_name(self, key: EpisodeKey) -> str:
         return f"{self.name}/Level_{key.level}"
-
-    def has_score(self, rewards: str) -> bool:
-        """Flatland's rewards measure lateness. Without deadlines, they can be full with no arrival."""
-        return self.has_deadlines or names_code(rewards)
 
     def unmodelled_features(self) -> list[str]:
         return []
@@ -256,7 +251,15 @@ class FileSource(Source):
         return self._episode_name
 
     def identity(self, key: EpisodeKey) -> tuple:
-        return self.file.digest(), tuple(map(int, key))
+        return self.digest, tuple(map(int, key))
+
+    @cached_property
+    def digest(self) -> str:
+        return self.file.digest()
+
+    @property
+    def has_breakdowns(self) -> bool:
+        return bool((self._as_loaded[0].disruptions["probability"] > 1e-12).any())
 
     def unmodelled_features(self) -> list[str]:
         return self._as_loaded[1]

@@ -40,6 +40,8 @@ GENERATED_SUITES: dict[str, tuple[tuple[int, ...], ...]] = {
     "quick": _QUICK,
     "starter": _STARTER,
 }
+# A small and crowded episode, for when the user has named none.
+TRIAL = GeneratedSource("trial", 0, 12, MapRecipe(25, 25, 2), 30), EpisodeKey(Purpose.TRAINING, 0)
 
 
 def generated_suite(name: str) -> list[Source]:
@@ -69,7 +71,4 @@ def own_test(trains: int | None, size: str | None, cities: int | None) -> Source
 
 
 def trial_env() -> RailEnv:
-    """A small and crowded one, on which to try out users' code."""
-    return GeneratedSource("trial", 0, 12, MapRecipe(25, 25, 2), 30).open_env(
-        EpisodeKey(Purpose.TRAINING, 0), "default"
-    )
+    return TRIAL[0].open_env(TRIAL[1], "default")

@@ -4,9 +4,9 @@ import numbers
 from typing import Any
 
 import numpy as np
+from flatland.core.env_observation_builder import DummyObservationBuilder
 from flatland.envs.rail_env import RailEnv
 
-from reinforcement_learning.errors import KitError
 from reinforcement_learning.kernels.compiler import jit
 from reinforcement_learning.railway.deadlocks import mark_deadlocks
 from reinforcement_learning.railway.episode import (
@@ -26,9 +26,9 @@ from reinforcement_learning.railway.episode import (
 )
 from reinforcement_learning.railway.rewards import close_visit, note_platform_visits
 from reinforcement_learning.railway.simulator import relocate
-from reinforcement_learning.stock.internals import elapsed_steps
-from reinforcement_learning.stock.reader import read_scenario
-from reinforcement_learning.stock.reward_classes import visit_log
+from reinforcement_learning.stock.internals import elapsed_steps, step_limit
+from reinforcement_learning.stock.reader import fixed_facts, read_scenario
+from reinforcement_learning.stock.reward_classes import is_modelled, visit_log
 
 _KIND_OF = {
     "COLLISION": COLLISION,
@@ -42,22 +42,39 @@ _KIND_OF = {
 
 
 class Mirror:
-    """Reads an environment's present state. It never writes to it, or looks at its random state."""
+    """Reads an environment's present state. It never looks at its random state."""
 
     def __init__(self, env: RailEnv) -> None:
         self.env = env
         self._agents, self._resets, self._resource_map = env.agents, env.num_resets, env.resource_map
-        self.network, self.episode = read_scenario(env)
         self._first_step = elapsed_steps(env)
-        self.update()
-        self._recall_platform_visits()
+        self._paid: list[Any] = []  # By a reward class that the twin does not know.
+        self._read_railway()
 
     def follows(self, env: RailEnv) -> bool:
         """False once `env` is another environment, or has begun another episode."""
         same = env is self.env and env.agents is self._agents and env.resource_map is self._resource_map
-        return same and env.num_resets == self._resets and elapsed_steps(env) >= self.episode.clock[0].step
+        same = same and env.num_resets == self._resets and len(env.agents) == len(self.episode.trains)
+        return same and elapsed_steps(env) >= self.episode.clock[0].step
 
-    def update(self) -> None:
+    def update(self) -> bool:
+        """True if the track or a timetable has changed. Then `episode` is a new one, with other nodes."""
+        if fixed_facts(self.env) == self._facts:
+            self._read_state()
+            return False
+        penalties = self.episode.penalties
+        self._read_railway()
+        self.episode.penalties[:] = penalties
+        return True
+
+    def _read_railway(self) -> None:
+        self._facts = fixed_facts(self.env)
+        arrivals = [self._arrival_place(agent) for agent in self._agents if agent.arrival_time is not None]
+        self.network, self.episode = read_scenario(self.env, arrivals)
+        self._read_state()
+        self._recall_platform_visits()
+
+    def _read_state(self) -> None:
         clock, node_of = self.episode.clock[0], self.network.node_of
         clock.step, clock.over = elapsed_steps(self.env), self.env.dones["__all__"]
         cell_length = int(clock.cell_length)
@@ -78,21 +95,28 @@ class Mirror:
         for handle, reward in self.env.rewards_dict.items() if clock.step > self._first_step else ():
             self.episode.trains["reward"][handle] = _total(reward)
 
-    def step(self, actions: dict[int, int]) -> None:
-        """Step the environment, and record what it paid."""
+    def step(self, actions: dict[int, int]) -> bool:
+        """Step the environment, and record what it paid. Returns what `update` does."""
+        # A user's builder is called apart from the step, so that its time counts as the policy's.
+        builder, self.env.obs_builder = self.env.obs_builder, DummyObservationBuilder()
         _, rewards, _, _ = self.env.step(actions)
-        self.update()
-        paid = np.zeros_like(self.episode.penalties)
+        self.env.obs_builder = builder
+        has_changed, paid = self.update(), np.zeros_like(self.episode.penalties)
         for handle, reward in rewards.items():
-            if isinstance(reward, dict):
-                for kind, amount in reward.items():
-                    if amount:
-                        paid[handle, _KIND_OF.get(kind, OTHER)] += amount
-            elif isinstance(reward, numbers.Real):
-                paid[handle, OTHER] = reward
-            else:
-                raise KitError(f"{type(self.env.rewards).__name__} pays {reward!r}. It must pay a number.")
+            for kind, amount in reward.items() if isinstance(reward, dict) else [("", reward)]:
+                if isinstance(amount, numbers.Real) and amount:
+                    paid[handle, _KIND_OF.get(kind, OTHER)] += float(amount)
         self.episode.penalties[:] += paid
+        if not is_modelled(self.env.rewards):
+            self._paid += [rewards[handle] for handle in self.env.get_agent_handles()]
+        return has_changed
+
+    def normalised_reward(self) -> float | None:
+        """The score by such a class, as flatland-rl's runner asks for it. Many give none."""
+        score = self.env.rewards.normalize(
+            *self._paid, num_agents=len(self._agents), max_episode_steps=step_limit(self.env)
+        )
+        return float(score) if isinstance(score, numbers.Real) else None
 
     @staticmethod
     def _arrival_place(agent: Any) -> Any:
@@ -124,7 +148,7 @@ class Mirror:
 
 def _total(reward: Any) -> float:
     if isinstance(reward, dict):
-        return sum(reward.values())
+        return sum(map(_total, reward.values()))
     return float(reward) if isinstance(reward, numbers.Real) else 0.0
 
 

@@ -1,7 +1,7 @@
-"""Reading what is fixed in a `RailEnv` (track, timetable, rules) into an `Episode`."""
+"""Reading what steps do not change in a `RailEnv` (track, timetable, rules) into an `Episode`."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from fractions import Fraction
 from typing import Any
 
@@ -31,10 +31,13 @@ MOST_STEPS = 1_000_000  # Of an episode, or of a malfunction.
 _FINEST_CELL = 10**12  # Keeps cells times this within 64 bits.
 
 
-def read_scenario(env: RailEnv) -> tuple[Network, Episode]:
-    """The episode as it is before its first step."""
+def read_scenario(env: RailEnv, arrivals: Iterable[Any] = ()) -> tuple[Network, Episode]:
+    """The episode as it is before its first step. `arrivals` are the places where trains have arrived."""
     services = [service_of(agent) for agent in env.agents]
-    network = Network(env.rail.grid, env.resource_map.level_free_positions, [s.start for s in services])
+    # The track may have closed under a train.
+    places = filter(None, [*(agent.current_configuration for agent in env.agents), *arrivals])
+    visited = [*(service.start for service in services), *(_place(*place) for place in places)]
+    network = Network(env.rail.grid, env.resource_map.level_free_positions, visited)
     if (step_limit := internals.step_limit(env)) is None:
         raise KitError("This environment has no step limit yet. Call its reset() first.")
     check_times(env, "This environment")
@@ -45,6 +48,25 @@ def read_scenario(env: RailEnv) -> tuple[Network, Episode]:
     return network, build_episode(
         network, services, clock, disruption_array(disruptions), reward_parameters_of(env.rewards)
     )
+
+
+def fixed_facts(env: RailEnv) -> tuple:
+    """A copy of what `read_scenario` reads, quick enough to be compared at every step."""
+    timetables = [
+        (
+            agent.initial_configuration,
+            agent.earliest_departure,
+            agent.latest_arrival,
+            agent.speed_counter.max_speed,
+            set(agent.targets),
+            list(map(tuple, agent.waypoints)),
+            tuple(agent.waypoints_earliest_departure or ()),
+            tuple(agent.waypoints_latest_arrival or ()),
+        )
+        for agent in env.agents
+    ]
+    track = env.rail.grid.tobytes(), set(env.resource_map.level_free_positions)
+    return track, timetables, internals.step_limit(env), env.rewards
 
 
 def check_times(env: RailEnv, name: str) -> None:

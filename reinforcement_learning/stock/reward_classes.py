@@ -7,7 +7,7 @@ import flatland
 import numpy as np
 from flatland.envs import rewards as stock
 
-from reinforcement_learning.common.user_code import import_class, names_code
+from reinforcement_learning.common.user_code import import_class, names_code, with_colon
 from reinforcement_learning.errors import KitError
 from reinforcement_learning.railway.episode import REWARD_PARAMETERS
 from reinforcement_learning.stock.internals import itemised_rewards
@@ -30,7 +30,7 @@ def new_rewards(name: str) -> Any:
     """A fresh reward object. The built-in ones pay a dict by kind of penalty, with the usual sum."""
     if name in _NAMED:
         return itemised_rewards(_NAMED[name]())
-    if not names_code(name):
+    if not names_code(name := with_colon(name)):
         raise KitError(f"Unknown rewards {name!r}. Choose default, ecml2026 or module:Class.")
     return import_class(name, stock.Rewards)()
 

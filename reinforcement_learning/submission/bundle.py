@@ -3,6 +3,7 @@
 import ast
 import filecmp
 import os
+import re
 import shutil
 import sys
 from collections.abc import Iterable
@@ -17,9 +18,10 @@ from reinforcement_learning.envs.engines import StockEngine
 from reinforcement_learning.errors import KitError, first_line, logger
 from reinforcement_learning.formats.checkpoint import Checkpoint
 from reinforcement_learning.learners.registry import is_learner
-from reinforcement_learning.policies.loading import code_names, load
+from reinforcement_learning.policies.loading import code_names, has_users_code, load
 from reinforcement_learning.policies.onnx_policy import OnnxPolicy
 from reinforcement_learning.policies.player import Player
+from reinforcement_learning.policies.shared_flags import share_out_flags
 from reinforcement_learning.policies.spec import (
     CheckpointFile,
     FlatlandEntry,
@@ -28,15 +30,15 @@ from reinforcement_learning.policies.spec import (
     PolicySettings,
     PolicySpec,
     parse_policy,
-    share_out_flags,
     variable_for,
 )
 from reinforcement_learning.scenarios.env_files import EnvFile
-from reinforcement_learning.scenarios.sources import OpenEnv
-from reinforcement_learning.scenarios.suites import trial_env
+from reinforcement_learning.scenarios.sources import Case, EpisodeKey, FileSource, Purpose
+from reinforcement_learning.scenarios.suites import TRIAL
 from reinforcement_learning.stock.versions import SIMULATED_VERSIONS
 from reinforcement_learning.submission.bundle_check import reward_class
 from reinforcement_learning.submission.bundle_packages import (
+    Trial,
     imported_packages,
     packages_that_it_plays_with,
     pin,
@@ -47,6 +49,7 @@ _PACKAGE = Path(__file__).parent.parent
 _NEVER_COPIED = ("__pycache__", "checkpoints", "cli", "templates")
 _NOT_FOR_PLAYING = ("api", "training", "evaluation", "bundle*.py")
 _TEMPLATES = Path(__file__).parent / "templates"
+TRIAL_STEPS = 60
 _CPU_TORCH = (
     "RUN pip install --no-cache-dir --index-url https://download.pytorch.org/whl/cpu torch==${version}\n"
 )
@@ -60,7 +63,7 @@ def write_bundle(
     include: list[Path],
     env_file: EnvFile | None,
 ) -> None:
-    """Only if it then plays. An entry on flatland-rl's interface is tried on `env_file`, if that is given."""
+    """Only if it then plays. Users' code is tried on `env_file`, if that is given."""
     if target.flatland not in SIMULATED_VERSIONS:
         raise KitError(
             f"flatland-rl {target.flatland} is not supported. Choose {' or '.join(SIMULATED_VERSIONS)}."
@@ -69,9 +72,9 @@ def write_bundle(
         known_modules = set(sys.modules)
         with data_files() as opened:  # Playing makes it import and read all that it needs.
             spec = parse_policy(name, settings)
-            player = load(*share_out_flags([spec]))
-            env_file = env_file if isinstance(spec, FlatlandEntry) else None
-            _play_once(spec, player, env_file)
+            case = env_file and (FileSource(env_file, "trial", "trial"), EpisodeKey(Purpose.EVALUATION, 0))
+            player = load(*share_out_flags([spec], case))
+            _play_once(spec, player, case or TRIAL)
         sources = module_files((set(sys.modules) - known_modules) | _class_modules(player))
         ours = {path.resolve() for path in (getattr(spec, "path", None), env_file and env_file.path) if path}
         data = [path for path in opened if path not in ours] if sources else []
@@ -87,21 +90,30 @@ def write_bundle(
         _write_texts(folder, spec, policy, entry, {}, target)
         for inner, source in sources.items():
             _copy_users(source, folder / inner)
-        _copy_data(
-            [*data, *(file for path in include for file in _files_in(path) if file not in data)],
-            sources,
-            folder,
-        )
-        packages = packages_that_it_plays_with(folder, entry, packages, data, env_file and env_file.path)
+        included = [file for path in include for file in _files_in(path)]
+        roots = {source.parents[len(inner.parts) - 1] for inner, source in sources.items()} | {Path.cwd()}
+        secret = [
+            path for path in data if _is_hidden(path, roots) and path not in map(Path.resolve, included)
+        ]
+        for path in secret:
+            logger.warning(
+                f"Leaving out {path}: it is hidden, and may hold secrets. --include would take it."
+            )
+        copied = _copy_data([*(path for path in data if path not in secret), *included], roots, folder)
+        _write_ignore_files(folder, copied)
+        # It runs uncompiled, so only an entry, which needs few kernels, plays to the end.
+        steps = None if isinstance(spec, FlatlandEntry) else TRIAL_STEPS * has_users_code(player)
+        trial = Trial(entry, list(map(str, data)), env_file and str(env_file.path.resolve()), steps)
+        packages = packages_that_it_plays_with(folder, packages, trial)
         _write_texts(folder, spec, policy, entry, pin(packages, target.flatland, folder), target)
 
 
-def _play_once(spec: PolicySpec, player: Player, env_file: EnvFile | None) -> None:
-    if not isinstance(spec, FlatlandEntry):
+def _play_once(spec: PolicySpec, player: Player, case: Case) -> None:
+    if not has_users_code(player):
         player.warm_up()
         return
     try:
-        player.play([OpenEnv(env_file.open() if env_file else trial_env()).case()], "default", StockEngine)
+        player.play([case], "default", StockEngine)
     except Exception as error:
         raise KitError(
             f"{spec.name} fails in a trial episode ({first_line(error)}). Mend that, or name a scenario "
@@ -110,23 +122,51 @@ def _play_once(spec: PolicySpec, player: Player, env_file: EnvFile | None) -> No
 
 
 def _files_in(path: Path) -> list[Path]:
+    """Without the hidden ones in a folder, or links to such."""
     if not path.exists():
         raise KitError(f"{path} does not exist. Check --include.")
-    files = [path] if path.is_file() else path.rglob("*")
+    path = Path(os.path.abspath(path))
+    if path.is_file():
+        return [path]
+    files = (file for file in path.rglob("*") if file.is_file() and "__pycache__" not in file.parts)
     return [
-        Path(os.path.abspath(file)) for file in files if file.is_file() and "__pycache__" not in file.parts
+        file
+        for file in files
+        if not (_is_hidden(file, {path}) or _is_hidden(file.resolve(), {path.resolve()}))
     ]
 
 
-def _copy_data(paths: list[Path], sources: dict[Path, Path], folder: Path) -> None:
+def _is_hidden(path: Path, roots: set[Path]) -> bool:
+    """As seen from the nearest of those folders. They may lie in a hidden one themselves."""
+    inner = [path.relative_to(root).parts for root in roots if path.is_relative_to(root)]
+    return any(part.startswith(".") for part in min(inner, key=len, default=path.parts))
+
+
+def _copy_data(paths: list[Path], roots: set[Path], folder: Path) -> list[Path]:
     """Each goes where the code will look for it: beside a module, or under the working folder."""
-    roots = {source.parents[len(inner.parts) - 1] for inner, source in sources.items()} | {Path.cwd()}
+    copied = []
     for path in paths:
-        places = [folder / path.relative_to(root) for root in roots if path.is_relative_to(root)]
+        places = [path.relative_to(root) for root in roots if path.is_relative_to(root)]
         if not places:
             raise KitError(f"The policy needs {path}, which is outside its folder. Move it beside the code.")
         for place in places:
-            _copy_users(path, place)
+            _copy_users(path, folder / place)
+        copied += places
+    return copied
+
+
+def _write_ignore_files(folder: Path, users_files: list[Path]) -> None:
+    """Hidden files, such as a clone's .git with its token, reach git or an image only if included."""
+    hidden = {part for file in users_files for part in (file, *file.parents) if part.name.startswith(".")}
+    kept = ["!/" + re.sub(r"[\\*?\[]", r"\\\g<0>", path.as_posix()) for path in sorted(hidden)]
+    for name, own in (
+        (".dockerignore", []),
+        (".gitignore", ["!/.dockerignore", "!/.gitignore", "!/.github"]),
+    ):
+        if (folder / name).exists():
+            raise KitError(f"The bundle has a {name} of its own. Leave yours out of --include.")
+        lines = ["**/.*", "**/__pycache__", *own, *kept]
+        (folder / name).write_text("\n".join(lines) + "\n", encoding="utf-8", newline="\n")
 
 
 def _copy_users(source: Path, place: Path) -> None:

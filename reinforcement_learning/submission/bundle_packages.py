@@ -10,14 +10,24 @@ import subprocess
 import sys
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-from reinforcement_learning.common.files import cache_folder
+from reinforcement_learning.common.cache import cache_folder
 from reinforcement_learning.errors import KitError, logger
 
 _TRIAL = Path(__file__).with_name("bundle_trial.py")
+
+
+class Trial(NamedTuple):
+    """The arguments of `play` in bundle_trial.py, but for the first."""
+
+    entry: str
+    hidden_files: list[str]
+    env_file: str | None
+    steps: int | None
 
 
 def imported_packages(user_files: dict[Path, Path], class_modules: set[str]) -> set[str]:
@@ -37,9 +47,7 @@ def imported_packages(user_files: dict[Path, Path], class_modules: set[str]) -> 
     return {package for name in imported for package in distributions.get(name, ())}
 
 
-def packages_that_it_plays_with(
-    folder: Path, entry: str, packages: set[str], hidden_files: list[Path], env_file: Path | None
-) -> set[str]:
+def packages_that_it_plays_with(folder: Path, packages: set[str], trial: Trial) -> set[str]:
     """Play it in a process that sees only its folder and these packages. Adds any more that it needs."""
     owners = importlib.metadata.packages_distributions()
     variables = {
@@ -50,7 +58,7 @@ def packages_that_it_plays_with(
     while True:
         seen = _with_dependencies({*packages, "flatland-rl"})
         hidden = [name for name, own in owners.items() if seen.isdisjoint(map(canonicalize_name, own))]
-        given = entry, hidden, list(map(str, hidden_files)), env_file and str(env_file.resolve())
+        given = hidden, *trial
         command = [sys.executable, "-c", _TRIAL.read_text()]
         done = subprocess.run(
             command, input=json.dumps(given), cwd=folder, env=variables, capture_output=True, text=True

@@ -1,6 +1,7 @@
 """A script that plays one episode in a bundle's folder, with other packages and files hidden from it."""
 
 import importlib
+import itertools
 import json
 import os
 import sys
@@ -8,7 +9,9 @@ from pathlib import Path
 from typing import Any
 
 
-def play(entry: str, hidden_modules: list[str], hidden_files: list[str], env_file: str | None) -> None:
+def play(
+    hidden_modules: list[str], entry: str, hidden_files: list[str], env_file: str | None, steps: int | None
+) -> None:
     def hide_files(event: str, arguments: tuple[Any, ...]) -> None:
         if (
             event == "open"
@@ -35,13 +38,13 @@ def play(entry: str, hidden_modules: list[str], hidden_files: list[str], env_fil
 
     from flatland.envs.persistence import RailEnvPersister
 
-    from reinforcement_learning.policies.spec import FlatlandEntry
     from reinforcement_learning.scenarios.suites import trial_env
 
-    if isinstance(policy.spec, FlatlandEntry):
+    if steps != 0:
         env = RailEnvPersister.load_new(env_file)[0] if env_file else trial_env()
-        while not env.dones["__all__"]:
-            env.step(policy.act_many(env.get_agent_handles(), [env]))
+        for _ in itertools.islice(itertools.count(), steps):
+            if env.step(policy.act_many(env.get_agent_handles(), [env]))[2]["__all__"]:
+                break
 
 
 if __name__ == "__main__":

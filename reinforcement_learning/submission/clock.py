@@ -18,6 +18,7 @@ from reinforcement_learning.submission.platforms import Platform
 USABLE_SHARE = 0.9  # Of a limit. The rest is for starting, and for errors of the estimates.
 EQUAL_SHARE = 0.5  # Of the spare time, as all episodes count the same. The rest goes by their size.
 GUESS_WEIGHT = 0.01  # The first guess at the runner's pace counts as this share of all train-steps.
+GUESS_ERROR = 0.25  # The runner may be slower than that guess by this share.
 
 
 def stock_pace() -> float:
@@ -38,6 +39,7 @@ class PlatformClock:
         self._episodes_left, self._train_steps_left = platform.episodes, platform.train_steps
         self._runner_train_steps = GUESS_WEIGHT * platform.train_steps
         self._runner_seconds = self._runner_train_steps * platform.runner_cost * stock_pace
+        self._doubt = GUESS_ERROR * self._runner_seconds
         self._env: RailEnv | None = None
         self._step = self._size = 0
         self._episode_began = self._step_began = self._step_ended = self._began
@@ -63,7 +65,11 @@ class PlatformClock:
             return float("inf")
         platform, pace = self._platform, self._runner_seconds / self._runner_train_steps
         train_steps = max(self._train_steps_left, self._size)
-        spare = USABLE_SHARE * platform.seconds - (self._episode_began - self._began) - pace * train_steps
+        # The doubt fades as the runner's pace is measured.
+        reserve = max(
+            (1 - USABLE_SHARE) * platform.seconds, self._doubt * train_steps / self._runner_train_steps
+        )
+        spare = platform.seconds - reserve - (self._episode_began - self._began) - pace * train_steps
         share = EQUAL_SHARE / max(self._episodes_left, 1) + (1 - EQUAL_SHARE) * self._size / train_steps
         allowed = min(share * spare, USABLE_SHARE * platform.episode_seconds - pace * self._size)
         return max(allowed - self._thought - (time.perf_counter() - self._step_began), 0.0)

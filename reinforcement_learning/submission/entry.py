@@ -12,7 +12,8 @@ from flatland.envs.rail_env import RailEnv
 from reinforcement_learning.errors import KitError, logger
 from reinforcement_learning.policies.loading import load
 from reinforcement_learning.policies.planner import Planner
-from reinforcement_learning.policies.spec import PolicySettings, parse_policy, share_out_flags, variable_for
+from reinforcement_learning.policies.shared_flags import share_out_flags
+from reinforcement_learning.policies.spec import PolicySettings, parse_policy, variable_for
 from reinforcement_learning.submission.clock import PlatformClock, stock_pace
 from reinforcement_learning.submission.platforms import PLATFORM_VARIABLE, PLATFORMS
 

@@ -75,7 +75,7 @@ class Checkpointer:
         self._folder.roll_back(state["metrics_bytes"] if state else 0, totals.decisions)
         if state:
             self._best_score = state["best_score"]
-            _restore_global_generators(state["generators"])
+            restore_global_generators(state["generators"])
 
     def keep_if_best(self, policy: Policy, totals: Totals, score: float) -> bool:
         if self._best_score is not None and score <= self._best_score:
@@ -100,7 +100,7 @@ class Checkpointer:
             "files": self._files,
             "best_score": self._best_score,
             "metrics_bytes": folder.metrics_bytes(),
-            "generators": _global_generators(),
+            "generators": global_generators(),
         }
         newest = folder.path / ".last.pt.partial"  # So that last.pt is replaced only by a whole file.
         checkpoint.write(newest)
@@ -109,7 +109,7 @@ class Checkpointer:
         replace_file(newest, folder.last)
         folder.unsaved_mark.unlink(missing_ok=True)
         if self._config.save_replay_buffer:
-            policy.save_replay_buffer(folder.path / "replay_buffer.pt")
+            policy.save_replay_buffer(folder.replay_buffer)
         self._saved_seconds, self._saved_episodes = (
             totals.seconds + time.perf_counter() - began,
             totals.episodes,
@@ -119,12 +119,12 @@ class Checkpointer:
         return Checkpoint(self._config.policy, self._layout, self.settings, policy.weights(), asdict(totals))
 
 
-def _global_generators() -> dict[str, Any]:
+def global_generators() -> dict[str, Any]:
     """A user's policy is likely to draw from these."""
     return {"python": random.getstate(), "numpy": np.random.get_state(), "torch": torch.get_rng_state()}
 
 
-def _restore_global_generators(state: dict[str, Any]) -> None:
+def restore_global_generators(state: dict[str, Any]) -> None:
     random.setstate(state["python"])
     np.random.set_state(state["numpy"])
     torch.set_rng_state(state["torch"])

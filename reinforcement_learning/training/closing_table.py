@@ -2,7 +2,6 @@
 
 from concurrent.futures import Future
 from contextlib import ExitStack
-from functools import cached_property
 from pathlib import Path
 
 from reinforcement_learning.common.processes import Helpers, core_count, result_of
@@ -14,7 +13,7 @@ from reinforcement_learning.kernels.threads import useful_threads
 from reinforcement_learning.policies.loading import policy_class
 from reinforcement_learning.policies.spec import parse_policy
 from reinforcement_learning.scenarios.selection import evaluation_cases
-from reinforcement_learning.scenarios.sources import Case, FileSource
+from reinforcement_learning.training.held_out import Split
 from reinforcement_learning.training.settings import RunSettings
 
 # Its episodes are those of `evaluate --seed 999`, so that tuning by this table leaves those of seed 0 unseen.
@@ -25,21 +24,12 @@ BASELINES = ("shortest-path", "random")
 class ClosingTable(ExitStack):
     """Where a core is free, it prepares the episodes and scores the baselines while the run trains."""
 
-    def __init__(self, config: RunSettings) -> None:
+    def __init__(self, config: RunSettings, split: Split) -> None:
         super().__init__()
-        self._config = config
+        levels = None if split.has_held_out_files else config.final_levels
+        self._config, self._cases = config, evaluation_cases(split.closing, levels, SEED)
         self._baselines = [parse_policy(name) for name in BASELINES]
         self._begun: tuple[Helpers, Future[list[PolicyResult]]] | None = None
-
-    @cached_property
-    def _cases(self) -> list[Case]:
-        return evaluation_cases(self._config.evaluation_sources(), self._config.final_levels, SEED)
-
-    @property
-    def is_seen(self) -> bool:
-        """Whether training has played the same files."""
-        trained = {source.name for source in self._config.sources() if isinstance(source, FileSource)}
-        return any(source.name in trained for source, _ in self._cases)
 
     def begin(self) -> None:
         config = self._config

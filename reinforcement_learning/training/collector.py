@@ -106,6 +106,8 @@ class Collector:
             stats.counts.update(
                 {f"teacher/{name}": count for name, count in self.env.teacher.take_counts().items()}
             )
+        if mask := self.env.builder.mask:
+            stats.counts.update({f"mask/{name}": count for name, count in mask.take_counts().items()})
         return stats
 
     def state(self) -> dict[str, Any]:

@@ -52,7 +52,7 @@ class Stats:
         for phase, seconds in by_phase.items():
             self.seconds[phase] += seconds
 
-    def metrics(self, action_names: tuple[str, ...], has_scores: bool) -> dict[str, float]:
+    def metrics(self, action_names: tuple[str, ...]) -> dict[str, float]:
         decisions = max(int(self.actions.sum()), 1)
         values = {
             f"actions/{name}": count / decisions
@@ -62,14 +62,19 @@ class Stats:
         values |= {f"timer/{phase}": seconds for phase, seconds in self.seconds.items()}
         values |= self.counts
         if self.outcomes:
-            *columns, fates, _, _ = zip(*self.outcomes, strict=True)
-            score, arrived, deadlocked, punctuality, steps, _, penalties = (
-                np.mean(x, axis=0) for x in columns
+            score, arrived, deadlocked, punctuality, steps, penalties = (
+                np.array([getattr(outcome, name) for outcome in self.outcomes], float).mean(
+                    axis=0
+                )  # None is NaN.
+                for name in ("score", "arrived", "deadlocked", "punctuality", "steps", "penalties")
             )
+            if served := [own.stops_served for own in self.outcomes if own.stops_served is not None]:
+                values["training/stops_served"] = np.mean(served)
+            fates = [outcome.fates for outcome in self.outcomes]
             weights = np.concatenate([np.full(len(own), 1 / len(own) / len(fates)) for own in fates])
             shares = np.bincount(np.concatenate(fates), weights, len(FATE_NAMES))
             values |= {
-                "training/score": score if has_scores else math.nan,
+                "training/score": score,
                 "training/completion": arrived,
                 "training/deadlocked": deadlocked,
                 "training/punctuality": punctuality,

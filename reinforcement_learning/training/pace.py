@@ -23,7 +23,7 @@ def pace_sentence(metrics: dict[str, float], config: RunSettings, builder: Build
     rate = metrics["throughput/decisions"]
     sentence = f"About {rate:,.0f} decisions a second, with {share:.0%} of the time in {slowest}."
     if builder.observation.needs_stock_env:
-        return f"{sentence} As a @kernel, the observation would be dozens of times as fast."
+        return f"{sentence} As a @kernel, the observation would be a hundred times as fast, or more."
     if not policy.works_in_batches:
         return f"{sentence} With act_batch and step_batch, the policy would get many episodes at once."
     if policy.works_on_workers and not config.workers and core_count() > 2 and slowest != "learning":

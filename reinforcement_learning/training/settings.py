@@ -48,6 +48,8 @@ class RunSettings(EnvSettings):
     """Episodes in each of them."""
     evaluation_tests: str | None = None
     """The tests to evaluate on, if they are not those trained on."""
+    held_out: Share | None = None
+    """The share of the files of --envs that is kept for best.pt and the closing table. By default 0.2."""
     final_levels: Count = Field(default=3, le=1000)
     """Levels of each test for the closing table. 0 leaves it out."""
     checkpoint_seconds: Amount = 60.0

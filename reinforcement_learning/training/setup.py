@@ -19,6 +19,7 @@ from reinforcement_learning.observations.registry import BuilderSettings, make_b
 from reinforcement_learning.policies.loading import config_type, policy_class
 from reinforcement_learning.policies.spec import SHIPPED
 from reinforcement_learning.scenarios.selection import DENSE, ECML_SUITES, OWN_TEST
+from reinforcement_learning.scenarios.sources import EpisodeKey, FileSource, Purpose
 from reinforcement_learning.training.defaults import (
     COMPILED,
     DISPATCH_DEFAULTS,
@@ -32,7 +33,7 @@ from reinforcement_learning.training.settings import BUDGETS, PATHS, RunSettings
 
 Values = dict[str, Any]
 
-_EPISODES = ("suite", "envs", "tests", "evaluation_tests")
+_EPISODES = ("suite", "envs", "tests", "evaluation_tests", "held_out")
 _MAY_CHANGE_ON_RESUME = (
     *BUDGETS, "ecml_folder", "device", "worker_device", "ray", "stragglers", "num_threads", "threads",
     "checkpoint_seconds", "keep_checkpoints", "final_levels",
@@ -75,7 +76,7 @@ def read_setup(flags: Values) -> Setup:
             if wanted.get(name) != stored.get(name) and name not in _MAY_CHANGE_ON_RESUME:
                 raise KitError(f"{flag(name)} cannot change on --resume. Start a new run with --load-policy.")
     _note_unused(set(flags), run, learner)
-    return Setup(run.settled(), learner, _folder(places, run.policy), origins)
+    return Setup(run.settled(), learner, _folder(places, run), origins)
 
 
 def setting_layers(flags: Values, places: Places) -> tuple[type[Hyperparameters], list[Layer]]:
@@ -160,8 +161,12 @@ def _suited_layers(given: RunSettings, start: Checkpoint | None, usual: Values) 
     given = RunSettings.parse(own | given.model_dump(exclude_unset=True), dict.fromkeys(own, given.policy))
 
     flags = BuilderSettings() if kind.observation_is_fixed else given
-    builder = make_builder(flags.replace(features="", mask=""), layout, plain_value(kind.observation))
-    on_stock = stock_only_features(given.sources() if given.envs else [], builder, given.reward_name)
+    sources = given.sources()
+    example = sources[0], EpisodeKey(Purpose.TRAINING, 0)
+    builder = make_builder(
+        flags.replace(features="", mask=""), layout, plain_value(kind.observation), example
+    )
+    on_stock = stock_only_features(sources, builder, given.reward_name)
     pace = STOCK if on_stock else COMPILED if kind.works_in_batches else PER_TRAIN
     suited = learning_defaults(given, pace, usual) | (
         {} if pace is COMPILED else episode_defaults(given, pace)
@@ -212,6 +217,10 @@ def _note_unused(given: set[str], run: RunSettings, learner: Any) -> None:
         and run.curriculum
         and len(run.sources()) == 1
         and "with one test",
+        "held_out": "held_out" in given
+        and run.held_out
+        and not _has_files(run)
+        and "without several files in --envs",
         "eps_schedule": by_episodes and "with --eps-decay",
         "eps_fraction": by_episodes and "with --eps-decay",
         "buffer_size": has_critic and "while PPO has a critic",
@@ -233,6 +242,10 @@ def _note_unused(given: set[str], run: RunSettings, learner: Any) -> None:
             logger.warning(f"{flag(name)} does nothing {reason}.")
 
 
+def _has_files(run: RunSettings) -> bool:
+    return sum(isinstance(source, FileSource) for source in run.sources()) > 1
+
+
 def _with_plain_policy(values: Values) -> Values:
     """The starter kit writes PPO and DDDQN."""
     name = str(values.get("policy")).lower()
@@ -249,12 +262,14 @@ def _config_path(places: Places) -> Path | None:
     return path
 
 
-def _folder(places: Places, algorithm: str) -> RunFolder:
+def _folder(places: Places, run: RunSettings) -> RunFolder:
     # The random end keeps apart runs that start together.
-    new_name = f"{algorithm.rpartition(':')[2]}-{time.strftime('%Y%m%d-%H%M%S')}-{uuid4().hex[:4]}"
+    new_name = f"{run.policy.rpartition(':')[2]}-{time.strftime('%Y%m%d-%H%M%S')}-{uuid4().hex[:4]}"
     folder = RunFolder(places.resume or places.out or Path("runs") / new_name)
     if folder.is_taken() and not places.resume:
         raise KitError(f"{folder.path} already holds a run. Go on with --resume, or choose another --out.")
+    if run.save_replay_buffer and folder.replay_buffer.exists() and not folder.has_saved():
+        raise KitError(f"--save-replay-buffer would replace {folder.replay_buffer}. Choose another --out.")
     if places.resume and not (folder.last.exists() or folder.previous.exists()):
         if folder.best.exists() and not folder.unsaved_mark.exists():
             raise KitError(f"{folder.last} is gone. Start a new run with --load-policy {folder.best}.")

@@ -29,7 +29,8 @@ class TeamBaseline:
         if len(transitions.slot):
             self._held.add(transitions)
         for outcome in outcomes:
-            self._results.flat[outcome.episode] = outcome.score + self._arrival_weight * outcome.arrived
+            score = 1 - outcome.penalties.sum() if outcome.score is None else outcome.score
+            self._results.flat[outcome.episode] = score + self._arrival_weight * outcome.arrived
         if not outcomes or not (finished := ~np.isnan(self._results).any(axis=1)).any():
             return nothing
         others = (self._results.sum(axis=1, keepdims=True) - self._results) / (plays - 1)

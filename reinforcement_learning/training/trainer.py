@@ -4,6 +4,7 @@ import signal
 import time
 from collections.abc import Callable
 from contextlib import ExitStack, closing
+from dataclasses import fields
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -33,8 +34,15 @@ from reinforcement_learning.policy import Policy, overrides
 from reinforcement_learning.scenarios.map_pool import prepare_maps
 from reinforcement_learning.scenarios.sources import EpisodeKey, Purpose
 from reinforcement_learning.training import schedules
-from reinforcement_learning.training.checkpointing import Checkpointer, read_latest, refuse_changed_files
+from reinforcement_learning.training.checkpointing import (
+    Checkpointer,
+    global_generators,
+    read_latest,
+    refuse_changed_files,
+    restore_global_generators,
+)
 from reinforcement_learning.training.collector import Collector
+from reinforcement_learning.training.held_out import split_sources
 from reinforcement_learning.training.metrics import Callback, Display, MetricsLog
 from reinforcement_learning.training.overlap import LEAST_TRAINS, OverlappingCollector
 from reinforcement_learning.training.pace import pace_sentence
@@ -63,31 +71,36 @@ class Trainer:
         self._lines, self.was_stopped = 0, False
         self._resumed_state: dict[str, Any] | None = None
         torch.set_num_threads(config.num_threads)
-        self.sources = config.sources()
+        self.split = split_sources(config)
+        self.sources = self.split.training
+        self._all_sources = config.sources() if self.split.has_held_out_files else self.sources
         self._create_policy()
         self._create_collector()
-        self._validator = Validator(config, self.builder.layout())
-        self._checkpointer = Checkpointer(folder, config, learner_config, self.builder.layout(), self.sources)
+        self._validator = Validator(config, self.builder.layout(), self.split.selection)
+        self._checkpointer = Checkpointer(
+            folder, config, learner_config, self.builder.layout(), self._all_sources
+        )
 
     def _create_policy(self) -> None:
         config, latest = self.config, read_latest(self.folder)
         resuming, origin = bool(latest), latest[0] if latest else config.starting_checkpoint()
         start = latest[1] if latest else Checkpoint.read(origin) if origin else None
         self._last_is_damaged = origin == self.folder.previous and resuming and self.folder.last.exists()
+        example = self.sources[0], EpisodeKey(Purpose.TRAINING, 0)
         if start and isinstance(start.layout, Layout) and not resuming:
-            self.builder = make_builder(config, start.layout)  # The flags may widen it.
+            self.builder = make_builder(config, start.layout, example=example)  # The flags may widen it.
         elif start and origin:
-            self.builder = stored_builder(start.layout, origin, config)
+            self.builder = stored_builder(start.layout, origin, config, example)
         else:
             wants_neighbours = self.learner_config.network == "attention" and not config.observation
             flags = config.replace(observation="neighbours") if wants_neighbours else config
-            self.builder = builder_for_class(policy_class(config.policy), config.policy, flags)
+            self.builder = builder_for_class(policy_class(config.policy), config.policy, flags, example)
         if self.builder.control.name != Dispatch.name and config.claim_weight != RunSettings().claim_weight:
             raise KitError("--claim-weight does nothing without --control dispatch. Leave it out.")
         seed_global_generators(config.seed % 2**32)
         self.policy = make_policy(config.policy, self.builder, self.learner_config, evaluation_mode=False)
         _check_abilities(self.policy, config, resuming)
-        if config.workers or config.plays > 1:
+        if config.workers or config.plays > 1:  # Not for the one chunk of overlap.py: see docs/results.md.
             self.policy.data_is_stale = True
         if start and origin:
             self._start_from(start, origin)
@@ -96,7 +109,7 @@ class Trainer:
         if start and resuming:
             if not (start.training and start.totals):
                 raise KitError(f"{origin} holds only weights. Start from them with --load-policy.")
-            refuse_changed_files(start.training.get("files"), self.sources, self.folder)
+            refuse_changed_files(start.training.get("files"), self._all_sources, self.folder)
             self._resumed_state, self.totals = start.training, Totals(**start.totals)
             self.policy.load_training_state(start.training.pop("policy"))
 
@@ -203,12 +216,15 @@ class Trainer:
             self.collector.restore(self._resumed_state.pop("collector"))
 
     def _compile(self) -> None:
-        """Collect one small episode on the side, which needs the same kernels as the run."""
-        builder, policy, totals = make_builder(layout=self.builder.layout()), RandomPolicy(), Totals()
-        policy.teacher = self.policy.teacher
-        collector = Collector(
-            self.config.replace(maps=1), 1.0, [WARM_UP], policy, builder, 0, self.config.plays
+        """Collect one small episode on the side, which needs the kit's kernels and meets no user's code."""
+        builder, policy, totals = (
+            make_builder(layout=self.builder.layout()).stand_in(),
+            RandomPolicy(),
+            Totals(),
         )
+        policy.teacher = self.policy.teacher if self.policy.teacher == "planner" else None
+        config = self.config.replace(maps=1, reward_terms=None)
+        collector = Collector(config, 1.0, [WARM_UP], policy, builder, 0, config.plays)
         with bar_while_compiling():
             while not totals.episodes:
                 collector.collect(totals, schedules.Conditions(0.0, 1), lambda _: None)
@@ -216,6 +232,10 @@ class Trainer:
     def _spend_budget(self, log: MetricsLog | None, interrupts: HeldInterrupts) -> None:
         config, totals = self.config, self.totals
         fraction, interrupted, clock = schedules.progress(config, totals), False, None
+        # A signal may have cut the latest evaluation short.
+        if log and self._validator.is_due(self._progress_at_last_evaluation(), fraction, totals.seconds):
+            self._evaluate(log)
+            self._checkpointer.save(self.policy, totals, self.collector.state(), is_final=True)
         while fraction < 1 and not interrupted:
             conditions = schedules.Conditions(
                 schedules.epsilon(self.learner_config, fraction, totals.episodes),
@@ -240,6 +260,12 @@ class Trainer:
             fraction, fraction_before = schedules.progress(config, totals), fraction
             if log:
                 self._record(log, conditions.eps, fraction_before, fraction, fraction == 1 or interrupted)
+        if log and self.builder.mask:
+            lines = self.folder.read_metrics("training")
+            acted, ignored = (
+                int(sum(line.get(tag, 0) for line in lines)) for tag in ("mask/acted", "mask/ignored")
+            )
+            self.builder.mask.report(self.builder.control, acted, ignored)
         if log and fraction == 1 and is_learner(self.policy) and self.policy.awaits_first_update:
             logger.warning("The budget ended before the first update. Raise it, or lower --rollout-size.")
         if log and fraction == 1 and not totals.episodes:
@@ -252,19 +278,29 @@ class Trainer:
         """Log, validate and save, each when it is due."""
         policy, totals = self.policy, self.totals
         if stopping or log.is_due(totals):
-            has_scores = all(source.has_score(self.config.reward_name) for source in self.sources)
-            metrics = self.collector.take_stats().metrics(self.builder.control.action_names, has_scores)
+            metrics = self.collector.take_stats().metrics(self.builder.control.action_names)
             metrics |= {f"training/{name}": float(value) for name, value in policy.metrics().items()}
             logged = log.log_training(totals, fraction, metrics | {"training/epsilon": eps})
             self._lines += 1
             if self._lines == 2 and not stopping:  # The times of the first may include compiling.
                 logger.info(pace_sentence(logged, self.config, self.builder, policy))
-        is_due = self._validator.is_due(before, fraction, totals.seconds)
-        if is_due and (scores := self._validator.validate(policy, self._must_stop)):
-            is_best = self._checkpointer.keep_if_best(policy, totals, self._validator.worth(scores))
-            log.log_evaluation(totals, scores, is_best)
+        if self._validator.is_due(before, fraction, totals.seconds):
+            self._evaluate(log)
         if stopping or self._checkpointer.is_due(totals):
             self._checkpointer.save(policy, totals, self.collector.state(), is_final=stopping)
+
+    def _evaluate(self, log: MetricsLog) -> None:
+        generators = global_generators()
+        if scores := self._validator.validate(self.policy, self._must_stop):
+            is_best = self._checkpointer.keep_if_best(self.policy, self.totals, self._validator.worth(scores))
+            log.log_evaluation(self.totals, scores, is_best)
+        else:  # A resume plays it from its beginning.
+            restore_global_generators(generators)
+
+    def _progress_at_last_evaluation(self) -> float:
+        lines = self.folder.read_metrics("evaluation")
+        totals = Totals(*(lines[-1][field.name] for field in fields(Totals))) if lines else Totals()
+        return schedules.progress(self.config, totals)
 
 
 def _check_abilities(policy: Policy, config: RunSettings, resuming: bool) -> None:

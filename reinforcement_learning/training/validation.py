@@ -21,19 +21,15 @@ MOST_ENVS = 256
 
 
 class Validator:
-    def __init__(self, config: RunSettings, layout: Layout) -> None:
+    def __init__(self, config: RunSettings, layout: Layout, sources: list[Source]) -> None:
         self._config, self._layout = config, layout
-        self.cases = (
-            selection_cases(config.evaluation_sources(), config.n_evaluation_episodes)
-            if config.evaluations
-            else []
-        )
-        self._has_scores = all(source.has_score(config.reward_name) for source, _ in self.cases)
+        self.cases = selection_cases(sources, config.n_evaluation_episodes) if config.evaluations else []
         self._seconds = 0.0
 
     def worth(self, metrics: dict[str, float]) -> float:
         """What the best checkpoint is chosen by."""
-        return metrics["evaluation/scores_mean" if self._has_scores else "evaluation/completions_mean"]
+        score = metrics["evaluation/scores_mean"]
+        return metrics["evaluation/completions_mean"] if math.isnan(score) else score
 
     def is_due(self, fraction_before: float, fraction: float, training_seconds: float) -> bool:
         count = self._config.evaluations
@@ -62,7 +58,7 @@ class Validator:
             return None
         seconds = time.perf_counter() - began
         self._seconds += seconds
-        return {**_metrics_of(outcomes, self._has_scores), "timer/evaluation": seconds}
+        return {**_metrics_of(outcomes), "timer/evaluation": seconds}
 
 
 def selection_cases(sources: list[Source], count: int) -> list[Case]:
@@ -79,10 +75,10 @@ def selection_cases(sources: list[Source], count: int) -> list[Case]:
     return [cases[index] for index in np.linspace(0, len(cases) - 1, count).round().astype(int)]
 
 
-def _metrics_of(outcomes: list[Outcome], has_scores: bool) -> dict[str, float]:
+def _metrics_of(outcomes: list[Outcome]) -> dict[str, float]:
     metrics = {"evaluation/deadlocked_mean": float(np.mean([outcome.deadlocked for outcome in outcomes]))}
     for name, values in (
-        ("scores", [o.score if has_scores else math.nan for o in outcomes]),
+        ("scores", [math.nan if o.score is None else o.score for o in outcomes]),
         ("completions", [o.arrived for o in outcomes]),
     ):
         for statistic in ("mean", "min", "max", "std"):

@@ -25,7 +25,7 @@ def test_passes_pettingzoos_own_tests(options):
     parallel_seed_test(lambda: kit.parallel_env(**SMALL | options), num_cycles=100)
 
 
-def test_arrival_terminates_the_step_limit_truncates_and_rewards_add_up_to_the_score():
+def test_arrival_and_the_step_limit_terminate_and_rewards_add_up_to_the_score():
     env = kit.parallel_env(
         **SMALL, arrival_bonus=0, track_toll=0, deadlock_penalty=0, standing_cost=0, blame=0
     )
@@ -35,10 +35,11 @@ def test_arrival_terminates_the_step_limit_truncates_and_rewards_add_up_to_the_s
         assert all(observations[agent] in env.observation_space(agent) for agent in env.agents)
         actions = {agent: observations[agent]["action_mask"].argmax() for agent in env.agents}
         observations, rewards, terminated, truncated, infos = env.step(actions | {"train_0": 2})
-        endings |= {agent: (terminated[agent], truncated[agent]) for agent in terminated}
+        endings |= {agent: (terminated[agent], infos[agent]["has_arrived"]) for agent in terminated}
+        assert not any(truncated.values())
         total += sum(rewards.values())
-    assert endings["train_0"] == (False, True)
-    assert list(endings.values()).count((True, False)) == 4 * infos["train_0"]["arrived"] > 0
+    assert endings["train_0"] == (True, False)
+    assert list(endings.values()).count((True, True)) == 4 * infos["train_0"]["arrived"] > 0
     assert 1 + total / 4 == pytest.approx(infos["train_0"]["score"])
     with pytest.raises(kit.KitError, match="reset"):
         env.step({"train_0": 0})
@@ -58,9 +59,11 @@ def test_a_train_that_arrives_in_the_last_step_does_not_hide_the_end(tmp_path):
         env = kit.parallel_env(envs=file)
         observations, _ = env.reset()
         while env.agents:
-            observations, _, terminated, truncated, _ = env.step(hold_or_go(env, observations, ["train_1"]))
-        assert all(truncated.values())
-        kinds.add(terminated.get("train_0"))
+            observations, _, terminated, truncated, infos = env.step(
+                hold_or_go(env, observations, ["train_1"])
+            )
+        assert all(terminated.values()) and not any(truncated.values())
+        kinds.add(infos.get("train_0", {}).get("has_arrived"))
     assert kinds == {False, True, None}  # It is late, arrives in the last step, or has arrived before.
 
 

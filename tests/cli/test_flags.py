@@ -198,7 +198,7 @@ def test_configs_are_read_as_people_save_them_and_flags_win(tmp_path, content):
         ("seed = 1\nminutes =", "in 'minutes ='"),
         ('epochs = "many"', "whole number"),
         ("gamma = nan", "--gamma"),
-        ("format_version = 4", "Upgrade"),
+        ("format_version = 5", "Upgrade"),
         ("", "no settings"),
     ],
 )

@@ -44,7 +44,7 @@ def test_with_a_long_reach_it_finds_the_trains_that_a_plain_bankers_algorithm_do
                 h: place for h, place in enumerate(memory.drivers["place"].tolist()) if place != NOWHERE
             }
             if builder.deciding:
-                stuck = plainly_stuck(episode, dict(places), memory.drivers["goal"])
+                stuck = plainly_stuck(episode, dict(places), episode.trains["goal"])
                 for handle in places:
                     verdicts.append((_find_order(episode, memory, handle, 1000) > 0, handle not in stuck))
             env.step(dict(enumerate(random.integers(1, 4, len(env.agents)).tolist())))  # Heedless of masks.

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from reinforcement_learning.evaluation.comparison import table
-from reinforcement_learning.evaluation.comparison.bootstrap import estimate, interquartile_mean, mean
+from reinforcement_learning.evaluation.comparison.intervals import interquartile_mean, mean
 from reinforcement_learning.evaluation.comparison.runs import Run, group_runs, on_common_axis
 from tests.helpers import ROOT
 
@@ -15,16 +15,16 @@ QUICK = ("--levels", 2, "--processes", 1)
 
 def test_means_and_interquartile_means_by_hand():
     scores, tests = np.array([[0.0, 0, 1, 3], [4, 6, 100, 100]]), list("aabb")
-    assert estimate(mean, tests, scores).value == 214 / 8
-    assert estimate(interquartile_mean, tests, scores).value == (2 + 5) / 2
-    assert estimate(mean, ["a"], np.array([[0.5]])) == (0.5, None, None)
+    assert mean(tests, scores).value == 214 / 8
+    assert interquartile_mean(tests, scores).value == (2 + 5) / 2
+    assert mean(["a"], np.array([[0.5]])) == (0.5, None, None)
 
 
 def test_an_interval_holds_the_spread_of_seeds_and_episodes_but_not_that_of_tests():
     random, tests = np.random.default_rng(0), np.repeat(list("ab"), 50)
 
     def width(scores):
-        _, low, high = estimate(mean, tests, scores + 9.0 * (tests == "a"))
+        _, low, high = mean(tests, scores + 9.0 * (tests == "a"))
         return high - low
 
     assert width(np.zeros((3, 100))) == 0
@@ -36,13 +36,43 @@ def test_an_interval_holds_the_spread_of_seeds_and_episodes_but_not_that_of_test
 def test_a_paired_difference_is_not_drowned_by_the_episodes_but_is_by_the_seeds():
     episodes, tests = np.random.default_rng(0).normal(size=(1, 20)), ["a"] * 20
     steady, erratic = (episodes + np.array(luck)[:, None] for luck in ([0, 0.001, 0.002], [-0.1, 0, 0.13]))
-    assert estimate(mean, tests, steady + 0.01, steady).excludes_zero
-    assert not estimate(mean, tests, erratic, steady).excludes_zero
+    assert mean(tests, steady + 0.01, steady).excludes_zero
+    assert not mean(tests, erratic, steady).excludes_zero
 
 
 def test_one_episode_of_each_test_still_gives_an_interval():
-    _, low, high = estimate(interquartile_mean, list("abcdef"), np.array([[1.0, 2, 3, 4, 5, 6]]))
+    _, low, high = interquartile_mean(list("abcdef"), np.array([[1.0, 2, 3, 4, 5, 6]]))
     assert 1 < low < 3.5 < high < 6
+
+
+def test_an_interval_by_hand():
+    # Two seeds 0.02 apart, on three episodes 0.1 apart. Student's quantiles are 12.706 and 4.303.
+    _, low, high = mean(["a"] * 3, np.array([[0.4, 0.5, 0.6], [0.42, 0.52, 0.62]]))
+    assert (high - low) / 2 == pytest.approx(np.hypot(12.706 * 0.01, 4.303 * 0.1 / 3**0.5), rel=1e-4)
+
+
+@pytest.mark.parametrize("seeds", [(2, 2), (3, 3), (5, 5), (2, 5), (3, 1)])
+@pytest.mark.parametrize("luck", [(0.01, 0.01), (0.03, 0.003), (0, 0)])
+def test_groups_that_do_not_differ_get_a_verdict_in_at_most_5_percent_of_cases(seeds, luck):
+    """A single run stands for a rule, which has no luck of its own."""
+    random, tests, verdicts, misses = np.random.default_rng(0), np.repeat(list("abc"), 6), [], []
+    for _ in range(2000):
+        episodes = random.normal(0, 0.05, 18)
+        first, second = (
+            episodes
+            + random.normal(0, spread * (count > 1), (count, 1))
+            + random.normal(0, 0.03, (count, 18))
+            for count, spread in zip(seeds, luck, strict=True)
+        )
+        verdicts.append(mean(tests, first, second).excludes_zero)
+        misses.append(interquartile_mean(tests, first).excludes_zero)
+    assert max(np.mean(verdicts), np.mean(misses)) <= 0.05
+
+
+def test_a_real_difference_is_found():
+    random, tests = np.random.default_rng(0), np.repeat(list("abcde"), 10)
+    groups = random.normal(0, 0.005, (200, 2, 3, 1)) + random.normal(0, 0.03, (200, 2, 3, 50))
+    assert np.mean([mean(tests, first + 0.04, second).excludes_zero for first, second in groups]) > 0.9
 
 
 def labels(*variants, keys=None):

@@ -9,7 +9,7 @@ from reinforcement_learning import evaluate
 from tests.helpers import child_environment, kit_command, wait_until
 
 EPISODES = ("--suite", "quick", "--tests", 0, "--levels", 3, "--processes", 1)
-# Its first episode is the warm-up, so it goes wrong in Level_1.
+# It goes wrong in Level_1.
 POLICY = """
 import os, sys, time
 from reinforcement_learning import Policy
@@ -21,7 +21,7 @@ class Shaky(Policy):
         Shaky.episodes += 1
 
     def act(self, handle, state, eps=0.0):
-        if self.episodes == 3:
+        if self.episodes == 2:
             {fault}
         return 0
 """

@@ -104,13 +104,17 @@ def test_learns_through_the_per_train_methods(variant):
 
 
 @pytest.mark.parametrize("variant", VARIANTS)
-@pytest.mark.parametrize("count", [0, 1, 129])
+@pytest.mark.parametrize("count", [1, 2, 129])
 def test_an_update_with_few_transitions_leaves_finite_weights(variant, count):
-    policy, state = new_learner(variant), np.ones(STATE_SIZE)
-    policy.config.buffer_min_size = 0
+    algorithm = VARIANTS[variant][0]
+    if algorithm == "dddqn":
+        small = {"buffer_min_size": 0, "batch_size": count, "update_every": count}
+    else:
+        small = {"rollout_size": count} | ({"policy_iterations": 1} if algorithm == "ppg" else {})
+    policy, state = new_learner(variant, small), np.ones(STATE_SIZE)
     for number in range(count):
-        policy.step(number, state, 0, 1.0, state, number % 2 == 0)
-    getattr(policy, "update", lambda: None)()
+        policy.step(number, state, policy.act(number, state), 1.0, state, True)
+    assert not policy.awaits_first_update
     assert all(tensor.isfinite().all() for tensor in policy.weights().values())
 
 

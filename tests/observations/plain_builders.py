@@ -19,6 +19,8 @@ class Rows(ObservationBuilder):
 class Lookout(ObservationBuilder):
     """A typical first builder: three values for each of left, forward and right, and four for the train."""
 
+    stateless = True
+
     def get(self, handle=0):
         env, agent = self.env, self.env.agents[handle]
         here = agent.current_configuration or agent.initial_configuration
@@ -51,6 +53,7 @@ class Lookout(ObservationBuilder):
 class Counting(ObservationBuilder):
     """Notes how many trains it is asked about."""
 
+    stateless = True
     asked = []  # noqa: RUF012
 
     def get_many(self, handles=None):
@@ -72,3 +75,45 @@ class Slow(Counting):
             print("validating", flush=True)
             time.sleep(0.5)
         return super().get_many(handles)
+
+
+class Ticking(ObservationBuilder):
+    """Keeps its own time, and finds itself through the environment."""
+
+    def reset(self, *env):
+        self.ticks = -1
+
+    def get_many(self, handles=None):
+        self.ticks += 1
+        return {
+            handle: [self.env.obs_builder.ticks, self.env._elapsed_steps, len(handles)] for handle in handles
+        }
+
+
+class TickingForEach(Ticking):
+    get_many = ObservationBuilder.get_many
+
+    def reset(self, *env):
+        self.ticks = [-1] * len(self.env.agents)
+
+    def get(self, handle=0):
+        self.ticks[handle] += 1
+        return [self.ticks[handle], self.env._elapsed_steps, len(self.env.agents)]
+
+
+class WholeMap(ObservationBuilder):
+    def get(self, handle=0):
+        return (self.env.rail.grid > 0).ravel()
+
+
+class OneOfThree(ObservationBuilder):
+    def get(self, handle=0):
+        return np.eye(3)[handle]
+
+
+def make_builder(unused=None):
+    return Ticking()
+
+
+class LookoutForAll(Lookout):
+    stateless = False

@@ -252,7 +252,7 @@ def test_a_builder_may_return_an_array_for_all_trains():
         assert decisions.observation[:, 1].tolist() == decisions.handle.tolist()
 
 
-def test_a_builder_is_asked_only_about_the_asked_trains_unless_it_needs_the_others():
+def test_a_builder_is_asked_about_just_the_asked_trains_only_if_it_says_that_it_is_stateless():
     env = VectorEnv(**SMALL, observation=Counting)
     Counting.asked.clear()
     rows = sum(len(decisions.slot) for decisions in play_randomly(env, 40))

@@ -97,7 +97,7 @@ def record(folder):
     for name, flags in RUNS.items():
         run = folder / name
         kit("train", *SMALL.split(), *flags.split(), "--decisions", DECISIONS, "--out", run)
-        for local in (*run.glob("events.*"), *run.glob(".lock")):  # They name the machine, or are empty.
+        for local in (*run.glob("events.*"), *run.glob(".*lock")):  # They name the machine, or are empty.
             local.unlink()
         scores[name] = scores_of(run / "last.pt")
     for name in EXPORTED:

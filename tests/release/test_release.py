@@ -3,7 +3,9 @@
 import importlib.util
 import json
 import pickle
+import shutil
 import tomllib
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +15,7 @@ from reinforcement_learning import DDDQNPolicy
 from reinforcement_learning.formats.checkpoint import Checkpoint
 from reinforcement_learning.formats.migrations import old_pickles
 from reinforcement_learning.observations.registry import make_builder
+from reinforcement_learning.training.trainer import Trainer
 from tests.helpers import require, settings_of
 from tests.release.program import FLAGS, run_program
 from tests.release.record import BUILDERS, DECISIONS, EPISODES, ending_of, resumed, scores_of, trace_of
@@ -41,6 +44,32 @@ def test_its_runs_resume(name):
     assert ending["totals"][1] >= before["totals"][1] + DECISIONS
     assert len(ending["weights"]) == len(before["weights"])
     assert ending["weights"] != before["weights"]
+
+
+def assert_holds(restored, stored, place=""):
+    """Today's state may have more fields than the stored one."""
+    if isinstance(stored, dict) or getattr(getattr(stored, "dtype", None), "names", None):
+        for key in stored if isinstance(stored, dict) else stored.dtype.names:
+            assert_holds(restored[key], stored[key], f"{place}/{key}")
+    elif isinstance(stored, list | tuple):
+        for index, pair in enumerate(zip(restored, stored, strict=True)):
+            assert_holds(*pair, f"{place}/{index}")
+    elif np.size(stored):
+        np.testing.assert_array_equal(restored, stored, place)
+
+
+@pytest.mark.parametrize("name", RUNS)
+def test_a_resume_takes_up_all_that_its_runs_stored(name, tmp_path):
+    """Weights, optimisers, buffers, generators and the episodes under way."""
+    folder = shutil.copytree(RELEASES / name, tmp_path / "run")
+    trainer, last = Trainer(*settings_of(["--resume", str(folder)])), Checkpoint.read(folder / "last.pt")
+    with closing(trainer.collector):
+        trainer.collector.restore(Checkpoint.read(folder / "last.pt").training["collector"])
+        assert_holds(trainer.collector.state(), last.training["collector"])
+    assert_holds(trainer.policy.training_state(), last.training["policy"])
+    assert vars(trainer.totals) == last.totals
+    if not name.endswith(("own-policy", "own-wrapper")):  # Their weights are pickles, whose bytes change.
+        assert_holds(trainer.policy.weights(), last.weights)
 
 
 @pytest.mark.parametrize("name", RUNS)

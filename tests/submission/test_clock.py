@@ -55,7 +55,7 @@ def test_a_policy_that_takes_all_it_may_finishes_in_time(now, in_one_process, ru
             with own.thinking(env):
                 now.seconds += own.seconds_left() * (0.7 if env._elapsed_steps == 0 else 0.1)
             now.seconds += pace * len(env.agents)
-    assert 850 < now.seconds < (1000 if runner_seconds < 900 or guess >= 1 else 1100)
+    assert 850 < now.seconds < PLATFORM.seconds
 
 
 def test_the_planner_works_less_with_less_time_and_never_less_than_quick():

@@ -1,9 +1,12 @@
 """A bundle is written only if it plays by itself."""
 
 import importlib.util
+import shutil
+import subprocess
 
 import pytest
 
+from reinforcement_learning.common.files import write_text
 from reinforcement_learning.submission.bundle_packages import pin
 from tests.helpers import PIN, require, run_kit
 
@@ -65,3 +68,41 @@ def test_a_package_that_asks_for_another_flatland_is_copied_and_not_pinned(tmp_p
     assert not list(tmp_path.iterdir())
     assert pin({"flatland-baselines"}, "4.2.6", tmp_path) == {"flatland-rl": "4.2.6"}
     assert list(tmp_path.glob("flatland_baselines/*/policy/deadlock_avoidance_policy.py"))
+
+
+@pytest.mark.parametrize("name", [".env", ".secrets/token.txt"])
+def test_a_hidden_file_that_it_reads_goes_in_only_by_its_own_name(bundle, tmp_path, name):
+    write_text(tmp_path / "home" / name, "KEY=1")
+    needed = f"open({name!r}).close()"
+    assert "--include" in bundle(needed, "--include", ".").stderr.splitlines()[-1]
+    assert "Leaving out" in bundle(f"import os; os.path.exists({name!r}) and {needed}").stderr
+    assert not list((tmp_path / "out").rglob(name))
+    shutil.rmtree(tmp_path / "out")
+    assert bundle(needed, "--include", name).returncode == 0
+    assert name in seen_by_git(tmp_path / "out")
+    assert f"!/{name.partition('/')[0]}" in (tmp_path / "out/.dockerignore").read_text().split()
+
+
+def seen_by_git(folder):
+    require(shutil.which("git"), "needs git")
+    subprocess.run(["git", "init", "-q"], cwd=folder, check=True)
+    return subprocess.check_output(
+        ["git", "ls-files", "-o", "--exclude-standard"], cwd=folder, text=True
+    ).split()
+
+
+def test_a_whole_folder_brings_nothing_hidden_and_nothing_hidden_is_published(tmp_path):
+    home = tmp_path / ".work" / "clone"
+    for name in (".git/config", "data/.env", "data/table.txt"):
+        write_text(home / name, "token")
+    (home / "data/link").symlink_to(".env")
+    done = run_kit("bundle", "random", "--platform", "ecml2026", "--include", ".", "--out", "out", cwd=home)
+    assert done.returncode == 0, done.stderr
+    files = [path for path in (home / "out").rglob("*") if path.is_file()]
+    assert [path.name for path in files if path.read_bytes() == b"token"] == ["table.txt"]
+    assert {path.name for path in (home / "out").rglob(".*")} == {".dockerignore", ".gitignore", ".github"}
+    assert (home / "out/.dockerignore").read_text().split() == ["**/.*", "**/__pycache__"]
+    assert "persist-credentials: false" in (home / "out/.github/workflows/publish.yml").read_text()
+    (home / "out/.env").touch()
+    hidden = {name for name in seen_by_git(home / "out") if name.startswith(".")}
+    assert hidden == {".dockerignore", ".gitignore", ".github/workflows/publish.yml"}

@@ -34,6 +34,17 @@ def set_signal(episode: Episode, memory: SignalsMemory, handle: int) -> bool:
 
 
 @inline_jit
+def moves_by_itself(episode: Episode, train: Record, driver: Record) -> bool:
+    """Whether it is about to leave its cell unasked. If so, its branches and legal answers are filled in."""
+    if driver.at_signal or train.malfunction > 0 or not must_brake_now(train, episode.clock[0]):
+        return driver.waved_on
+    if train.node != NOWHERE:
+        driver.branches[BEST], driver.branches[OTHER] = episode.nodes[train.node].exits[0], NOWHERE
+        driver.legal[BEST], driver.legal[OTHER], driver.legal[HOLD] = True, False, True
+    return train.node != NOWHERE
+
+
+@inline_jit
 def _is_due_to_decide(episode: Episode, train: Record, driver: Record) -> bool:
     clock = episode.clock[0]
     driver.at_signal = True
@@ -44,6 +55,7 @@ def _is_due_to_decide(episode: Episode, train: Record, driver: Record) -> bool:
         decision_point = (
             node.exit_count != 1 or driver.stop_here >= 0 or episode.nodes[node.exits[0]].junction
         )
+        decision_point |= clock.step < driver.ask_until
         driver.at_signal = decision_point and must_brake_now(train, clock)
     elif not can_depart(train, clock):
         return False
@@ -107,6 +119,7 @@ def _weigh_branches(episode: Episode, memory: SignalsMemory, handle: int) -> Non
     driver, options = memory.drivers[handle], memory.options[0]
     off_map = episode.trains[handle].node == NOWHERE
     may_wave_on = not (options.ask_when_clear or off_map or driver.stop_here >= 0)
+    may_wave_on &= episode.clock[0].step >= driver.ask_until
     driver.orders[:], driver.is_stuck = 0, False
     for branch in (BEST, OTHER):
         if driver.branches[branch] == NOWHERE:

@@ -4,11 +4,12 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from reinforcement_learning.control.base import Control
-from reinforcement_learning.control.signals.asking import set_signal
+from reinforcement_learning.control.base import AutomaticMoves, Control
+from reinforcement_learning.control.signals.asking import moves_by_itself, set_signal
 from reinforcement_learning.control.signals.drivers import start_drivers, update_drivers
 from reinforcement_learning.control.signals.interlocking import command_trains
 from reinforcement_learning.control.signals.memory import (
+    BEST,
     HOLD,
     KEPT_FIELDS,
     Constants,
@@ -29,7 +30,7 @@ from reinforcement_learning.railway.waits import is_waiting, second_way, train_i
 class Signals(Control):
     name, version = "signals", 2
     constants: ClassVar[Constants] = Constants(
-        opposed_cost=3, oncoming_cost=40, halted_cost=8, jam_cost=3, order_reach=12
+        opposed_cost=3, oncoming_cost=40, halted_cost=8, jam_cost=3, order_reach=12, order_reach_with_stops=50
     )
     default_options: ClassVar[dict[str, int]] = {
         "trap_mask": True,
@@ -78,6 +79,19 @@ class Signals(Control):
             slots,
             masks,
         )
+
+    def automatic_moves(self, env_indices: range) -> AutomaticMoves:
+        slots = np.empty(len(env_indices) * self.max_trains, np.int64)
+        masks, branches = (
+            np.zeros((len(slots), len(self.action_names)), bool),
+            np.full_like(self._branches, NOWHERE),
+        )
+        lists, ends = (self.episodes.typed, self.memories.typed), (env_indices.start, env_indices.stop)
+        count = _list_automatic_moves(*lists, *ends, slots, masks, branches)
+        return AutomaticMoves(slots[:count], np.full(count, BEST), masks[:count], branches)
+
+    def insist_on(self, slots: np.ndarray) -> None:
+        _insist_on(self.episodes.typed, self.memories.typed, self.max_trains, slots)
 
     def command(self, env_indices: range, choices: np.ndarray) -> None:
         episodes, memories = self.episodes.typed, self.memories.typed
@@ -144,6 +158,37 @@ def _ask_one(
                 masks[count, action] = memory.drivers[handle].legal[action]
             count += 1
     return count
+
+
+@jit
+def _list_automatic_moves(
+    episodes: Any,
+    memories: Any,
+    first: int,
+    end: int,
+    slots: np.ndarray,
+    masks: np.ndarray,
+    branches: np.ndarray,
+) -> int:
+    count = 0
+    for env_index in range(first, end):
+        episode = episodes[env_index]
+        for handle, driver in enumerate(memories[env_index].drivers):
+            if moves_by_itself(episode, episode.trains[handle], driver):
+                slots[count] = env_index * branches.shape[1] + handle
+                for action in range(3):
+                    masks[count, action] = driver.legal[action]
+                for branch in range(2):
+                    branches[env_index, handle, branch] = driver.branches[branch]
+                count += 1
+    return count
+
+
+@jit
+def _insist_on(episodes: Any, memories: Any, max_trains: int, slots: np.ndarray) -> None:
+    for slot in slots:
+        env_index, handle = divmod(slot, max_trains)
+        memories[env_index].drivers[handle].ask_until = episodes[env_index].clock[0].step + 1
 
 
 @jit

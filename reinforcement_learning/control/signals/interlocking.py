@@ -84,7 +84,7 @@ def is_trap(episode: Episode, memory: SignalsMemory, train: Record, entry: int) 
                 continue
         if booked != NOWHERE and is_facing(episode, booked, node):
             continue
-        if node.joined and here != entry:
+        if node.passing and here != entry:
             return False
         if episode.distances[train.goal, here] == 0:
             if _is_met_from_beyond(episode, memory, here):

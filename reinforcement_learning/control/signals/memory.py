@@ -24,6 +24,7 @@ DRIVER = record_type(
     goal="i4",  # That of the next stop, or else the target.
     remaining="i4",  # Cells to that goal.
     hold_until="i4",
+    ask_until="i4",  # Before this step, a user's mask forbids what it would do by itself.
     priority="f4",  # Random, so that two trains in mirrored situations can act differently.
     at_signal="?",  # It goes no further without a decision.
     asked="?",
@@ -99,6 +100,7 @@ class Constants(NamedTuple):
     halted_cost: float  # Where a train in our direction stands.
     jam_cost: float  # For each step that either has stood there, beyond 20.
     order_reach: float  # Cells that a train must go to be clear of the others.
+    order_reach_with_stops: float  # Stops tie trains to their lines, so that fewer can turn off for another.
 
 
 OPTIONS = record_type(

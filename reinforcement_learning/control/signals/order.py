@@ -65,6 +65,12 @@ def _run_on(episode: Episode, memory: SignalsMemory, handle: int, here: int) -> 
     return here, cells
 
 
+@inline_jit
+def _reach(episode: Episode, memory: SignalsMemory) -> int:
+    options = memory.options[0]
+    return int(options.order_reach_with_stops if len(episode.stops) else options.order_reach)
+
+
 @jit
 def order_after(episode: Episode, memory: SignalsMemory, handle: int, entry: int) -> int:
     """As `_find_order`, once the train has taken this branch."""
@@ -72,7 +78,7 @@ def order_after(episode: Episode, memory: SignalsMemory, handle: int, entry: int
     left = memory.holders[episode.nodes[max(before, 0)].resource]
     first, second = left[0], left[1]
     place_beyond(episode, memory, handle, entry)
-    trains = _find_order(episode, memory, handle, int(memory.options[0].order_reach))
+    trains = _find_order(episode, memory, handle, _reach(episode, memory))
     _place(episode, memory, handle, before)
     left[0], left[1] = first, second
     return trains
@@ -81,7 +87,7 @@ def order_after(episode: Episode, memory: SignalsMemory, handle: int, entry: int
 @inline_jit
 def has_order_now(episode: Episode, memory: SignalsMemory, handle: int, entry: int) -> bool:
     """It looks as far as it would after that move, or trains would stop for good at the edge of sight."""
-    reach = int(memory.options[0].order_reach) + _run_on(episode, memory, handle, entry)[1] + 1
+    reach = _reach(episode, memory) + _run_on(episode, memory, handle, entry)[1] + 1
     return _find_order(episode, memory, handle, reach) > 0
 
 
@@ -105,9 +111,9 @@ def _find_order(episode: Episode, memory: SignalsMemory, handle: int, reach: int
 
 @inline_jit
 def _gets_clear(episode: Episode, memory: SignalsMemory, handle: int, reach: int) -> bool:
-    """Whether it can reach its goal, or a place to give way beyond `reach`. Those in its way get involved."""
+    """Whether it can reach its target, or a passing place beyond `reach`. Those in its way get involved."""
     summary, driver, stack = memory.summary[0], memory.drivers[handle], memory.escape_stack
-    distances = episode.distances[driver.goal]
+    distances = episode.distances[episode.trains[handle].goal]
     summary.searches += 1
     stack[0].start, stack[0].cells, size, longest = (
         driver.place,
@@ -128,7 +134,7 @@ def _gets_clear(episode: Episode, memory: SignalsMemory, handle: int, reach: int
                     memory.drivers[holder].mark, memory.involved[summary.involved] = summary.orders, holder
                     summary.involved += 1
                 break
-            if distances[here] == 0 or (cells >= reach and node.joined):
+            if distances[here] == 0 or (cells >= reach and node.passing):
                 return True
             if node.joined and cells > 0:
                 if memory.sections[node.section].searched == summary.searches:

@@ -8,9 +8,8 @@ import flatland
 import numpy as np
 
 from reinforcement_learning.errors import printable
-from reinforcement_learning.evaluation.comparison.bootstrap import (
+from reinforcement_learning.evaluation.comparison.intervals import (
     Estimate,
-    estimate,
     interquartile_mean,
     mean,
 )
@@ -20,6 +19,7 @@ from reinforcement_learning.evaluation.results import (
     mean_of,
     ranked_by,
     score_text,
+    stops_served,
 )
 
 LEAST_SEEDS = 3  # With fewer, the luck of a seed cannot be told from a real difference.
@@ -48,15 +48,17 @@ def compare(groups: list[Group], reference: Group) -> list[Row]:
     field = ranked_by(reference.results)
     for group in groups:
         scores = group.values(field)
-        estimates = {"arrived": estimate(mean, tests, group.values("arrived"))}
+        estimates = {"arrived": _cut(mean(tests, group.values("arrived")))}
+        if (served := stops_served([own for result in group.results for own in result.episodes])) is not None:
+            estimates["stops_served"] = Estimate(served, None, None)
         if field == "score":
             estimates |= {
-                "mean": estimate(mean, tests, scores),
-                "iqm": estimate(interquartile_mean, tests, scores),
+                "mean": _cut(mean(tests, scores)),
+                "iqm": _cut(interquartile_mean(tests, scores)),
             }
         verdict = "reference"
         if group is not reference:
-            difference = estimates["difference"] = estimate(mean, tests, scores, reference.values(field))
+            difference = estimates["difference"] = mean(tests, scores, reference.values(field))
             if any(side.is_trained and len(side.results) < LEAST_SEEDS for side in (group, reference)):
                 verdict = "too few seeds"
             else:
@@ -69,6 +71,16 @@ def compare(groups: list[Group], reference: Group) -> list[Row]:
     return rows
 
 
+def _cut(share: Estimate) -> Estimate:
+    """At 0 and 1, unless it lies beyond them, as a score by rewards of one's own may."""
+    value, low, high = share
+    return (
+        share
+        if low is None or high is None or not 0 <= value <= 1
+        else Estimate(value, max(low, 0), min(high, 1))
+    )
+
+
 def summary_cells(rows: list[Row]) -> Cells:
     def text(row: Row, name: str, style: str) -> str:
         if name not in row.estimates:
@@ -76,8 +88,9 @@ def summary_cells(rows: list[Row]) -> Cells:
         value, low, high = row.estimates[name]
         return f"{value:{style}}" + ("" if low is None else f" [{low:{style}}, {high:{style}}]")
 
+    has_stops = "stops_served" in rows[0].estimates
     return [
-        ["Group", "Seeds", "Mean", "IQM", "Arrived", "Difference", "Verdict"],
+        ["Group", "Seeds", "Mean", "IQM", "Arrived", *["Stops served"] * has_stops, "Difference", "Verdict"],
         *(
             [
                 row.group.title,
@@ -85,6 +98,7 @@ def summary_cells(rows: list[Row]) -> Cells:
                 text(row, "mean", ".3f"),
                 text(row, "iqm", ".3f"),
                 text(row, "arrived", ".0%"),
+                *[text(row, "stops_served", ".0%")] * has_stops,
                 text(row, "difference", "+.3f"),
                 row.verdict,
             ]
@@ -171,6 +185,7 @@ def comparison_rows(rows: list[Row]) -> list[dict[str, Any]]:
             line
             | {
                 "verdict": row.verdict,
+                "stops_served": row.estimates.get("stops_served", (None,))[0],
                 "rewards": row.group.results[0].rewards,
                 "flatland": flatland.__version__,
             }

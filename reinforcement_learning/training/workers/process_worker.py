@@ -1,10 +1,10 @@
 """A worker as a process on this machine."""
 
 import traceback
-from contextlib import nullcontext, suppress
+from contextlib import suppress
 from multiprocessing.connection import Connection
 
-from reinforcement_learning.common.processes import SPAWN, main_hidden, serve_parent
+from reinforcement_learning.common.processes import SPAWN, serve_parent, starting_children
 from reinforcement_learning.errors import KitError
 from reinforcement_learning.training.workers.worker import Request, Result, Worker, WorkerDied, WorkerSpec
 
@@ -15,7 +15,7 @@ class ProcessWorker:
         self.process = SPAWN.Process(target=_serve, args=(spec, theirs), daemon=True)
         # It needs the user's script only if that defines a class or a function of this run.
         needs_script = "__main__:" in str(spec.config) + str(spec.learner_config)
-        with nullcontext() if needs_script else main_hidden():
+        with starting_children(needs_script):
             self.process.start()
         theirs.close()  # So that its death shows as the end of the pipe.
 
