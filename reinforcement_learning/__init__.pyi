@@ -13,9 +13,12 @@ from reinforcement_learning.common.batches import Decisions as Decisions
 from reinforcement_learning.common.batches import Transitions as Transitions
 from reinforcement_learning.errors import KitError as KitError
 from reinforcement_learning.kernels.user_kernels import kernel as kernel
+from reinforcement_learning.learners.bc import BCPolicy as BCPolicy
 from reinforcement_learning.learners.buffers.replay_buffer import ReplayBuffer as ReplayBuffer
 from reinforcement_learning.learners.dddqn import DDDQNPolicy as DDDQNPolicy
+from reinforcement_learning.learners.dmc import DMCPolicy as DMCPolicy
 from reinforcement_learning.learners.networks.values import DuelingQNetwork as DuelingQNetwork
+from reinforcement_learning.learners.ppg import PPGAgent as PPGAgent
 from reinforcement_learning.learners.ppo import PPOAgent as PPOAgent
 from reinforcement_learning.observations.builder import RouteObservation as RouteObservation
 from reinforcement_learning.observations.builder import TreeObservation as TreeObservation
@@ -58,10 +61,7 @@ class VectorEnv(_vector_env.VectorEnv):
         mask: str | Callable | None = None,
         neighbours: int | None = None,
         max_depth: int | None = None,
-        tree_version: int | None = None,
-        route_version: int | None = None,
         control: str | None = None,
-        signals_version: int | None = None,
         trap_mask: bool | None = None,
         standoff_mask: bool | None = None,
         order_mask: bool | None = None,
@@ -109,14 +109,8 @@ class VectorEnv(_vector_env.VectorEnv):
                 checkpoint's.
             neighbours: How many other trains the observation neighbours describes. By default 6.
             max_depth: Depth of the tree observation: 1, 2 (the default) or 3.
-            tree_version: 1 has flatland-rl's values, 2 adds potential conflicts, and 3 (the default) the
-                train's timetable.
-            route_version: Of route and neighbours. 2 (the default) adds values on waiting trains and
-                circles to those of 1.
             control: Who is asked: signals, decision-points, five-actions or dispatch. By default the
                 observation's.
-            signals_version: Of signals and decision-points. By default that of route, and 2 for other
-                observations.
             trap_mask: At decision points: forbid a branch on which every way meets an oncoming train. By
                 default on.
             standoff_mask: At decision points: forbid a move that leaves two trains no way round each other.
@@ -161,10 +155,7 @@ def bundle(
     mask: str | Callable | None = None,
     neighbours: int | None = None,
     max_depth: int | None = None,
-    tree_version: int | None = None,
-    route_version: int | None = None,
     control: str | None = None,
-    signals_version: int | None = None,
     trap_mask: bool | None = None,
     standoff_mask: bool | None = None,
     order_mask: bool | None = None,
@@ -198,14 +189,8 @@ def bundle(
             checkpoint's.
         neighbours: How many other trains the observation neighbours describes. By default 6.
         max_depth: Depth of the tree observation: 1, 2 (the default) or 3.
-        tree_version: 1 has flatland-rl's values, 2 adds potential conflicts, and 3 (the default) the
-            train's timetable.
-        route_version: Of route and neighbours. 2 (the default) adds values on waiting trains and
-            circles to those of 1.
         control: Who is asked: signals, decision-points, five-actions or dispatch. By default the
             observation's.
-        signals_version: Of signals and decision-points. By default that of route, and 2 for other
-            observations.
         trap_mask: At decision points: forbid a branch on which every way meets an oncoming train. By
             default on.
         standoff_mask: At decision points: forbid a move that leaves two trains no way round each other.
@@ -259,10 +244,7 @@ def compare(
     mask: str | Callable | None = None,
     neighbours: int | None = None,
     max_depth: int | None = None,
-    tree_version: int | None = None,
-    route_version: int | None = None,
     control: str | None = None,
-    signals_version: int | None = None,
     trap_mask: bool | None = None,
     standoff_mask: bool | None = None,
     order_mask: bool | None = None,
@@ -318,14 +300,8 @@ def compare(
             checkpoint's.
         neighbours: How many other trains the observation neighbours describes. By default 6.
         max_depth: Depth of the tree observation: 1, 2 (the default) or 3.
-        tree_version: 1 has flatland-rl's values, 2 adds potential conflicts, and 3 (the default) the
-            train's timetable.
-        route_version: Of route and neighbours. 2 (the default) adds values on waiting trains and
-            circles to those of 1.
         control: Who is asked: signals, decision-points, five-actions or dispatch. By default the
             observation's.
-        signals_version: Of signals and decision-points. By default that of route, and 2 for other
-            observations.
         trap_mask: At decision points: forbid a branch on which every way meets an oncoming train. By
             default on.
         standoff_mask: At decision points: forbid a move that leaves two trains no way round each other.
@@ -382,10 +358,7 @@ def evaluate(
     mask: str | Callable | None = None,
     neighbours: int | None = None,
     max_depth: int | None = None,
-    tree_version: int | None = None,
-    route_version: int | None = None,
     control: str | None = None,
-    signals_version: int | None = None,
     trap_mask: bool | None = None,
     standoff_mask: bool | None = None,
     order_mask: bool | None = None,
@@ -433,14 +406,8 @@ def evaluate(
             checkpoint's.
         neighbours: How many other trains the observation neighbours describes. By default 6.
         max_depth: Depth of the tree observation: 1, 2 (the default) or 3.
-        tree_version: 1 has flatland-rl's values, 2 adds potential conflicts, and 3 (the default) the
-            train's timetable.
-        route_version: Of route and neighbours. 2 (the default) adds values on waiting trains and
-            circles to those of 1.
         control: Who is asked: signals, decision-points, five-actions or dispatch. By default the
             observation's.
-        signals_version: Of signals and decision-points. By default that of route, and 2 for other
-            observations.
         trap_mask: At decision points: forbid a branch on which every way meets an oncoming train. By
             default on.
         standoff_mask: At decision points: forbid a move that leaves two trains no way round each other.
@@ -479,10 +446,7 @@ def export(
     mask: str | Callable | None = None,
     neighbours: int | None = None,
     max_depth: int | None = None,
-    tree_version: int | None = None,
-    route_version: int | None = None,
     control: str | None = None,
-    signals_version: int | None = None,
     trap_mask: bool | None = None,
     standoff_mask: bool | None = None,
     order_mask: bool | None = None,
@@ -503,14 +467,8 @@ def export(
             checkpoint's.
         neighbours: How many other trains the observation neighbours describes. By default 6.
         max_depth: Depth of the tree observation: 1, 2 (the default) or 3.
-        tree_version: 1 has flatland-rl's values, 2 adds potential conflicts, and 3 (the default) the
-            train's timetable.
-        route_version: Of route and neighbours. 2 (the default) adds values on waiting trains and
-            circles to those of 1.
         control: Who is asked: signals, decision-points, five-actions or dispatch. By default the
             observation's.
-        signals_version: Of signals and decision-points. By default that of route, and 2 for other
-            observations.
         trap_mask: At decision points: forbid a branch on which every way meets an oncoming train. By
             default on.
         standoff_mask: At decision points: forbid a move that leaves two trains no way round each other.
@@ -578,10 +536,7 @@ def gym_env(
     mask: str | Callable | None = None,
     neighbours: int | None = None,
     max_depth: int | None = None,
-    tree_version: int | None = None,
-    route_version: int | None = None,
     control: str | None = None,
-    signals_version: int | None = None,
     trap_mask: bool | None = None,
     standoff_mask: bool | None = None,
     order_mask: bool | None = None,
@@ -624,14 +579,8 @@ def gym_env(
             checkpoint's.
         neighbours: How many other trains the observation neighbours describes. By default 6.
         max_depth: Depth of the tree observation: 1, 2 (the default) or 3.
-        tree_version: 1 has flatland-rl's values, 2 adds potential conflicts, and 3 (the default) the
-            train's timetable.
-        route_version: Of route and neighbours. 2 (the default) adds values on waiting trains and
-            circles to those of 1.
         control: Who is asked: signals, decision-points, five-actions or dispatch. By default the
             observation's.
-        signals_version: Of signals and decision-points. By default that of route, and 2 for other
-            observations.
         trap_mask: At decision points: forbid a branch on which every way meets an oncoming train. By
             default on.
         standoff_mask: At decision points: forbid a move that leaves two trains no way round each other.
@@ -677,10 +626,7 @@ def load_policy(
     mask: str | Callable | None = None,
     neighbours: int | None = None,
     max_depth: int | None = None,
-    tree_version: int | None = None,
-    route_version: int | None = None,
     control: str | None = None,
-    signals_version: int | None = None,
     trap_mask: bool | None = None,
     standoff_mask: bool | None = None,
     order_mask: bool | None = None,
@@ -705,14 +651,8 @@ def load_policy(
             checkpoint's.
         neighbours: How many other trains the observation neighbours describes. By default 6.
         max_depth: Depth of the tree observation: 1, 2 (the default) or 3.
-        tree_version: 1 has flatland-rl's values, 2 adds potential conflicts, and 3 (the default) the
-            train's timetable.
-        route_version: Of route and neighbours. 2 (the default) adds values on waiting trains and
-            circles to those of 1.
         control: Who is asked: signals, decision-points, five-actions or dispatch. By default the
             observation's.
-        signals_version: Of signals and decision-points. By default that of route, and 2 for other
-            observations.
         trap_mask: At decision points: forbid a branch on which every way meets an oncoming train. By
             default on.
         standoff_mask: At decision points: forbid a move that leaves two trains no way round each other.
@@ -752,10 +692,7 @@ def parallel_env(
     mask: str | Callable | None = None,
     neighbours: int | None = None,
     max_depth: int | None = None,
-    tree_version: int | None = None,
-    route_version: int | None = None,
     control: str | None = None,
-    signals_version: int | None = None,
     trap_mask: bool | None = None,
     standoff_mask: bool | None = None,
     order_mask: bool | None = None,
@@ -800,14 +737,8 @@ def parallel_env(
             checkpoint's.
         neighbours: How many other trains the observation neighbours describes. By default 6.
         max_depth: Depth of the tree observation: 1, 2 (the default) or 3.
-        tree_version: 1 has flatland-rl's values, 2 adds potential conflicts, and 3 (the default) the
-            train's timetable.
-        route_version: Of route and neighbours. 2 (the default) adds values on waiting trains and
-            circles to those of 1.
         control: Who is asked: signals, decision-points, five-actions or dispatch. By default the
             observation's.
-        signals_version: Of signals and decision-points. By default that of route, and 2 for other
-            observations.
         trap_mask: At decision points: forbid a branch on which every way meets an oncoming train. By
             default on.
         standoff_mask: At decision points: forbid a move that leaves two trains no way round each other.
@@ -857,10 +788,7 @@ def replay(
     mask: str | Callable | None = None,
     neighbours: int | None = None,
     max_depth: int | None = None,
-    tree_version: int | None = None,
-    route_version: int | None = None,
     control: str | None = None,
-    signals_version: int | None = None,
     trap_mask: bool | None = None,
     standoff_mask: bool | None = None,
     order_mask: bool | None = None,
@@ -904,14 +832,8 @@ def replay(
             checkpoint's.
         neighbours: How many other trains the observation neighbours describes. By default 6.
         max_depth: Depth of the tree observation: 1, 2 (the default) or 3.
-        tree_version: 1 has flatland-rl's values, 2 adds potential conflicts, and 3 (the default) the
-            train's timetable.
-        route_version: Of route and neighbours. 2 (the default) adds values on waiting trains and
-            circles to those of 1.
         control: Who is asked: signals, decision-points, five-actions or dispatch. By default the
             observation's.
-        signals_version: Of signals and decision-points. By default that of route, and 2 for other
-            observations.
         trap_mask: At decision points: forbid a branch on which every way meets an oncoming train. By
             default on.
         standoff_mask: At decision points: forbid a move that leaves two trains no way round each other.
@@ -959,10 +881,7 @@ def train(
     mask: str | Callable | None = None,
     neighbours: int | None = None,
     max_depth: int | None = None,
-    tree_version: int | None = None,
-    route_version: int | None = None,
     control: str | None = None,
-    signals_version: int | None = None,
     trap_mask: bool | None = None,
     standoff_mask: bool | None = None,
     order_mask: bool | None = None,
@@ -1006,16 +925,16 @@ def train(
     stragglers: int | None = None,
     worker_device: str | Sequence[str] | None = None,
     ray: str | None = None,
-    network: str | type | None = None,
     gamma: float | None = None,
-    learning_rate: float | None = None,
-    hidden_size: int | None = None,
-    batch_size: int | None = None,
     eps_start: float | None = None,
     eps_end: float | None = None,
     eps_schedule: Literal["exponential", "linear"] | None = None,
     eps_fraction: float | None = None,
     eps_decay: float | None = None,
+    network: str | type | None = None,
+    learning_rate: float | None = None,
+    hidden_size: int | None = None,
+    batch_size: int | None = None,
     device: str | None = None,
     rollout_size: int | None = None,
     epochs: int | None = None,
@@ -1093,14 +1012,8 @@ def train(
             checkpoint's.
         neighbours: How many other trains the observation neighbours describes. By default 6.
         max_depth: Depth of the tree observation: 1, 2 (the default) or 3.
-        tree_version: 1 has flatland-rl's values, 2 adds potential conflicts, and 3 (the default) the
-            train's timetable.
-        route_version: Of route and neighbours. 2 (the default) adds values on waiting trains and
-            circles to those of 1.
         control: Who is asked: signals, decision-points, five-actions or dispatch. By default the
             observation's.
-        signals_version: Of signals and decision-points. By default that of route, and 2 for other
-            observations.
         trap_mask: At decision points: forbid a branch on which every way meets an oncoming train. By
             default on.
         standoff_mask: At decision points: forbid a move that leaves two trains no way round each other.
@@ -1169,17 +1082,17 @@ def train(
         worker_device: The workers' torch device, or several with commas between them, which are dealt
             out in turn. Default: 'cpu'.
         ray: Run the workers as Ray actors: a cluster's address, or local.
-        network: What reads the observation: mlp, attention, or a torch module of your own as
-            module:Class. Default: 'mlp'.
         gamma: Discount for each environment step.
-        learning_rate: Adam's step size, at first.
-        hidden_size: Width of the networks' hidden layers. Default: 64.
-        batch_size: Transitions in one gradient step.
         eps_start: Epsilon, the probability of a random legal action, at first.
         eps_end: Epsilon in the end.
         eps_schedule: How epsilon falls. Default: 'exponential'.
         eps_fraction: Share of the budget after which epsilon is eps-end. Default: 0.5.
         eps_decay: In place of that schedule: multiply epsilon by this after each episode.
+        network: What reads the observation: mlp, attention, or a torch module of your own as
+            module:Class. Default: 'mlp'.
+        learning_rate: Adam's step size, at first.
+        hidden_size: Width of the networks' hidden layers. Default: 64.
+        batch_size: Transitions in one gradient step.
         device: A torch device: cpu, cuda, cuda:1, mps. Default: 'cpu'.
         rollout_size: Transitions collected for each update.
         epochs: Passes over them. Default: 1.

@@ -1,29 +1,22 @@
 """The one interface of every learner, the planner, and a policy of your own."""
 
 import copy
-import tempfile
 from pathlib import Path
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from reinforcement_learning.common.batches import Decisions, Transitions
-from reinforcement_learning.common.per_train import PerTrainAdapter
+from reinforcement_learning.common.per_train import PerTrainCalls
 
 
-class Preferences(NamedTuple):
-    """How a policy rated each action in its latest batch of decisions, for replays."""
-
-    kind: str  # "probability" or "value"
-    values: np.ndarray
-
-
-class Policy(PerTrainAdapter):
+class Policy:
     """Override `act`, and `step` to learn. For speed, override `act_batch` and `step_batch` instead.
 
     The kit gives a subclass's constructor those of these arguments that it names: `state_size`,
     `action_size`, `num_agents` (always the limit, 10,000), `evaluation_mode`, `parts`, and `in_parameters`,
-    an object with DDDQN's flags as attributes.
+    an object with DDDQN's flags as attributes. Any other argument becomes a flag of `train`, if its default
+    is a number, a text or a truth value.
 
     Attributes:
         observation: A name or a kernel, for when no flag names one.
@@ -34,20 +27,10 @@ class Policy(PerTrainAdapter):
     """
 
     observation: ClassVar[Any] = "route"
-    observation_is_fixed: ClassVar[bool] = False  # It can use no other.
     train_defaults: ClassVar[dict[str, Any]] = {}
     works_on_workers: ClassVar[bool] = True
-    samples_actions: bool = False  # From the probabilities that it then shows in `preferences`.
     note_size: int = 0
     on_policy_batch: int = 0
-    data_is_stale: bool = False  # Set by the trainer if transitions come from weights before the last update.
-    teacher: str | None = None  # The POLICY that is to label its decisions in training.
-    preferences: Preferences | None = None
-    config_type: ClassVar[Any] = None  # The settings model of a built-in learner.
-    # `load_policy` sets these.
-    builder: Any = None
-    loaded_from: str | None = None
-    trained_rewards: str | None = None
 
     def act(self, handle: int, state: Any, eps: float = 0.0) -> Any:
         """Choose an action for one train. `eps` is the probability of exploring.
@@ -57,7 +40,10 @@ class Policy(PerTrainAdapter):
         raise NotImplementedError(f"{type(self).__name__} must define act(self, handle, state, eps).")
 
     def step(self, handle: int, state: Any, action: int, reward: float, next_state: Any, done: bool) -> None:
-        """Learn from one train's transition."""
+        """Learn from one train's transition, which may span many steps.
+
+        `--gamma` discounts only the rewards within it. `step_batch` also gets the discount for what follows.
+        """
 
     def save(self, filename: str) -> None:
         """Write what was learned to this file, or to files whose names begin with its name.
@@ -89,20 +75,14 @@ class Policy(PerTrainAdapter):
 
     def act_batch(self, decisions: Decisions, eps: float = 0.0) -> np.ndarray:
         """An action for each row. The rows come from many episodes."""
-        return self._act_on_each(decisions, eps)
+        return PerTrainCalls(self).act_batch(decisions, eps)
 
     def step_batch(self, transitions: Transitions) -> None:
         """Learn from the transitions that one step has completed."""
-        self._step_on_each(transitions)
+        PerTrainCalls(self).step_batch(transitions)
 
     def release_slots(self, slots: slice) -> None:
         """These slots now belong to the trains of a new episode."""
-
-    def slot_state(self, slots: slice) -> dict[str, np.ndarray]:
-        """What it remembers of these trains, for look-ahead and for saving a teacher."""
-        return {}
-
-    def restore_slots(self, slots: slice, state: dict[str, np.ndarray]) -> None: ...
 
     def reseed(self, seed: int) -> None:
         """Called before each episode that is played for a score, so that results repeat.
@@ -117,41 +97,18 @@ class Policy(PerTrainAdapter):
         """Numbers to log while training."""
         return {}
 
-    def for_evaluation(self) -> Self:
-        """The policy that plays the evaluation episodes during training. It is never asked to learn."""
-        # In batches, training episodes are under way, and the policy may hold state for their slots.
-        return self.clone() if self.works_in_batches else self
-
-    def weights(self) -> dict[str, Any]:
-        """What a checkpoint needs for playing, as arrays and plain data. By default, what `save` writes."""
-        with tempfile.TemporaryDirectory() as folder:
-            self.save(str(Path(folder) / "policy"))
-            files = [path for path in Path(folder).rglob("*") if path.is_file()]
-            return {path.relative_to(folder).as_posix(): np.fromfile(path, np.uint8) for path in files}
-
-    def load_weights(self, weights: dict[str, Any]) -> None:
-        with tempfile.TemporaryDirectory() as folder:
-            for name, content in weights.items():
-                path = (Path(folder) / name).resolve()
-                if not path.is_relative_to(Path(folder).resolve()):
-                    raise ValueError(f"{name!r} is no name that save() could have written")
-                path.parent.mkdir(parents=True, exist_ok=True)
-                content.tofile(path)
-            self.load(str(Path(folder) / "policy"))
-
     def training_state(self) -> dict[str, Any]:
-        """What `--resume` needs besides the weights, as arrays and plain data: optimisers, for example."""
+        """What else `--resume` needs, as arrays and plain data.
+
+        Modules, optimisers, a `ReplayBuffer`, random generators, numbers and arrays are kept without it.
+        """
         return {}
 
     def load_training_state(self, state: dict[str, Any]) -> None:
         """Restore what `training_state` returned."""
 
-    def save_replay_buffer(self, filename: str | Path) -> None: ...
+    def save_replay_buffer(self, filename: str | Path) -> None:
+        """For `--save-replay-buffer`."""
 
-    def load_replay_buffer(self, filename: str | Path) -> None: ...
-
-
-def overrides(policy: Policy, *methods: str) -> bool:
-    """Whether it has any of these methods in a form of its own."""
-    kind = type(policy)
-    return any(getattr(kind, name, None) is not getattr(Policy, name, None) for name in methods)
+    def load_replay_buffer(self, filename: str | Path) -> None:
+        """For `--restore-replay-buffer`."""

@@ -70,8 +70,13 @@ def data_path(name):
     return DATA / name
 
 
+def setup_of(*arguments):
+    return read_setup(read_train_flags([str(argument) for argument in arguments]))
+
+
 def settings_of(arguments):
-    return read_setup(read_train_flags(arguments))[:3]
+    setup = setup_of(*arguments)
+    return setup.run, setup.recipe.config, setup.folder
 
 
 def spec_of(policy, **flags):

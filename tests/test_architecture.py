@@ -5,6 +5,7 @@ import sys
 
 import pytest
 
+from reinforcement_learning import Policy, PPOAgent
 from reinforcement_learning.errors import KitError
 from reinforcement_learning.kernels.cache import _read_module, source_digest
 from reinforcement_learning.stock import internals
@@ -25,9 +26,7 @@ def package_of(path):
 
 
 def imports_in(path):
-    tree = ast.parse(path.read_text())
-    tree.body = [node for node in tree.body if not ast.unparse(node).startswith("if TYPE_CHECKING")]
-    for node in ast.walk(tree):
+    for node in ast.walk(ast.parse(path.read_text())):
         if isinstance(node, ast.ImportFrom):
             assert node.level == 0, f"{path} has a relative import"
             yield from (node.module, *(f"{node.module}.{alias.name}" for alias in node.names))
@@ -40,7 +39,9 @@ def test_imports_point_down():
         own = package_of(path)
         for name in imports_in(path):
             top, inner, *_ = [*name.split("."), ""]
-            assert top not in ("utils", "tests"), f"{path} imports {name}"
+            assert top not in ("utils", "tests", "unittest"), f"{path} imports {name}"
+            assert top != "llvmlite" or own == "kernels", f"{path} imports {name}"
+            assert (top, inner) != ("numba", "core") or own == "kernels", f"{path} imports {name}"
             assert top != "torch" or own in ("learners", "training", "formats"), f"{path} imports torch"
             if top == PACKAGE.name and inner in DEPTH and inner != own:
                 assert DEPTH[inner] > DEPTH.get(own, DEPTH["formats"]), f"{path} imports {name}"
@@ -49,6 +50,12 @@ def test_imports_point_down():
 def test_no_import_runs_in_a_circle():
     modules = {".".join(path.relative_to(ROOT).with_suffix("").parts): path for path in FILES}
     graphlib.TopologicalSorter({name: set(imports_in(path)) for name, path in modules.items()}).prepare()
+
+
+def test_the_interface_is_short_and_a_learner_has_few_parents():
+    members = {*vars(Policy), *Policy.__annotations__} - set(vars(type("Empty", (), {"__annotations__": {}})))
+    assert (Policy.__bases__, len(members) <= 27) == ((object,), True)
+    assert [kind.__name__ for kind in PPOAgent.__mro__] == ["PPOAgent", "Learner", "Policy", "object"]
 
 
 def test_every_package_has_its_row_and_the_root_holds_only_public_names():

@@ -15,7 +15,6 @@ import contextlib
 import tempfile
 import time
 from collections.abc import Callable
-from pathlib import Path
 
 import numba
 import numpy as np
@@ -24,16 +23,14 @@ from flatland.envs.predictions import ShortestPathPredictorForRailEnv
 from flatland.envs.rail_env import RailEnv
 from flatland.envs.rewards import DefaultRewards
 
-from reinforcement_learning.formats.run_folder import RunFolder
 from reinforcement_learning.kernels.references import CompiledList
-from reinforcement_learning.learners.ppo import PPOConfig
 from reinforcement_learning.observations.builder import TreeObservation
 from reinforcement_learning.railway.episode import Episode, copy_episode
 from reinforcement_learning.railway.simulator import step
 from reinforcement_learning.scenarios.sources import EpisodeKey, Purpose, Source
 from reinforcement_learning.scenarios.suites import generated_suite
 from reinforcement_learning.stock.mirror import Mirror
-from reinforcement_learning.training.settings import RunSettings
+from reinforcement_learning.training.setup import read_setup
 from reinforcement_learning.training.trainer import Trainer
 from utils.peak_memory import peak_gigabytes
 
@@ -120,8 +117,9 @@ def trees(source: Source, actions: np.ndarray) -> tuple[float, float]:
 
 def training(test: int, seconds: float) -> float:
     with tempfile.TemporaryDirectory() as folder, contextlib.redirect_stdout(None):
-        config = RunSettings(tests=str(test), minutes=seconds / 60, evaluations=0)
-        trainer = Trainer(config, PPOConfig(), RunFolder(Path(folder)))
+        trainer = Trainer(
+            read_setup({"tests": test, "minutes": seconds / 60, "evaluations": 0, "out": folder})
+        )
         trainer.run()
     return trainer.totals.train_steps / trainer.totals.seconds
 

@@ -7,7 +7,6 @@ The two sides of each row take turns, so that a change in the machine's speed af
 
 import os
 
-from reinforcement_learning.policies.loading import make_policy
 from reinforcement_learning.training.setup import read_setup
 
 os.environ["OMP_NUM_THREADS"] = os.environ["MKL_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = "1"
@@ -25,13 +24,11 @@ from flatland.envs.observations import TreeObsForRailEnv
 from flatland.envs.predictions import ShortestPathPredictorForRailEnv
 
 from reinforcement_learning import VectorEnv, parallel_env
-from reinforcement_learning.learners.ppo import PPOConfig
 from reinforcement_learning.observations.registry import make_builder
 from reinforcement_learning.policies.baselines import ShortestPathPolicy
 from reinforcement_learning.scenarios.suites import generated_suite
 from reinforcement_learning.training.collector import Collector
 from reinforcement_learning.training.schedules import Conditions, Totals
-from reinforcement_learning.training.settings import RunSettings
 from utils.benchmark import fresh_env, record_actions
 
 Steps = Iterator[int]  # Does some work, and yields how much.
@@ -47,27 +44,20 @@ def stepping(**arguments: Any) -> Steps:
         yield env.train_steps - before
 
 
-def training(test: int, **settings: Any) -> Steps:
-    config = RunSettings(tests=str(test), **settings)
-    builder = make_builder(config)
-    policy = make_policy("ppo", builder, PPOConfig(), evaluation_mode=False)
-    collector = Collector(config, 1.0, config.sources(), policy, builder, seed=0)
-    while True:
-        totals = Totals()
-        collector.collect(totals, Conditions(0.0, 1), policy.step_batch)
-        yield totals.train_steps
-
-
-def learning(observation: str) -> Steps:
-    """Decisions of PPO, with the defaults that `train` gives this observation."""
-    config, learner_config, *_ = read_setup({"observation": observation, "tests": "0-4"})
-    builder = make_builder(config)
-    policy = make_policy("ppo", builder, learner_config, evaluation_mode=False)
-    collector = Collector(config, 1.0, sources := config.sources(), policy, builder, seed=0)
+def training(test: int | str, counted: str = "train_steps", **flags: Any) -> Steps:
+    """PPO, with the defaults that `train` has for these flags."""
+    config, recipe, *_ = read_setup({"tests": test, **flags})
+    builder, sources = make_builder(config), config.sources()
+    policy = recipe.make(builder.layout(), evaluation_mode=False)
+    collector = Collector(config, recipe.config, sources, policy, builder, seed=0)
     while True:
         totals = Totals()
         collector.collect(totals, Conditions(0.0, len(sources)), policy.step_batch)
-        yield totals.decisions
+        yield getattr(totals, counted)
+
+
+def learning(observation: str) -> Steps:
+    return training("0-4", "decisions", observation=observation)
 
 
 def pettingzoo_steps(observation: str) -> Steps:

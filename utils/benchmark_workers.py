@@ -10,8 +10,9 @@ from contextlib import closing
 
 import psutil
 
-from reinforcement_learning.learners.ppo import PPOAgent, PPOConfig
+from reinforcement_learning.learners.ppo import PPOConfig
 from reinforcement_learning.observations.builder import RouteObservation
+from reinforcement_learning.policies.classes import Recipe
 from reinforcement_learning.training.schedules import Conditions, Totals
 from reinforcement_learning.training.settings import RunSettings
 from reinforcement_learning.training.workers.parallel_collector import ParallelCollector
@@ -29,9 +30,9 @@ def slow_tenfold(process: psutil.Process, until: threading.Event) -> None:
 
 def decisions_per_second(seconds: float, workers: int, stragglers: int = 0, slowed: bool = False) -> float:
     config, builder = RunSettings(tests="3-5", workers=workers, stragglers=stragglers), RouteObservation()
-    spec = WorkerSpec(config, PPOConfig(), config.sources(), builder.layout(), seed=(0,))
+    spec = WorkerSpec(config, Recipe("ppo", PPOConfig(), {}), config.sources(), builder.layout(), seed=(0,))
     finished = threading.Event()
-    policy = PPOAgent(builder.size, builder.action_count, in_parameters=spec.learner_config)
+    policy = spec.policy.make(builder.layout(), evaluation_mode=False)
     with closing(ParallelCollector(spec, policy)) as collector:
 
         def collect_for(duration: float) -> float:

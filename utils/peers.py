@@ -4,11 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from reinforcement_learning import Decisions, Policy
+from reinforcement_learning import Decisions
 from reinforcement_learning.control.dispatch.memory import ANSWER_NAMES, CLAIM
 from reinforcement_learning.control.signals.memory import HOLD
 from reinforcement_learning.observations import route as seen
 from reinforcement_learning.observations.dispatch import BOOKING
+from reinforcement_learning.policies.baselines import Rule
 
 
 class Limits(NamedTuple):
@@ -19,13 +20,12 @@ class Limits(NamedTuple):
     oncoming_near: float = 0.73
 
 
-class FixedRule(Policy):
+class FixedRule(Rule):
     """The route observation's masks and features without learning.
 
     Take the best legal branch; but depart only while the map is not crowded, and nothing is close ahead.
     """
 
-    observation_is_fixed = True
     limits = Limits()
 
     def act_batch(self, decisions: Decisions, eps: float = 0.0) -> np.ndarray:
@@ -41,14 +41,14 @@ class FixedRule(Policy):
         return np.where(holds, HOLD, decisions.mask.argmax(axis=1))
 
 
-class Yielding(Policy):
+class Yielding(Rule):
     """A constant answer under dispatch.
 
     A place that all trains choose changes no order. So first-come, this class and the next four are all
     the constant answers that there are.
     """
 
-    observation, observation_is_fixed = "dispatch", True
+    observation = "dispatch"
     booking, claiming = "in_turn_yielding", "keep"
 
     def act_batch(self, decisions: Decisions, eps: float = 0.0) -> np.ndarray:

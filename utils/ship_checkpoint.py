@@ -27,7 +27,7 @@ def main(run: Path, name: str) -> None:
     checkpoint = Checkpoint.read(RunFolder(run).best)
     checkpoint.config = {key: value for key, value in checkpoint.config.items() if key not in LOCAL_SETTINGS}
     checkpoint.write(SHIPPED / f"{name}.pt")
-    write_text(SHIPPED / f"{name}.toml", config_text(checkpoint.config))
+    write_text(SHIPPED / f"{name}.toml", config_text(checkpoint.config, checkpoint.derived or ()))
 
 
 if __name__ == "__main__":

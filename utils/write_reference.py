@@ -32,10 +32,14 @@ SHARED: dict[str, type[Settings]] = {
 # With the attributes in their docstrings, these are the public members of each class.
 METHODS = {
     "Policy": "act step save load reset start_episode end_episode start_step end_step clone reseed "
-    "set_progress metrics training_state load_training_state act_batch step_batch release_slots",
-    "DDDQNPolicy": "act step test save_replay_buffer load_replay_buffer",
-    "PPOAgent": "act step",
-    "ReplayBuffer": "add sample save load",
+    "set_progress metrics training_state load_training_state act_batch step_batch release_slots "
+    "save_replay_buffer load_replay_buffer",
+    "DDDQNPolicy": "act step make_network loss_of log test save_replay_buffer load_replay_buffer",
+    "PPOAgent": "act step make_network loss_of predict log",
+    "PPGAgent": "auxiliary_loss_of",
+    "DMCPolicy": "loss_of",
+    "BCPolicy": "loss_of",
+    "ReplayBuffer": "add sample add_batch sample_batch save load",
     "RouteObservation": "env_actions get_observation_space",
     "Planner": "actions timetable",
     "VectorEnv": "reset step train_steps trains view label_counts copy_episode restore_episode",

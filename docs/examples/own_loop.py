@@ -4,7 +4,7 @@ from flatland.env_generation.env_generator import env_generator
 
 from reinforcement_learning import DDDQNPolicy, RouteObservation
 
-builder = RouteObservation(version=2)
+builder = RouteObservation()
 policy = DDDQNPolicy(builder.size, builder.action_count)
 
 for seed in range(3):

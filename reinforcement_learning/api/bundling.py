@@ -68,11 +68,8 @@ def run_bundling(name: str, options: BundleSettings) -> None:
     if target.platform:
         print("Its README.md has the remaining steps.", flush=True)
     if options.check:
-        _report(
-            check_bundle(options.out, target, options.envs),
-            target.platform,
-            name == "planner" or bool(options.lookahead),
-        )
+        watches_clock = name == "planner" or bool(options.lookahead)
+        _report(check_bundle(options.out, target, options.envs), target.platform, watches_clock)
 
 
 def _is_all_ours(name: str, options: BundleSettings) -> bool:

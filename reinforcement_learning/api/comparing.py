@@ -12,6 +12,7 @@ from reinforcement_learning.api.global_state import callers_state_kept
 from reinforcement_learning.api.notebooks import Rows, chart_html, tables_html
 from reinforcement_learning.api.signatures import takes
 from reinforcement_learning.common.files import plain_key, write_text
+from reinforcement_learning.common.processes import Helpers
 from reinforcement_learning.errors import KitError, suggestion
 from reinforcement_learning.evaluation.comparison import table
 from reinforcement_learning.evaluation.comparison.runs import (
@@ -21,9 +22,10 @@ from reinforcement_learning.evaluation.comparison.runs import (
     group_runs,
     learning_curves,
 )
+from reinforcement_learning.evaluation.journal import Journal
 from reinforcement_learning.evaluation.rendering import data_url, render, svg_of
 from reinforcement_learning.evaluation.results import csv_text, engines_sentence
-from reinforcement_learning.evaluation.scoring import evaluate
+from reinforcement_learning.evaluation.scoring import evaluate_with
 from reinforcement_learning.evaluation.settings import ScoringSettings
 from reinforcement_learning.evaluation.tables import comparison_table
 from reinforcement_learning.policies.shared_flags import share_out_flags
@@ -96,21 +98,14 @@ def run_comparison(
 
     is_chosen = bool(options.suite or options.envs or options.is_own_test)
     options = options if is_chosen else _with_episodes_of(runs, options)
-    cases, held_out = (
-        _held_out_cases(runs, options) if options.envs and not is_chosen else (options.cases(), "")
-    )
+    plays_own_files = options.envs and not is_chosen
+    cases, held_out = _held_out_cases(runs, options) if plays_own_files else (options.cases(), "")
     specs = [parse_policy(name, options) for own in policies.values() for name in own]
     options.check_outputs(_OUTPUTS, specs)
     options = options.with_rewards_of(specs)
-    results = evaluate(
-        share_out_flags(specs, cases[0]),
-        cases,
-        options.reward_name,
-        options.processes,
-        options.engine,
-        options.episode_seconds,
-        options.resume,
-    )
+    journal = Journal(share_out_flags(specs, cases[0]), cases, options.reward_name, options.resume)
+    with Helpers(options.processes, len(specs) * len(cases)) as helpers, journal:
+        results = evaluate_with(helpers, journal, options.engine, options.episode_seconds)
     by_name = {result.name: result for result in results}
     groups = {
         title: table.Group(title, [by_name[name] for name in own], title in grouped)
@@ -136,10 +131,8 @@ def run_comparison(
     if options.report:
         each_run = table.each_run_cells(list(groups.values()))
         tables = {"summary": summary, "by_test": by_test, "runs": each_run}
-        write_text(
-            options.report,
-            render("comparison.html", caption=caption, curves=curves and data_url(curves), **tables),
-        )
+        page = render("comparison.html", caption=caption, curves=curves and data_url(curves), **tables)
+        write_text(options.report, page)
     return Rows(lines, partial(_as_html, shown, curves))
 
 

@@ -22,7 +22,7 @@ from reinforcement_learning.evaluation.settings import ScoringSettings
 from reinforcement_learning.evaluation.tables import fates_table, results_table
 from reinforcement_learning.formats.checkpoint import Checkpoint
 from reinforcement_learning.learners.registry import is_learner
-from reinforcement_learning.policies.loading import load, rewards_of
+from reinforcement_learning.policies.loading import LoadedAs, load, rewards_of
 from reinforcement_learning.policies.shared_flags import share_out_flags
 from reinforcement_learning.policies.spec import (
     CheckpointFile,
@@ -57,10 +57,9 @@ def load_policy(policy: str | Path | type, **flags: Any) -> Policy:
         raise KitError("A policy looks ahead only while the kit plays it. Give lookahead to evaluate().")
     with callers_state_kept():
         player = load(spec)
-    player.policy.builder, player.policy.loaded_from = player.builder, spec.name
+    vars(player.policy).update(builder=player.builder, loaded_as=LoadedAs(spec.name, rewards_of(spec)))
     if is_learner(player.policy):  # The caller may change its network.
         player.policy.compiled_actor = None
-    player.policy.trained_rewards = rewards_of(spec)
     return player.policy
 
 
@@ -93,7 +92,7 @@ def run_evaluation(
     flags = flags.with_rewards_of(specs)
     cases = flags.cases()
     journal = Journal(share_out_flags(list(specs), cases[0]), cases, flags.reward_name, flags.resume)
-    total = len(set(specs)) * len(journal.cases)
+    total = len(set(specs)) * len(cases)
 
     def finished(in_common: bool) -> list[PolicyResult]:
         pairs = zip(journal.finished(in_common), origins, strict=True)
@@ -164,14 +163,9 @@ def _unfold_run(spec: PolicySpec) -> list[tuple[PolicySpec, dict]]:
                 raise
             logger.warning(f"{path} is damaged, and is left out.")
             continue
-        origin = {
-            "run": spec.name,
-            "training_seconds": totals.get("seconds", 0.0),
-            "is_snapshot": path != best,
-        }
-        entries.setdefault(
-            totals.get("decisions", 0), (CheckpointFile(str(path), spec.settings, path), origin)
-        )
+        seconds, decisions = totals.get("seconds", 0.0), totals.get("decisions", 0)
+        origin = {"run": spec.name, "training_seconds": seconds, "is_snapshot": path != best}
+        entries.setdefault(decisions, (CheckpointFile(str(path), spec.settings, path), origin))
     return list(entries.values())
 
 

@@ -9,7 +9,7 @@ from reinforcement_learning.common.files import check_writable
 from reinforcement_learning.errors import KitError
 from reinforcement_learning.formats.checkpoint import Checkpoint
 from reinforcement_learning.formats.onnx_file import OnnxDescription, export_onnx
-from reinforcement_learning.learners.registry import ALGORITHMS, is_learner
+from reinforcement_learning.learners.registry import ACTING, ALGORITHMS, is_learner
 from reinforcement_learning.observations.registry import BuilderSettings
 from reinforcement_learning.policies.loading import load
 from reinforcement_learning.policies.spec import CheckpointFile, parse_policy
@@ -35,9 +35,12 @@ def run_export(name: str, options: ExportSettings) -> None:
     check_writable(options.onnx)
     player = load(spec := parse_policy(name, options))
     policy = player.policy
-    # A subclass may act in ways that its network does not show.
-    if not (isinstance(spec, CheckpointFile) and is_learner(policy) and policy.is_built_in):
-        raise KitError(f"{name} cannot be exported: only {', '.join(ALGORITHMS)} can. Bundle it.")
+    if not (isinstance(spec, CheckpointFile) and is_learner(policy)):
+        raise KitError(
+            f"{name} cannot be exported: only {', '.join(ALGORITHMS)} and their subclasses can. Bundle it."
+        )
+    if policy.differs_in(*ACTING):
+        raise KitError(f"{name} acts in a way of its own, which its network does not show. Bundle it.")
     checkpoint = Checkpoint.read(spec.path)
     description = OnnxDescription(
         policy.algorithm,

@@ -41,11 +41,8 @@ def callers_state_kept() -> Iterator[Callable[..., Any]]:
 
 def _state() -> tuple:
     torch = sys.modules.get("torch")
-    return (
-        random.getstate(),
-        np.random.get_state(),
-        torch and (torch.get_rng_state(), torch.get_num_threads()),
-    )
+    of_torch = torch and (torch.get_rng_state(), torch.get_num_threads())
+    return random.getstate(), np.random.get_state(), of_torch
 
 
 def _restore(state: tuple) -> None:

@@ -53,10 +53,7 @@ def facts_of(name: str, trusted: bool) -> dict[str, Any]:
         return _environment_facts(EnvFile(path, trusted=trusted))
     if suffix == ".onnx":
         description = OnnxPolicy(path).description
-        return {
-            "Algorithm": f"{description.algorithm}, as ONNX",
-            "Observation": description.layout,
-        }
+        return {"Algorithm": f"{description.algorithm}, as ONNX", "Observation": description.layout}
     if path.is_dir() or name.lower().endswith((*ARCHIVES, ".csv", ".tsv")):
         tests: dict[str, list[int]] = {}
         for source in EpisodeSettings(envs=path, trust_files=trusted).sources():
@@ -125,14 +122,12 @@ def _environment_facts(file: EnvFile) -> dict[str, Any]:
         if d.probability > 1e-12
     ]
     stranded = np.flatnonzero(episode.distances[trains["goal"], trains["start"]] == UNREACHABLE)
-    clock = episode.clock[0]
-    cells = episode.distances[trains["goal"], np.where(trains["node"] < 0, trains["start"], trains["node"])]
-    start = np.where(
-        trains["node"] < 0, np.maximum(trains["earliest_departure"], clock.step + 1) + 1, clock.step
-    )
+    clock, is_off_map = episode.clock[0], trains["node"] < 0
+    cells = episode.distances[trains["goal"], np.where(is_off_map, trains["start"], trains["node"])]
+    start = np.where(is_off_map, np.maximum(trains["earliest_departure"], clock.step + 1) + 1, clock.step)
     soonest = start + (cells * float(clock.cell_length) - trains["progress"]) / trains["max_speed"]
     too_slow = (soonest > clock.step_limit) & (trains["state"] != DONE)
-    deadlines = np.count_nonzero(trains["latest_arrival"] < NEVER)
+    due = np.count_nonzero(trains["latest_arrival"] < NEVER)
     unmodelled = ", ".join(unmodelled_features(env))
     return {
         "Map": f"{env.width} wide, {env.height} high, {np.count_nonzero(env.rail.grid):,} cells of track",
@@ -140,12 +135,10 @@ def _environment_facts(file: EnvFile) -> dict[str, Any]:
         "Trains": len(trains),
         "Speeds": ", ".join(f"{count} at {speed}" for speed, count in sorted(speeds.items(), reverse=True)),
         "Stops": f"{len(episode.stops)}, at most {(trains['end_stop'] - trains['first_stop']).max()} a train",
-        "Step": f"{episode.clock[0].step} of {episode.clock[0].step_limit}",
+        "Step": f"{clock.step} of {clock.step_limit}",
         "Malfunctions": "; ".join(disruptions) or "none",
         "Cannot arrive": ", ".join(f"train {handle}" for handle in stranded) or "none",
         "Out of time": f"{too_slow.sum()} of {len(trains)} trains cannot arrive by the step limit",
-        "Deadlines": f"for {deadlines} of {len(trains)} trains"
-        if deadlines
-        else "none, so scores say little",
+        "Deadlines": f"for {due} of {len(trains)} trains" if due else "none, so scores say little",
         "Trains on": f"the stock environment, for {unmodelled}" if unmodelled else "the compiled simulator",
     }

@@ -47,9 +47,8 @@ class FlatlandParallelEnv(ParallelEnv, EzPickle):
         self.action_spaces: dict[str, Any] = {
             agent: spaces.Discrete(env.builder.action_count) for agent in self.possible_agents
         }
-        self.state_space = spaces.Box(
-            -np.inf, np.inf, (2 + env.max_trains * len(STATE_FEATURES),), np.float32
-        )
+        state_size = 2 + env.max_trains * len(STATE_FEATURES)
+        self.state_space = spaces.Box(-np.inf, np.inf, (state_size,), np.float32)
 
     def _new_observation_space(self) -> Any:
         builder = self._play.env.builder
@@ -100,10 +99,8 @@ class FlatlandParallelEnv(ParallelEnv, EzPickle):
         builder, decisions, count = self._play.env.builder, self._play.decisions, len(self.possible_agents)
         values, trains = np.zeros((count, builder.size), np.float32), len(self._play.episode.trains)
         values[:trains] = builder.describe(np.arange(trains, dtype=np.int64))
-        masks, asked = (
-            np.tile(builder.control.unasked_mask, (count, 1)).astype(np.int8),
-            np.zeros(count, bool),
-        )
+        masks = np.tile(builder.control.unasked_mask, (count, 1)).astype(np.int8)
+        asked = np.zeros(count, bool)
         masks[decisions.handle], asked[decisions.handle] = decisions.mask, True
         arrived = self._by_agent((self._play.episode.trains["state"] == DONE).tolist(), False)
         # Trainers make tensors of the infos.

@@ -6,7 +6,7 @@ from typing import Any
 from reinforcement_learning.api.global_state import callers_state_kept
 from reinforcement_learning.api.notebooks import Replay
 from reinforcement_learning.api.signatures import takes
-from reinforcement_learning.common.files import atomic_writer, write_text
+from reinforcement_learning.common.files import write_bytes, write_text
 from reinforcement_learning.common.processes import Helpers
 from reinforcement_learning.errors import KitError, logger
 from reinforcement_learning.evaluation.engine_choice import choose_engines
@@ -40,7 +40,7 @@ def replay(policy: str | Path | type | Policy, **flags: Any) -> Replay:
 
 def run_replay(spec: PolicySpec, options: ReplaySettings) -> Recording:
     if options.out:
-        if options.out.suffix.lower() not in (".html", ".gif", ".csv"):
+        if (suffix := options.out.suffix.lower()) not in (".html", ".gif", ".csv"):
             raise KitError(f"Cannot tell what to write to {options.out}. End it with .html, .gif or .csv.")
         options.check_outputs(["out"], [spec])
     if options.levels and not options.episode:
@@ -52,16 +52,9 @@ def run_replay(spec: PolicySpec, options: ReplaySettings) -> Recording:
     (engine,) = choose_engines({spec.name: player}, [case], rewards, options.engine, Helpers(1))[spec.name]
     recording = record(player, case, rewards, engine)
     report_mask(player, [recording.result])
-    if options.out:
-        _write(recording, spec.name, options.out)
+    if options.out and suffix == ".gif":
+        write_bytes(options.out, replay_clip(recording))
+    elif options.out:
+        text = csv_text(recording.calls()) if suffix == ".csv" else replay_page(recording, spec.name)
+        write_text(options.out, text)
     return recording
-
-
-def _write(recording: Recording, name: str, path: Path) -> None:
-    if path.suffix.lower() == ".gif":
-        with atomic_writer(path) as file:
-            file.write(replay_clip(recording))
-    elif path.suffix.lower() == ".csv":
-        write_text(path, csv_text(recording.calls()))
-    else:
-        write_text(path, replay_page(recording, name))

@@ -8,8 +8,7 @@ import functools
 import inspect
 import re
 import textwrap
-from collections.abc import Callable, Collection, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import Any, TypeVar, cast, get_args
 
@@ -41,8 +40,12 @@ def takes(*models: type[Settings], without: Collection[str] = ()) -> Callable[[F
     def decorate(function: Function) -> Function:
         @functools.wraps(function)
         def call(*arguments: Any, **flags: Any) -> Any:
-            with spelled_for_python(function.__qualname__.removesuffix(".__init__")):
+            try:
                 return function(*arguments, **flags)
+            except KitError as error:
+                name = function.__qualname__.removesuffix(".__init__")
+                error.args = (_spelled_for_python(str(error), name),)
+                raise
 
         signature = inspect.signature(function)
         own = [each for each in signature.parameters.values() if each.kind is not each.VAR_KEYWORD]
@@ -56,19 +59,12 @@ def takes(*models: type[Settings], without: Collection[str] = ()) -> Callable[[F
     return decorate
 
 
-@contextmanager
-def spelled_for_python(function: str) -> Iterator[None]:
-    """Messages name flags. In here, `--plays 8` becomes `plays=8`, except in a command that is quoted."""
-    try:
-        yield
-    except KitError as error:
-        text, *command = re.split(r"(?=flatland-kit [a-z]+ )|(?=make train)", str(error), maxsplit=1)
-        text = text.replace("See --help", f"See help({function})").replace(
-            "Unknown option", "Unknown argument"
-        )
-        text = re.sub(r"(?<![^ '])--([a-z][a-z-]*)(?: (\d+|True|False)\b)?", _as_argument, text)
-        error.args = (text + "".join(command),)
-        raise
+def _spelled_for_python(message: str, function: str) -> str:
+    """Messages name flags. Here `--plays 8` becomes `plays=8`, except in a command that is quoted."""
+    text, *command = re.split(r"(?=flatland-kit [a-z]+ )|(?=make train)", message, maxsplit=1)
+    text = text.replace("See --help", f"See help({function})").replace("Unknown option", "Unknown argument")
+    text = re.sub(r"(?<![^ '])--([a-z][a-z-]*)(?: (\d+|True|False)\b)?", _as_argument, text)
+    return text + "".join(command)
 
 
 def _as_argument(flag: re.Match) -> str:

@@ -50,12 +50,12 @@ def train(*, callback: Callable[[dict[str, Any]], object] | None = None, **flags
 
 
 def run_training(setup: Setup, callback: Callback | None = None) -> None:
-    config, learner_config, folder, _ = setup
+    config, folder = setup.run, setup.folder
     with ExitStack() as stack:
         with torchrun.joined(), closing(folder):
             if folder.path.exists() and distributed.rank() == 0:
                 folder.claim()  # Before anything is read, as a run that is ending may still write.
-            trainer = Trainer(config, learner_config, folder, callback)
+            trainer = Trainer(setup, callback)
             if progress(config, trainer.totals) == 1:
                 _refuse_spent_budget(config, trainer.totals, folder)
             if distributed.rank() > 0:

@@ -10,18 +10,14 @@ import numpy as np
 from reinforcement_learning.api.signatures import takes
 from reinforcement_learning.common.batches import Decisions
 from reinforcement_learning.common.settings import Count, PositiveCount, Share
-from reinforcement_learning.control.dispatch.control import Dispatch
-from reinforcement_learning.envs.engines import CompiledEngine, stock_only_features
-from reinforcement_learning.envs.training_env import EnvSettings, StepResult, TrainingEnv
-from reinforcement_learning.errors import KitError, logger
+from reinforcement_learning.envs.engines import CompiledEngine
+from reinforcement_learning.envs.training_env import EnvSettings, StepResult, TrainingEnv, reward_defaults
+from reinforcement_learning.errors import KitError
 from reinforcement_learning.observations.builder import Builder
-from reinforcement_learning.observations.registry import stored_builder
-from reinforcement_learning.policies.loading import builder_for_class
-from reinforcement_learning.policies.teachers import new_teacher
+from reinforcement_learning.policies.builders import builder_for
 from reinforcement_learning.policy import Policy
 from reinforcement_learning.railway.view import TRAIN_VIEW, View, copy_trains
-from reinforcement_learning.scenarios.map_pool import prepare_maps
-from reinforcement_learning.scenarios.sources import EpisodeKey, Purpose
+from reinforcement_learning.training.assembly import assemble_env, first_case, prepare_episodes
 
 MOST_SLOTS = 10**6
 
@@ -192,35 +188,16 @@ def make_env(arguments: dict[str, Any]) -> TrainingEnv:
     if given and given.observation.dtype is object:
         raise KitError("The planner has no observation to learn from. Use teacher='planner'.")
     sources = settings.sources()
-    example = sources[0], EpisodeKey(Purpose.TRAINING, 0)
-    builder = (
-        stored_builder(given.layout(), "This policy", settings, example)
-        if given
-        else builder_for_class(Policy, "", settings, example)
+    builder = builder_for(given.layout() if given else Policy, "This policy", settings, first_case(sources))
+    defaults = reward_defaults(builder.control.name)
+    settings = settings.replace(
+        **{name: defaults[name] for name in defaults.keys() - settings.model_fields_set}
     )
-    if builder.control.name != Dispatch.name and arguments.get("claim_weight") is not None:
-        raise KitError("Only --control dispatch has claims. Leave out --claim-weight.")
-    if builder.control.name == Dispatch.name:  # There, waits are planned.
-        settings = settings.replace(
-            **{name: arguments.get(name) or 0.0 for name in ("standing_cost", "blame")}
-        )
     if settings.episodes * max(source.train_count for source in sources) > MOST_SLOTS:
         raise KitError(f"At most {MOST_SLOTS:,} trains run side by side. Ask for fewer episodes.")
-    teacher = new_teacher(settings.teacher, builder) if settings.teacher else None
-    env = TrainingEnv(
-        settings,
-        builder,
-        sources,
-        settings.episodes,
-        settings.seed,
-        settings.gamma,
-        settings.note_size,
-        teacher,
-    )
-    if features := stock_only_features(sources, builder, settings.reward_name):
-        logger.warning(f"Using the much slower stock environment, on one thread, for {', '.join(features)}.")
-    else:
-        prepare_maps(env.sampler.maps_needed(), lambda: None)
+    learning = settings.seed, settings.gamma, settings.note_size, settings.teacher
+    env = assemble_env(settings, builder, sources, settings.episodes, *learning)
+    prepare_episodes(settings, builder, sources)
     return env
 
 

@@ -8,6 +8,7 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any, NamedTuple, NoReturn, TypeVar, get_args
 
+from pydantic.fields import FieldInfo
 from pydantic_core import PydanticUndefined
 
 from reinforcement_learning.common.files import TRUTH
@@ -47,9 +48,9 @@ class Parser(argparse.ArgumentParser):
         self._positional = positional
         self._kinds: dict[str, Any] = {"--help": None}  # By flag.
 
-    def add_settings(self, model: type[Settings], title: str, defaults: Mapping[str, object]) -> None:
+    def add_flags(self, fields: Mapping[str, FieldInfo], title: str, defaults: Mapping[str, object]) -> None:
         group = self.add_argument_group(title)
-        for name, field in model.flags().items():
+        for name, field in fields.items():
             kind = self._kinds[flag(name)] = kind_of(field)
             notes = (
                 [f"default: {defaults[name]}"] if defaults.get(name) not in (None, PydanticUndefined) else []
@@ -97,7 +98,7 @@ def parse(
     positional: Positional | None = None,
 ) -> tuple[Parsed, list[str]]:
     parser = Parser(command, description, positional)
-    parser.add_settings(model, "settings", model.defaults())
+    parser.add_flags(model.flags(), "settings", model.defaults())
     flags, words = parser.read(arguments)
     return model.from_arguments(flags), words
 

@@ -28,10 +28,8 @@ COMMANDS = {
 
 
 def usage() -> str:
-    lines = [f"  {name:<10}{summary}" for name, summary in COMMANDS.items()]
-    return "\n".join(
-        ["usage: flatland-kit COMMAND [options]", "", *lines, "", "Each command has its own --help."]
-    )
+    commands = "\n".join(f"  {name:<10}{summary}" for name, summary in COMMANDS.items())
+    return f"usage: flatland-kit COMMAND [options]\n\n{commands}\n\nEach command has its own --help."
 
 
 def main(arguments: list[str] | None = None) -> None:
@@ -76,9 +74,3 @@ def _run(command: str, options: list[str]) -> None:
         raise KitError(
             f"Out of memory ({first_line(error)}). Use smaller sizes, or fewer processes."
         ) from error
-    except AttributeError as error:
-        from reinforcement_learning.stock.versions import explain_old_code
-
-        if explained := explain_old_code(error):
-            raise explained from error
-        raise

@@ -5,7 +5,7 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from reinforcement_learning.common.files import atomic_writer
+from reinforcement_learning.common.files import write_bytes
 from reinforcement_learning.errors import KitError, warn_once
 
 CACHE_BYTES = 2 * 10**9
@@ -23,8 +23,7 @@ def cache_folder() -> Path:
 
 def write_to_cache(path: Path, data: bytes) -> None:
     try:
-        with atomic_writer(path) as file:
-            file.write(data)
+        write_bytes(path, data)
     except KitError:
         note_unwritable()
 

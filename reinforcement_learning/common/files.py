@@ -10,7 +10,6 @@ import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import BinaryIO
 
 from charset_normalizer import from_path
 
@@ -18,29 +17,17 @@ from reinforcement_learning.errors import KitError
 
 TRUTH = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 # Code, checkpoints, runs and episodes. No result is written in one of these forms.
-_ONLY_READ = (
-    "*.py",
-    "*.pt",
-    "*.pth",
-    "*.onnx",
-    "*.toml",
-    "*.jsonl",
-    "*.pkl",
-    "*.mpk",
-    "*.zip",
-    "metadata.csv",
-)
+_INPUTS = ("*.py", "*.pt", "*.pth", "*.onnx", "*.toml", "*.jsonl", "*.pkl", "*.mpk", "*.zip", "metadata.csv")
 
 
-@contextmanager
-def atomic_writer(path: Path) -> Iterator[BinaryIO]:
+def write_bytes(path: Path, data: bytes | memoryview) -> None:
     """Write beside `path` and rename, so that a crash or a full disk leaves the old file whole."""
     partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
             with partial.open("wb") as file:
-                yield file
+                file.write(data)
                 file.flush()
                 os.fsync(file.fileno())
             replace_file(partial, path)
@@ -63,8 +50,7 @@ def replace_file(new: Path, path: Path) -> None:
 
 
 def write_text(path: Path, text: str) -> None:
-    with atomic_writer(path) as file:
-        file.write(text.encode(errors="backslashreplace"))  # A file's name need not be UTF-8.
+    write_bytes(path, text.encode(errors="backslashreplace"))  # A file's name need not be UTF-8.
 
 
 def check_writable(path: Path) -> None:
@@ -81,7 +67,7 @@ def check_outputs(paths: dict[str, Path | None], inputs: Iterable[Path | None]) 
     for flag, path in paths.items():
         if path:
             check_writable(path)
-            is_only_read = any(map(Path(path.name.lower()).match, _ONLY_READ))
+            is_only_read = any(map(Path(path.name.lower()).match, _INPUTS))
             if path.exists() and (is_only_read or any(map(path.samefile, inputs))):
                 raise KitError(f"{flag} would replace {path}, which is an input. Choose another path.")
             if (other := flags.setdefault(path.resolve(), flag)) != flag:

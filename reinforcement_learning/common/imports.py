@@ -1,7 +1,9 @@
-"""Importing large libraries quickly."""
+"""Importing large libraries quickly, and changing one of their attributes for a while."""
 
 import gc
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib import import_module
 from typing import Any
 
@@ -15,3 +17,16 @@ def import_quickly(name: str) -> Any:
         return import_module(name)
     finally:
         gc.enable()
+
+
+@contextmanager
+def replaced(owner: Any, name: str, value: Any, may_be_new: bool = False) -> Iterator[None]:
+    """An attribute that another version lacks is an error, as setting it would pass unnoticed."""
+    if not may_be_new:
+        getattr(owner, name)
+    own = dict(vars(owner))
+    setattr(owner, name, value)
+    try:
+        yield
+    finally:
+        setattr(owner, name, own[name]) if name in own else delattr(owner, name)

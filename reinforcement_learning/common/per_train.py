@@ -1,18 +1,9 @@
-"""The adapter between the kit's batches and the starter kit's `act` and `step`, which take one train.
-
-Nothing else in the kit knows per-train calls. There are three cases:
-
-- A user's class defines `act` or `step`. `PerTrainAdapter` turns each batch into calls of those.
-- A user's loop calls `act` or `step` of a built-in learner. `LearnerAdapter` makes each a batch of one row.
-- A user's subclass of a learner overrides them, and calls its parent's. Then both happen, and the masks and
-  discounts that the subclass was not told are filled in again.
-"""
+"""Between the kit's batches and the starter kit's `act` and `step`, which take one train."""
 
 import operator
 from collections import defaultdict, deque
-from collections.abc import Callable
-from functools import cached_property, partial
-from typing import Any, ClassVar, NamedTuple
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -22,39 +13,10 @@ from reinforcement_learning.errors import KitError, warn_once
 MOST_REMEMBERED = 1000  # Of a train's calls to `act` that no `step` has reported on.
 
 
-class PerTrainAdapter:
-    """The base of `Policy`."""
-
-    act: Callable[..., Any]
-    step: Callable[..., None]
-    act_batch: Callable[..., np.ndarray]
-    works_in_batches: ClassVar[bool] = False  # If not, it gets one episode at a time, and a slot is a handle.
-
-    def __init_subclass__(cls) -> None:
-        """A batch method that is older than its per-train one would pass that by, so it is replaced."""
-        super().__init_subclass__()
-        for method, on_each in (("act", cls._act_on_each), ("step", cls._step_on_each)):
-            names = {method, f"{method}_batch"}
-            newest = next(own for own in map(vars, cls.__mro__) if names & own.keys())
-            if f"{method}_batch" not in newest:
-                setattr(cls, f"{method}_batch", on_each)
-        if "works_in_batches" not in vars(cls):
-            cls.works_in_batches = cls.act_batch is not cls._act_on_each
-
-    def _act_on_each(self, decisions: Decisions, eps: float = 0.0) -> np.ndarray:
-        rows = zip(decisions.slot.tolist(), decisions.observation, strict=True)
-        return np.array([action_number(self, self.act(slot, state, eps)) for slot, state in rows], np.int64)
-
-    def _step_on_each(self, transitions: Transitions) -> None:
-        for row, slot in enumerate(transitions.slot.tolist()):
-            self.step(
-                slot,
-                transitions.observation[row],
-                int(transitions.action[row]),
-                float(transitions.reward[row]),
-                transitions.next_observation[row],
-                bool(transitions.ended[row]),
-            )
+def goes_train_by_train(kind: type, method: str) -> bool:
+    """Whether the class defines `act`, or `step`, later than its form for batches."""
+    newest = next(own for own in map(vars, kind.__mro__) if {method, f"{method}_batch"} & own.keys())
+    return f"{method}_batch" not in newest
 
 
 def action_number(policy: Any, action: Any) -> int:
@@ -64,60 +26,72 @@ def action_number(policy: Any, action: Any) -> int:
         raise KitError(f"{type(policy).__name__}.act returned {action!r}. Return a whole number.") from None
 
 
+class PerTrainCalls:
+    """Wraps a policy, and turns each batch into calls of its `act` or `step`."""
+
+    def __init__(self, policy: Any) -> None:
+        self.policy = policy
+
+    def act_batch(self, decisions: Decisions, eps: float) -> np.ndarray:
+        return np.array([self._act_on(decisions, row, eps) for row in range(len(decisions.slot))], np.int64)
+
+    def step_batch(self, transitions: Transitions) -> None:
+        for row in range(len(transitions.slot)):
+            self._step_on(transitions, row)
+
+    def _act_on(self, decisions: Decisions, row: int, eps: float) -> int:
+        action = self.policy.act(int(decisions.slot[row]), decisions.observation[row], eps)
+        return action_number(self.policy, action)
+
+    def _step_on(self, transitions: Transitions, row: int) -> None:
+        slot, state, _, action, reward, _, next_state, _, ended, _ = (column[row] for column in transitions)
+        self.policy.step(int(slot), state, int(action), float(reward), next_state, bool(ended))
+
+
 class _Acted(NamedTuple):
     state: bytes
     action: int
     decision: Decisions
 
 
-class LearnerAdapter(PerTrainAdapter):
-    """A base of `Learner`, which has all that is only declared here."""
+class LearnerCalls(PerTrainCalls):
+    """Wraps a learner, and also goes the other way: a call of its `act` or `step` becomes a batch of one row.
 
-    state_size: int
-    action_size: int
-    note_size: int
-    evaluation_mode: bool
-    config: Any
-    extras: Any
-    outputs: Callable[..., Any]
-    _act_batch: Callable[..., np.ndarray]
-    _learn: Callable[..., None]
+    A subclass may override those and call its parent's. Then both happen, and the masks and discounts that
+    the subclass was not told are filled in again.
+    """
 
-    # While a subclass's `act` or `step` runs: what the batch holds for its row.
-    _given_mask: np.ndarray | None = None
-    _given_row: Transitions | None = None
+    def __init__(self, learner: Any) -> None:
+        super().__init__(learner)
+        self._acted: defaultdict[int, deque[_Acted]] = defaultdict(partial(deque, maxlen=MOST_REMEMBERED))
+        self._cut_finder = CutFinder()
+        # While a subclass's `act` or `step` runs: what the batch holds for its row.
+        self._given_mask: np.ndarray | None = None
+        self._given_row: Transitions | None = None
 
-    def act(self, handle: int, state: Any, eps: float = 0.0, mask: Any = None) -> int:
-        """As `Policy.act`. `mask` says which actions are legal."""
-        decision = self._decision(handle, state, self._given_mask if mask is None else mask)
-        if self.evaluation_mode or not self.note_size:
-            return int(self._act_batch(decision._replace(note=None), eps)[0])
-        action = int(self._act_batch(decision, eps)[0])
+    def act(self, handle: int, state: Any, eps: float, mask: Any) -> int:
+        learner, decision = (
+            self.policy,
+            self._decision(handle, state, self._given_mask if mask is None else mask),
+        )
+        if learner.evaluation_mode or not learner.note_size:
+            return int(learner.choose(decision._replace(note=None), eps)[0])
+        action = int(learner.choose(decision, eps)[0])
         self._acted[handle].append(_Acted(decision.observation.tobytes(), action, decision))
         return action
 
     def step(
-        self,
-        handle: int,
-        state: Any,
-        action: int,
-        reward: float,
-        next_state: Any,
-        done: bool,
-        mask: Any = None,
-        next_mask: Any = None,
+        self, handle: int, state: Any, action: int, reward: float, next_state: Any, done: bool, *masks: Any
     ) -> None:
-        """As `Policy.step`. It continues a train's trajectory if `state` is its last `next_state`."""
-        if self.evaluation_mode:
-            return
+        learner, (mask, next_mask) = self.policy, masks
         given = self._given_row if self._given_row and self._given_row.slot[0] == handle else None
-        discount = self.config.gamma
+        discount = learner.config.gamma
         if given:
             mask = given.mask[0] if mask is None else mask
             next_mask = given.next_mask[0] if next_mask is None else next_mask
             discount = discount if given.ended[0] else given.discount[0]
-        action, now = action_number(self, action), self._decision(handle, state, mask)
-        if given and self.works_in_batches and action == given.action[0]:
+        action, now = action_number(learner, action), self._decision(handle, state, mask)
+        if given and action == given.action[0] and not goes_train_by_train(type(learner), "act"):
             now = now._replace(note=given.note)
         else:
             now = self._as_acted(now, action, has_mask=mask is not None)
@@ -135,55 +109,48 @@ class LearnerAdapter(PerTrainAdapter):
             note=now.note,
             continues=given and given.continues,
         )
-        (self._passed_on.append if self._given_row else self._learn)(self._cut_finder.mark(transition))
+        (self._passed_on.append if self._given_row else learner.take_in)(self._cut_finder.mark(transition))
 
-    def _act_on_each(self, decisions: Decisions, eps: float = 0.0) -> np.ndarray:
-        actions = np.zeros(len(decisions.slot), np.int64)
-        try:
-            for row, slot in enumerate(decisions.slot.tolist()):
-                self._given_mask = decisions.mask[row]
-                actions[row] = action_number(self, self.act(slot, decisions.observation[row], eps))
-        finally:
-            self._given_mask = None
-        return actions
-
-    def _step_on_each(self, transitions: Transitions) -> None:
-        """What the subclass passes on is learned from as one batch, as it would be without the subclass."""
-        self._check_notes(transitions)
-        transitions, self._passed_on = self._cut_finder.mark(transitions), [take(transitions, slice(0))]
-        try:
-            for row in range(len(transitions.slot)):
-                self._given_row = take(transitions, np.array([row]))
-                super()._step_on_each(self._given_row)
-        finally:
-            self._given_row = None
-        if not self.evaluation_mode:
-            self._learn(concatenate(self._passed_on))
-
-    def _completed(self, transitions: Transitions) -> Transitions:
-        """Add what transitions lack that were made by hand, or by a subclass that acts train by train."""
-        self._check_notes(transitions)
-        for row, action in enumerate(() if self.works_in_batches else transitions.action.tolist()):
+    def through_own_methods(self, transitions: Transitions) -> Transitions:
+        """What is left of a batch after a subclass's `step`, with what its `act` has kept."""
+        transitions = self._cut_finder.mark(transitions)
+        if goes_train_by_train(type(self.policy), "step"):
+            self._passed_on = [take(transitions, slice(0))]
+            self.step_batch(transitions)
+            return concatenate(self._passed_on)
+        for row, action in enumerate(
+            transitions.action if goes_train_by_train(type(self.policy), "act") else ()
+        ):
             asked = self._decision(transitions.slot[row], transitions.observation[row], transitions.mask[row])
             _, _, transitions.mask[row], transitions.note[row] = self._as_acted(asked, action, has_mask=True)
-        return self._cut_finder.mark(transitions)
+        return transitions
 
-    def _check_notes(self, transitions: Transitions) -> None:
-        size = 0 if self.evaluation_mode else self.note_size
-        if size and np.shape(transitions.note)[1:] != (size,):
-            raise KitError(f"This learner needs its notes back. Give VectorEnv note_size={size}.")
+    def _act_on(self, decisions: Decisions, row: int, eps: float) -> int:
+        self._given_mask = decisions.mask[row]
+        try:
+            return super()._act_on(decisions, row, eps)
+        finally:
+            self._given_mask = None
+
+    def _step_on(self, transitions: Transitions, row: int) -> None:
+        self._given_row = take(transitions, np.array([row]))
+        try:
+            super()._step_on(self._given_row, 0)
+        finally:
+            self._given_row = None
 
     def _decision(self, handle: int, state: Any, mask: Any) -> Decisions:
         observation = np.array(state, np.float32).reshape(1, -1)
-        if observation.size != self.state_size:
-            raise KitError(f"This policy takes {self.state_size} values, and was given {observation.size}.")
-        legal = np.ones(self.action_size, bool) if mask is None else np.array(mask, bool)
-        note = np.zeros((1, self.note_size), np.float32)
-        return Decisions(np.array([handle]), observation, legal[None], note)
+        self.policy.check_size(observation)
+        legal = np.ones(self.policy.action_size, bool) if mask is None else np.array(mask, bool)
+        return Decisions(
+            np.array([handle]), observation, legal[None], np.zeros((1, self.policy.note_size), np.float32)
+        )
 
     def _as_acted(self, decision: Decisions, action: int, has_mask: bool) -> Decisions:
         """With the extras that `act` kept. A loop may ask for several actions before it reports on one."""
-        if not self.note_size:
+        learner = self.policy
+        if not learner.note_size:
             return decision
         acted, state = self._acted[int(decision.slot[0])], decision.observation.tobytes()
         if matches := [index for index, call in enumerate(acted) if call.state == state]:
@@ -193,23 +160,15 @@ class LearnerAdapter(PerTrainAdapter):
             if call.action == action:
                 return decision
         decision.mask[0, action] = True
-        if "log_prob" in (extras := self.extras.of(decision.note)):
+        if "log_prob" in (extras := learner.extras.of(decision.note)):
             warn_once(
-                f"{type(self).__name__} is learning from an action that its own act() did not choose for "
+                f"{type(learner).__name__} is learning from an action that its own act() did not choose for "
                 "that state. It cannot know how likely that was, and takes the network's probability."
             )
-            logits = self.outputs(decision.observation, extras["hidden"])[0][0]
+            logits = learner.outputs(decision.observation, extras["hidden"])[0][0]
             log_prob = logits[action] - np.logaddexp.reduce(logits[decision.mask[0]])
             extras["log_prob"][0] = max(log_prob, np.log(1e-8))
         return decision
-
-    @cached_property
-    def _acted(self) -> defaultdict[int, deque[_Acted]]:
-        return defaultdict(partial(deque, maxlen=MOST_REMEMBERED))
-
-    @cached_property
-    def _cut_finder(self) -> "CutFinder":
-        return CutFinder()
 
 
 class CutFinder:

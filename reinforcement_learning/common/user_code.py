@@ -103,12 +103,10 @@ def _module_at(path: Path) -> str:
     if not path.is_file():
         raise KitError(f"{path} does not exist. Check the path, which counts from {Path.cwd()}.")
     file = path.resolve()
-    root = next(up for up in file.parents if not ((up / "__init__.py").exists() or up.name == _KIT.name))
+    root = next(up for up in file.parents if not (up / "__init__.py").exists())
     _search(root)
     if str(file.parent) not in sys.path:  # Last, as a package's modules may be named like Python's own.
         sys.path.append(str(file.parent))
-    if has_namesake(root):  # Its modules join the kit's.
-        sys.modules[_KIT.name].__path__.append(str(root / _KIT.name))
     importlib.invalidate_caches()
     # The later names are for a file whose first name is taken.
     for start in dict.fromkeys([root, file.parent, *(up for up in file.parents if up == Path.cwd())]):
@@ -120,11 +118,11 @@ def _module_at(path: Path) -> str:
 
 
 def _refuse_clash(name: str) -> None:
-    place, _, inner = name.rpartition(":")
-    if place.partition(".")[0] == _KIT.name and not place.endswith(".py") and has_namesake(Path.cwd()):
+    place = name.rpartition(":")[0]
+    if _KIT.name in (*Path(place).parts[:-1], place.partition(".")[0]) and has_namesake(Path.cwd()):
         raise KitError(
-            f"This folder's package {_KIT.name} has the same name as the kit's own. "
-            f"Name the file instead: {place.replace('.', '/')}.py:{inner}"
+            f"This folder's package {_KIT.name} has the same name as the kit's own. Rename it, also where "
+            "your code imports from it."
         )
 
 
@@ -192,23 +190,6 @@ def _is_users(path: Path) -> bool:
     is_library |= path.parent == Path(sysconfig.get_path("scripts")).resolve()
     is_metadata = path.parent.suffix in (".egg-info", ".dist-info")
     return path.is_file() and not (is_library or is_metadata or "site-packages" in path.parts)
-
-
-def construct_with(kind: type, offered: dict[str, Any]) -> Any:
-    """With those of the arguments that its constructor names."""
-    arguments = {}
-    for name, parameter in inspect.signature(kind).parameters.items():
-        if name in offered:
-            arguments[name] = offered[name]
-        elif parameter.kind is parameter.VAR_KEYWORD:  # It passes them on to its parent.
-            parent = inspect.signature(kind.__mro__[1]).parameters
-            arguments |= {name: value for name, value in offered.items() if name in parent}
-        elif parameter.default is parameter.empty and parameter.kind is not parameter.VAR_POSITIONAL:
-            raise KitError(
-                f"{kind.__name__} needs an argument {name!r}. Give it a default, "
-                f"or use these names: {', '.join(offered)}."
-            )
-    return kind(**arguments)
 
 
 def with_colon(name: str) -> str:

@@ -32,19 +32,19 @@ class DecisionPoints(Signals):
 
     def ask(self, env_indices: range, slots: np.ndarray, masks: np.ndarray) -> int:
         count = super().ask(env_indices, slots, masks)
-        _mask_actions(self.episodes.typed, self.memories.typed, self.max_trains, slots[:count], masks)
+        _mask_actions(*self.for_kernels(), slots[:count], masks)
         return count
 
     def automatic_moves(self, env_indices: range) -> AutomaticMoves:
         slots, answers, masks, branches = super().automatic_moves(env_indices)
-        _mask_actions(self.episodes.typed, self.memories.typed, self.max_trains, slots, masks)
+        _mask_actions(*self.for_kernels(), slots, masks)
         _express_best(self.episodes.typed, branches, slots, answers)
         return AutomaticMoves(slots, answers, masks, self._branches)
 
     def command(self, env_indices: range, choices: np.ndarray) -> None:
         first, end = env_indices.start * self.max_trains, env_indices.stop * self.max_trains
         answers = np.empty_like(choices)
-        _translate(self.episodes.typed, self.memories.typed, self.max_trains, first, end, choices, answers)
+        _translate(*self.for_kernels(), first, end, choices, answers)
         super().command(env_indices, answers)
 
     def express(self, env_index: int, handle: int, node: int) -> int:
@@ -116,8 +116,7 @@ def _answer_for(episode: Episode, train: Record, driver: Record, action: int) ->
         return HOLD
     wanted = train.start
     if train.node != NOWHERE:
-        wanted = episode.nodes[train.node].after_action[
-            (action if LEFT <= action <= RIGHT else FORWARD) - LEFT
-        ]
+        turn = action if LEFT <= action <= RIGHT else FORWARD
+        wanted = episode.nodes[train.node].after_action[turn - LEFT]
     takes_other = driver.legal[OTHER] and (wanted == driver.branches[OTHER] or not driver.legal[BEST])
     return OTHER if takes_other else BEST

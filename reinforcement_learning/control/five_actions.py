@@ -29,21 +29,14 @@ class FiveActions(Control):
     asks_everyone: ClassVar[bool] = False
 
     def ask(self, env_indices: range, slots: np.ndarray, masks: np.ndarray) -> int:
-        count = _list_asked(
-            self.episodes.typed,
-            env_indices.start,
-            env_indices.stop,
-            self.max_trains,
-            self.asks_everyone,
-            slots,
-        )
+        first, end = env_indices.start, env_indices.stop
+        count = _list_asked(self.episodes.typed, first, end, self.max_trains, self.asks_everyone, slots)
         masks[:count] = True
         return count
 
     def command(self, env_indices: range, choices: np.ndarray) -> None:
-        _pass_on_choices(
-            self.episodes.typed, env_indices.start, env_indices.stop, self.max_trains, choices, self._waits
-        )
+        first, end = env_indices.start, env_indices.stop
+        _pass_on_choices(self.episodes.typed, first, end, self.max_trains, choices, self._waits)
 
     def express(self, env_index: int, handle: int, node: int) -> int:
         episode = self.episodes.items[env_index]

@@ -71,9 +71,8 @@ class CompiledEngine(Engine):
 
     def step(self, env_indices: range) -> list[int]:
         ended = np.empty(len(env_indices), np.int64)
-        count = step_all(
-            self.episodes.typed, env_indices.start, env_indices.stop, ended, self.draws_malfunctions
-        )
+        first, end = env_indices.start, env_indices.stop
+        count = step_all(self.episodes.typed, first, end, ended, self.draws_malfunctions)
         return ended[:count].tolist()
 
     def env_state(self, env_index: int) -> dict[str, Any]:
@@ -122,12 +121,10 @@ class StockEngine(Engine):
         return mirror.episode
 
     def step(self, env_indices: range) -> list[int]:
-        running = [
-            env_index for env_index in env_indices if not self._mirrors[env_index].episode.clock[0].over
-        ]
+        running = [index for index in env_indices if not self._mirrors[index].episode.clock[0].over]
         for env_index in running:
             self._step_env(env_index)
-        return [env_index for env_index in running if self._mirrors[env_index].episode.clock[0].over]
+        return [index for index in running if self._mirrors[index].episode.clock[0].over]
 
     def _step_env(self, env_index: int) -> None:
         mirror = self._mirrors[env_index]

@@ -1,6 +1,5 @@
 """The vector environment as a learner needs it: endless episodes, transitions, and a state to resume from."""
 
-import numbers
 from collections import Counter
 from typing import Any, NamedTuple
 
@@ -10,17 +9,15 @@ from pydantic import Field
 from reinforcement_learning.common.batches import Decisions, Transitions
 from reinforcement_learning.common.settings import Amount, Count, PositiveCount
 from reinforcement_learning.common.user_code import listed_names
+from reinforcement_learning.control.dispatch.control import Dispatch
 from reinforcement_learning.envs.teacher import Teacher
 from reinforcement_learning.envs.transitions import RewardWeights, TransitionAssembler
 from reinforcement_learning.envs.vector import BaseVectorEnv
-from reinforcement_learning.errors import KitError
 from reinforcement_learning.observations.builder import Builder
 from reinforcement_learning.observations.registry import BuilderSettings
 from reinforcement_learning.railway.outcome import Outcome
-from reinforcement_learning.scenarios.map_pool import MapRecipe
 from reinforcement_learning.scenarios.selection import EpisodeSettings
 from reinforcement_learning.scenarios.sources import Case, EpisodeKey, Purpose, Source
-from reinforcement_learning.stock.reward_classes import new_rewards
 
 
 class EnvSettings(BuilderSettings, EpisodeSettings):
@@ -50,6 +47,11 @@ class EnvSettings(BuilderSettings, EpisodeSettings):
     """Kernels of your own that add to a train's reward at every step, as module:function, with commas."""
 
 
+def reward_defaults(control: str) -> dict[str, float]:
+    """Under dispatch, waits are planned, and so cost nothing."""
+    return {"standing_cost": 0.0, "blame": 0.0} if control == Dispatch.name else {}
+
+
 class StepResult(NamedTuple):
     decisions: Decisions
     transitions: Transitions
@@ -57,7 +59,7 @@ class StepResult(NamedTuple):
 
 
 class TrainingEnv(BaseVectorEnv):
-    """Call `start_idle` before each `step`."""
+    """`assemble_env` makes one. Call `start_idle` before each `step`."""
 
     def __init__(
         self,
@@ -71,11 +73,6 @@ class TrainingEnv(BaseVectorEnv):
         teacher: Teacher | None = None,
         plays: int = 1,
     ) -> None:
-        if not isinstance(nothing := new_rewards(settings.reward_name).empty(), numbers.Real | dict):
-            raise KitError(
-                f"{settings.reward_name} pays values like {nothing!r}, and learning needs one number. "
-                "Train with other --rewards, and give these to evaluate."
-            )
         super().__init__(builder, sources, settings.reward_name, num_envs, threads=settings.threads)
         weights = RewardWeights(gamma, *(getattr(settings, name) for name in RewardWeights._fields[1:]))
         terms = listed_names(settings.reward_terms)
@@ -199,10 +196,6 @@ class EpisodeSampler:
             for group, (source, offset, seed) in zip(groups, numbers, strict=True)
             for env_index in range(group * plays, (group + 1) * plays)
         }
-
-    def maps_needed(self) -> list[tuple[MapRecipe, int]]:
-        keys = [EpisodeKey(Purpose.TRAINING, level) for level in range(self._maps)]
-        return [found for source in self.sources for key in keys if (found := source.map_for(key))]
 
     def case(self, draw: Draw) -> Case:
         return self.sources[draw.source], EpisodeKey(Purpose.TRAINING, draw.map, draw.seed)

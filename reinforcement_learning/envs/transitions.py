@@ -81,9 +81,7 @@ class TransitionAssembler:
         _reset_slots(self._pending, self._continues, env_index * self.max_trains, self.max_trains, trains)
 
     def episode_returns(self, env_index: int, trains: int) -> np.ndarray:
-        return self._pending["episode_return"][
-            env_index * self.max_trains : env_index * self.max_trains + trains
-        ]
+        return self._pending["episode_return"][env_index * self.max_trains :][:trains]
 
     def open(self, decisions: Decisions, actions: np.ndarray, notes: np.ndarray | None) -> None:
         slots = decisions.slot
@@ -95,17 +93,9 @@ class TransitionAssembler:
     def add_rewards(self, episodes: Any, env_indices: range) -> np.ndarray:
         """Returns the slots whose trajectory the step has ended."""
         first, end = env_indices.start * self.max_trains, env_indices.stop * self.max_trains
+        envs = episodes, env_indices.start, env_indices.stop, self.max_trains
         if self._weights.blame:
-            waits, weight = self._control.queues(env_indices), self._weights.blame
-            _charge_blame(
-                episodes,
-                env_indices.start,
-                env_indices.stop,
-                self.max_trains,
-                waits,
-                weight,
-                self._own_rewards,
-            )
+            _charge_blame(*envs, self._control.queues(env_indices), self._weights.blame, self._own_rewards)
         else:
             self._own_rewards[first:end] = 0
         if self._terms:
@@ -117,12 +107,8 @@ class TransitionAssembler:
             for field in ("reward", "episode_return"):
                 self._pending[field][first:end] += self._weights.claim_weight * self._gains[first:end]
         finished = np.empty(end - first, np.int64)
-        arrays = self._own_rewards, self._pending, finished
-        return finished[
-            : _add_rewards(
-                episodes, env_indices.start, env_indices.stop, self.max_trains, self._weights, *arrays
-            )
-        ]
+        count = _add_rewards(*envs, self._weights, self._own_rewards, self._pending, finished)
+        return finished[:count]
 
     def close(self, decisions: Decisions, finished: list[np.ndarray]) -> Transitions:
         """The transitions of the trains that decide again now, and of the trajectories that ended."""
@@ -180,12 +166,8 @@ def _reset_slots(
 def _open_transitions(pending: np.ndarray, slots: np.ndarray, actions: np.ndarray) -> None:
     for row in range(len(slots)):
         transition = pending[slots[row]]
-        transition.open, transition.action, transition.reward, transition.discount = (
-            True,
-            actions[row],
-            0.0,
-            1.0,
-        )
+        transition.open, transition.action = True, actions[row]
+        transition.reward, transition.discount = 0.0, 1.0
 
 
 @jit

@@ -142,6 +142,5 @@ class BaseVectorEnv:
         source, waits = self._sources[env_index], self.builder.control.explain(env_index)
         outcome = outcome_of(self.engine.episodes, env_index, waits, source.name)
         # Flatland's rewards measure lateness. Without deadlines, they can be full with no arrival.
-        return outcome._replace(
-            score=self.engine.score(env_index, outcome.score if source.has_deadlines else None)
-        )
+        score = outcome.score if source.has_deadlines else None
+        return outcome._replace(score=self.engine.score(env_index, score))

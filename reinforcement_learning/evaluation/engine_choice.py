@@ -14,11 +14,7 @@ EngineName = Literal["auto", "compiled", "stock"]
 
 
 def choose_engines(
-    players: dict[str, Player],
-    cases: list[Case],
-    rewards: str,
-    wanted: EngineName,
-    helpers: Helpers,
+    players: dict[str, Player], cases: list[Case], rewards: str, wanted: EngineName, helpers: Helpers
 ) -> dict[str, list[type[Engine]]]:
     """For each policy's name, the engine of each case. It caches the episodes that the twin will play."""
     if wanted == "stock":
@@ -44,10 +40,8 @@ def choose_engines(
 
 
 def _obstacles(player: Player, rewards: str) -> list[str]:
-    obstacles = list(
-        dict.fromkeys([*unknown_version(exact=True), *stock_only_features([], player.builder, rewards)])
-    )
+    obstacles = [*unknown_version(exact=True), *stock_only_features([], player.builder, rewards)]
     # `reset` is the only method that is handed the environment.
     if not type(player.policy).reset.__module__.startswith("reinforcement_learning."):
         obstacles.append("a reset(env) that may read the environment")
-    return obstacles
+    return list(dict.fromkeys(obstacles))

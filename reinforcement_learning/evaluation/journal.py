@@ -47,9 +47,8 @@ class Journal:
         Nobody can know all that a user's code depends on, so its results are taken up only on request.
         """
         own_code = module_files(list(sys.modules)).values() if has_own_code else ()
-        files = sorted(
-            {*_PACKAGE.rglob("*.py"), *own_code, *([spec.path] if isinstance(spec, PolicyFile) else [])}
-        )
+        policy_file = [spec.path] if isinstance(spec, PolicyFile) else []
+        files = sorted({*_PACKAGE.rglob("*.py"), *own_code, *policy_file})
         stamps = [(str(file), file.stat().st_mtime_ns, file.stat().st_size) for file in files]
         policy = _digest(spec, self.rewards, flatland.__version__, stamps)
         for index, (source, key) in enumerate(self.cases):

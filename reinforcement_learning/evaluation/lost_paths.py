@@ -19,11 +19,8 @@ class LostPaths:
 
     def note(self, control: Dispatch) -> None:
         """At every step."""
-        episode, plan, requests = (
-            control.episodes.items[0],
-            control.plans.items[0],
-            control.memories.items[0].requests,
-        )
+        episode, plan = control.episodes.items[0], control.plans.items[0]
+        requests = control.memories.items[0].requests
         step, trains = int(episode.clock[0].step), episode.trains
         is_at_home = (trains["node"] == NOWHERE) & (trains["state"] != DONE)
         has_tried = requests["times_booked"] > 0

@@ -15,6 +15,7 @@ from reinforcement_learning.errors import KitError
 from reinforcement_learning.evaluation.lost_paths import LostPaths
 from reinforcement_learning.evaluation.results import EpisodeResult
 from reinforcement_learning.evaluation.scoring import play
+from reinforcement_learning.policies.abilities import preferences_of
 from reinforcement_learning.policies.planner import Planner
 from reinforcement_learning.policies.player import Player
 from reinforcement_learning.railway.calls import Journey, Visit, call_rows
@@ -78,10 +79,9 @@ class Recording:
         for begin, end in pairwise([*changes, len(nodes)]):
             if nodes[begin] != NOWHERE:
                 halted = STOPPED in states[begin:end]
+                arrival = self.first_step + begin if begin else None
                 departure = None if end == len(nodes) else self.first_step + end
-                visits.append(
-                    Visit(int(nodes[begin]), self.first_step + begin if begin else None, departure, halted)
-                )
+                visits.append(Visit(int(nodes[begin]), arrival, departure, halted))
         if arrives := train.state == DONE and states[0] != DONE:
             visits.append(Visit(int(train.arrival_node), int(train.arrival_step), None, False))
         return Journey(visits, bool(visits) and nodes[0] == NOWHERE, arrives)
@@ -122,20 +122,12 @@ def record(player: Player, case: Case, rewards: str, engine: type[Engine]) -> Re
         if isinstance(control, Dispatch):
             recording.lost_paths.note(control)
         # A planner commands every train at every step, which is no list of decisions.
-        if (
-            decisions is not None
-            and choices is not None
-            and len(choices)
-            and not isinstance(control, EveryStep)
-        ):
-            note_decisions(step, decisions, choices)
-
-    def note_decisions(step: int, decisions: Decisions, choices: np.ndarray) -> None:
-        preferences, branches = player.policy.preferences, control.branches(range(1))[0]
+        if decisions is None or choices is None or not len(choices) or isinstance(control, EveryStep):
+            return
+        preferences, branches = preferences_of(player.policy), control.branches(range(1))[0][decisions.slot]
         recording.rating_kind = preferences.kind if preferences else None
         ratings = np.where(decisions.mask, preferences.values if preferences else 0, np.nan)
-        own = branches[decisions.slot]
-        recording.decisions.append(RecordedDecisions(step, decisions.slot, choices, ratings, own))
+        recording.decisions.append(RecordedDecisions(step, decisions.slot, choices, ratings, branches))
 
     recording.result, outcome = play(player, case, rewards, engine, note)
     recording.fates = outcome.fates

@@ -44,13 +44,9 @@ class Painter:
             turns = [node.heading * math.pi / 2 + turn for turn in (0, 2.4, -2.4)]
             corners = [(x + radius * math.sin(turn), y - radius * math.cos(turn)) for turn in turns]
             pen.polygon(corners, _COLOURS[LOOKS[look]])
-        arrived, baseline = (
-            (looks == LOOKS.index("arrived")).sum(),
-            frame.height - (_CAPTION - 6) * _SMOOTHING,
-        )
-        pen.text(
-            (10 * _SMOOTHING, baseline), f"step {step}    {arrived} of {len(looks)} arrived", "#46505e", font
-        )
+        caption = f"step {step}    {(looks == LOOKS.index('arrived')).sum()} of {len(looks)} arrived"
+        baseline = frame.height - (_CAPTION - 6) * _SMOOTHING
+        pen.text((10 * _SMOOTHING, baseline), caption, "#46505e", font)
         right = frame.width - 10.0 * _SMOOTHING
         for name, colour in reversed(_COLOURS.items()):
             right -= font.getlength(f"{name}   ")
@@ -65,19 +61,11 @@ def replay_clip(recording: Recording) -> bytes:
         for index in [*range(0, last, math.ceil(last / MOST_FRAMES)), last]
     ]
     # One palette for all frames, from the busiest, lets the file store only what changes.
-    palette = max(frames, key=lambda frame: len(frame.getcolors(2**16) or ())).quantize(
-        128, Image.Quantize.FASTOCTREE
-    )
+    busiest = max(frames, key=lambda frame: len(frame.getcolors(2**16) or ()))
+    palette = busiest.quantize(128, Image.Quantize.FASTOCTREE)
     first, *rest = (frame.quantize(palette=palette, dither=Image.Dither.NONE) for frame in frames)
-    clip = io.BytesIO()
-    first.save(
-        clip,
-        "GIF",
-        save_all=True,
-        append_images=rest,
-        duration=[FRAME_MILLISECONDS] * len(rest) + [1500],
-        loop=0,
-    )
+    clip, durations = io.BytesIO(), [FRAME_MILLISECONDS] * len(rest) + [1500]
+    first.save(clip, "GIF", save_all=True, append_images=rest, duration=durations, loop=0)
     return clip.getvalue()
 
 

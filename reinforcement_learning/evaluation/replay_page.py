@@ -23,8 +23,7 @@ def replay_page(recording: Recording, policy_name: str) -> str:
     nodes, looks, waits = np.array(recording.nodes), np.array(recording.looks), np.array(recording.waits)
     kept_home = np.array(recording.kept_home)
     trains = [_timetable(episode, train) for train in episode.trains]
-    for handle, train in enumerate(trains):
-        record = episode.trains[handle]
+    for handle, (train, record) in enumerate(zip(trains, episode.trains, strict=True)):
         train["moves"], train["looks"] = _changes(nodes[:, handle], first), _changes(looks[:, handle], first)
         train["waits"] = _changes(waits[:, handle], first)
         # From each node that it came to, by the shortest path.
@@ -58,13 +57,8 @@ def replay_page(recording: Recording, policy_name: str) -> str:
         "trains": trains,
     }
     packed = gzip.compress(json.dumps(data, separators=(",", ":")).encode(), compresslevel=6, mtime=0)
-    return render(
-        "replay.html",
-        policy=policy_name,
-        result=recording.result,
-        rules=rules_text(recording.rewards),
-        data=base64.b64encode(packed).decode(),
-    )
+    text, rules = base64.b64encode(packed).decode(), rules_text(recording.rewards)
+    return render("replay.html", policy=policy_name, result=recording.result, rules=rules, data=text)
 
 
 def _changes(values: np.ndarray, first_step: int) -> list[list[Any]]:

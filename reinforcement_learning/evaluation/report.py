@@ -36,6 +36,8 @@ def report_page(results: list[PolicyResult], episodes: str, replay_command: Repl
     for policy, colour in zip(compared, colours(len(compared)), strict=True):
         policy["colour"] = colour
     ranked = sorted(compared, key=lambda policy: -policy["summary"][field])
+    pairs = combinations([policy["result"] for policy in ranked], 2)
+    kinds = [kind for kind in PENALTY_NAMES if any(policy["lost"][kind] for policy in compared)]
     return render(
         "report.html",
         episode_count=len(results[0].episodes),
@@ -43,14 +45,10 @@ def report_page(results: list[PolicyResult], episodes: str, replay_command: Repl
         engines=engines_sentence(results),
         policies=policies,
         compared=compared,
-        differences=[
-            paired_difference(one["result"], other["result"]) for one, other in combinations(ranked, 2)
-        ],
+        differences=[paired_difference(*pair) for pair in pairs],
         interval_text=interval_text,
         fate_texts=FATE_TEXTS,
-        kinds={
-            kind: kind.replace("_", " ") for kind in PENALTY_NAMES if any(p["lost"][kind] for p in compared)
-        },
+        kinds={kind: kind.replace("_", " ") for kind in kinds},
         largest={kind: max(max(p[kind].values()) for p in compared) or 1 for kind in ("fates", "lost")},
         test_chart=_test_chart(compared, field),
         training_chart=_training_chart(policies, field),
@@ -99,26 +97,14 @@ def _test_chart(policies: list[dict[str, Any]], field: str) -> str:
         for index, policy in enumerate(policies):
             tests = policy["tests"].values()
             places = np.arange(len(tests)) + 0.5 * ((index + 0.5) / len(policies) - 0.5)
-            scores, margins = (
-                [test[field] for test in tests],
-                [test[f"{field}_margin"] or 0 for test in tests],
-            )
-            axes.errorbar(
-                places,
-                scores,
-                margins,
-                fmt="o",
-                ms=5,
-                lw=1,
-                color=policy["colour"],
-                label=short(policy["name"]),
-            )
+            scores = [test[field] for test in tests]
+            margins = [test[f"{field}_margin"] or 0 for test in tests]
+            colour, label = policy["colour"], short(policy["name"])
+            axes.errorbar(places, scores, margins, fmt="o", ms=5, lw=1, color=colour, label=label)
         names = [short(name) for name in policies[0]["tests"]]
         axes.set_xticks(range(len(names)), names, rotation=35 * (len(names) > 10))
-        axes.set(
-            xlim=(-0.5, len(names) - 0.5),
-            ylim=(max(axes.get_ylim()[0], -0.02), min(axes.get_ylim()[1], 1.02)),
-        )
+        low, high = axes.get_ylim()
+        axes.set(xlim=(-0.5, len(names) - 0.5), ylim=(max(low, -0.02), min(high, 1.02)))
         return data_url(axes)
 
 
@@ -128,16 +114,15 @@ def _training_chart(policies: list[dict[str, Any]], field: str) -> str | None:
         return None
     with chart("minutes of training", field) as axes:
         for best in chosen:
+            run, colour = best["result"].run, best["colour"]
             points = sorted(
                 (p["result"].training_seconds / 60, p["summary"][field], p["summary"][f"{field}_margin"] or 0)
                 for p in policies
-                if p["result"].run == best["result"].run
+                if p["result"].run == run
             )
             minutes, scores, margins = np.array(points).T
-            axes.plot(minutes, scores, "o-", ms=4, color=best["colour"], label=short(best["result"].run))
-            axes.fill_between(
-                minutes, scores - margins, scores + margins, color=best["colour"], alpha=0.12, lw=0
-            )
+            axes.plot(minutes, scores, "o-", ms=4, color=colour, label=short(run))
+            axes.fill_between(minutes, scores - margins, scores + margins, color=colour, alpha=0.12, lw=0)
         axes.set_xlim(left=0)
         axes.set_ylim(max(axes.get_ylim()[0], 0), min(axes.get_ylim()[1], 1))
         return data_url(axes)

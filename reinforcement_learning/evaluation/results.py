@@ -141,10 +141,6 @@ def score_text(episodes: list[EpisodeResult]) -> str:
     return f"{mean_of(episodes, 'score'):.3f}" if have_scores(episodes) else NO_SCORE
 
 
-def _margin_of(episodes: list[EpisodeResult], field: str) -> float | None:
-    return margin([getattr(episode, field) for episode in episodes], [episode.test for episode in episodes])
-
-
 def by_test(episodes: list[EpisodeResult]) -> dict[str, list[EpisodeResult]]:
     return {test: [e for e in episodes if e.test == test] for test in dict.fromkeys(e.test for e in episodes)}
 
@@ -155,13 +151,9 @@ def mean_fates(episodes: list[EpisodeResult]) -> dict[str, float]:
 
 def engines_sentence(results: list[PolicyResult]) -> str:
     """Where the episodes were played, and by which rules they were scored."""
-    names = {
-        place: [r.name for r in results if r.engine == engine] for engine, place in ENGINE_PLACES.items()
-    }
-    used = {place: own for place, own in names.items() if own}
-    places = ", and ".join(
-        place + (f" ({', '.join(own)})" if len(used) > 1 else "") for place, own in used.items()
-    )
+    names = {engine: [r.name for r in results if r.engine == engine] for engine in ENGINE_PLACES}
+    used = {ENGINE_PLACES[engine]: ", ".join(own) for engine, own in names.items() if own}
+    places = ", and ".join(f"{place} ({own})" if len(used) > 1 else place for place, own in used.items())
     cause = "which give" if has_deadlines(results) else "no deadlines, so"
     unscored = "" if ranked_by(results) == "score" else f" ({cause} no score: arrivals are compared)"
     return f"{places}, {rules_text(results[0].rewards)}{unscored}"
@@ -173,8 +165,10 @@ def rules_text(rewards: str) -> str:
 
 def summarise(episodes: list[EpisodeResult]) -> dict[str, float | None]:
     summary: dict[str, float | None] = {"score": None, "score_margin": None}
+    tests = [episode.test for episode in episodes]
     for field in ("score",) * have_scores(episodes) + ("arrived", "deadlocked", "punctuality"):
-        summary |= {field: mean_of(episodes, field), f"{field}_margin": _margin_of(episodes, field)}
+        values = [getattr(episode, field) for episode in episodes]
+        summary |= {field: float(np.mean(values)), f"{field}_margin": margin(values, tests)}
     steps = sum(episode.steps for episode in episodes)
     seconds = sum(episode.seconds_per_step * episode.steps for episode in episodes)
     summary["stops_served"] = stops_served(episodes)
@@ -245,8 +239,5 @@ def csv_text(rows: list[dict[str, Any]]) -> str:
 
 def _as_text(value: object) -> object:
     """A spreadsheet would run a name such as =SUM(A1) as a formula."""
-    return (
-        f"'{value}"
-        if isinstance(value, str) and value.startswith(("=", "+", "-", "@", "\t", "\r"))
-        else value
-    )
+    is_formula = isinstance(value, str) and value.startswith(("=", "+", "-", "@", "\t", "\r"))
+    return f"'{value}" if is_formula else value

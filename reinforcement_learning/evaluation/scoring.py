@@ -11,9 +11,7 @@ import numpy as np
 from reinforcement_learning.common.batches import Decisions
 from reinforcement_learning.common.interrupts import OutOfTime, time_limit
 from reinforcement_learning.common.processes import Helpers
-from reinforcement_learning.common.user_code import (
-    is_importable,
-)
+from reinforcement_learning.common.user_code import is_importable
 from reinforcement_learning.control.dispatch.control import Dispatch
 from reinforcement_learning.envs.engines import CompiledEngine, Engine, StockEngine
 from reinforcement_learning.envs.vector import BaseVectorEnv
@@ -29,7 +27,6 @@ from reinforcement_learning.policies.spec import PolicyObject, PolicySpec
 from reinforcement_learning.railway.episode import PENALTY_NAMES
 from reinforcement_learning.railway.outcome import Outcome, fate_shares
 from reinforcement_learning.scenarios.sources import Case
-from reinforcement_learning.stock.versions import explain_old_code
 
 Pair = tuple[PolicySpec, type[Engine]]
 
@@ -47,14 +44,9 @@ def evaluate(
     rewards: str,
     processes: int | None = None,
     engine: EngineName = "auto",
-    episode_seconds: float | None = None,
-    resume: bool = False,
 ) -> list[PolicyResult]:
-    with (
-        Helpers(processes, len(specs) * len(cases)) as helpers,
-        Journal(specs, cases, rewards, resume) as journal,
-    ):
-        return evaluate_with(helpers, journal, engine, episode_seconds)
+    with Helpers(processes, len(specs) * len(cases)) as helpers, Journal(specs, cases, rewards) as journal:
+        return evaluate_with(helpers, journal, engine)
 
 
 def evaluate_with(
@@ -77,10 +69,11 @@ def evaluate_with(
     if journal.results:
         logger.info(f"Going on from {len(journal.results)} results of an evaluation that did not finish.")
     pairs = [(spec, kind) for spec in specs for kind in set(engines[spec.name])]
+    shared_pairs = [(spec, kind) for spec, kind in pairs if spec not in local]
     with bar_while_compiling():
-        list(helpers.share(_warm_up, _by_kernels([pair for pair in pairs if pair[0] not in local])))
+        list(helpers.share(_warm_up, _by_kernels(shared_pairs)))
         _warm_up(pairs)
-    helpers.prepare(_warm_up, [pair for pair in pairs if pair[0] not in local])
+    helpers.prepare(_warm_up, shared_pairs)
     # The largest first, so that no core is left alone with one at the end.
     order = sorted(range(len(cases)), key=lambda index: -cases[index][0].train_count)
     failures: list[str] = []
@@ -96,9 +89,8 @@ def evaluate_with(
                 continue
             if not failures:
                 print(*map(printable, result.traceback.splitlines()), sep="\n", file=sys.stderr)
-            failures.append(
-                f"{spec.name} failed on {cases[index][0].episode_name(cases[index][1])} ({result.cause})"
-            )
+            source, key = cases[index]
+            failures.append(f"{spec.name} failed on {source.episode_name(key)} ({result.cause})")
             logger.warning(f"{failures[-1]}.")
     if failures:
         others = f", as did {len(failures) - 1} more" if len(failures) > 1 else ""
@@ -110,9 +102,8 @@ def evaluate_with(
 
 def report_mask(player: Player, episodes: list[EpisodeResult]) -> None:
     if mask := player.builder.mask:
-        acted, ignored = (
-            sum(getattr(own, name) for own in episodes) for name in ("mask_acted", "mask_ignored")
-        )
+        acted = sum(episode.mask_acted or 0 for episode in episodes)
+        ignored = sum(episode.mask_ignored or 0 for episode in episodes)
         mask.report(player.builder.control, acted, ignored)
 
 
@@ -163,8 +154,6 @@ def _play_case(
     except OutOfTime:
         return Failure(f"it took over {seconds:g} s", traceback.format_exc())
     except (Exception, SystemExit) as error:
-        if explained := explain_old_code(error):
-            raise explained from error
         return Failure(first_line(error), traceback.format_exc())
 
 

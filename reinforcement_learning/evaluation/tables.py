@@ -4,6 +4,7 @@ from pathlib import Path
 
 from rich import box
 from rich.bar import Bar
+from rich.console import JustifyMethod
 from rich.table import Table
 from rich.text import Text
 
@@ -36,9 +37,13 @@ _FATE_HEADINGS = {
 }
 
 
+def _captioned_table(caption: str | Text) -> Table:
+    return Table(box=box.SIMPLE_HEAD, caption=caption, caption_justify="left", collapse_padding=True)
+
+
 def fates_table(results: list[PolicyResult]) -> Table:
     caption = "Shares of an episode's trains, averaged over episodes. Stayed means never departed."
-    table = Table(box=box.SIMPLE_HEAD, caption=caption, caption_justify="left", collapse_padding=True)
+    table = _captioned_table(caption)
     table.add_column("Why lost", overflow="fold")
     for heading in _FATE_HEADINGS.values():
         table.add_column(heading, justify="right", no_wrap=True)
@@ -50,20 +55,15 @@ def fates_table(results: list[PolicyResult]) -> Table:
 
 def comparison_table(cells: list[list[str]], caption: str) -> Table:
     """Each interval goes under its value, so that the table fits a terminal."""
-    table = Table(
-        box=box.SIMPLE_HEAD, caption=Text(printable(caption)), caption_justify="left", collapse_padding=True
-    )
-    for index, heading in enumerate(cells[0]):
-        table.add_column(
-            heading.replace(" ", "\n"),
-            justify="right" if index else "left",
-            overflow="fold",
-            no_wrap=0 < index < len(cells[0]) - 1,
-        )
-    for title, *others in cells[1:]:
-        table.add_row(
-            Text(printable(title)), *(Text(cell.replace(" [", "\n[").replace(", ", ",\n")) for cell in others)
-        )
+    header, *body = cells
+    table = _captioned_table(Text(printable(caption)))
+    for index, heading in enumerate(header):
+        side: JustifyMethod = "right" if index else "left"
+        is_number = 0 < index < len(header) - 1
+        table.add_column(heading.replace(" ", "\n"), justify=side, overflow="fold", no_wrap=is_number)
+    for title, *others in body:
+        stacked = [Text(cell.replace(" [", "\n[").replace(", ", ",\n")) for cell in others]
+        table.add_row(Text(printable(title)), *stacked)
     return table
 
 
@@ -73,43 +73,30 @@ def training_table(results: list[PolicyResult]) -> Table:
     for result in sorted(results, key=lambda result: result.training_seconds):
         worth, arrived = mean_of(result.episodes, ranked_by(results)), mean_of(result.episodes, "arrived")
         name, minutes = Text(Path(result.name).name), f"{result.training_seconds / 60:.1f}"
-        table.add_row(
-            minutes, name, score_text(result.episodes), f"{arrived:.1%}", Bar(1, 0, worth, width=30)
-        )
+        bar = Bar(1, 0, worth, width=30)
+        table.add_row(minutes, name, score_text(result.episodes), f"{arrived:.1%}", bar)
     return table
 
 
 def results_table(results: list[PolicyResult], each_test: bool = True) -> Table:
     count, shows_steps = len(results[0].episodes), not has_deadlines(results)
     has_stops = bool(stops_text(results[0].episodes))
-    caption = Text(
-        printable(f"{count} episode{'s' * (count != 1)} {engines_sentence(results)}; intervals are 95%.")
-    )
-    table = Table(box=box.SIMPLE_HEAD, caption=caption, caption_justify="left", collapse_padding=True)
+    caption = f"{count} episode{'s' * (count != 1)} {engines_sentence(results)}; intervals are 95%."
+    table = _captioned_table(Text(printable(caption)))
     table.add_column("Test", overflow="fold")
     table.add_column("Policy", overflow="fold")
-    for heading in (
-        "Score",
-        "Arrived",
-        *["Stops\nserved"] * has_stops,
-        "Steps" if shows_steps else "On time",
-        "ms/step",
-    ):
+    timing = "Steps" if shows_steps else "On time"
+    for heading in ("Score", "Arrived", *["Stops\nserved"] * has_stops, timing, "ms/step"):
         table.add_column(heading, justify="right", no_wrap=True)
     tests = list(by_test(results[0].episodes))
     for test in tests if each_test and len(tests) > 1 else ():
         for index, result in enumerate(results):
-            table.add_row(
-                Text("" if index else printable(test)),
-                *_cells(result.name, by_test(result.episodes)[test], shows_steps, has_stops),
-            )
+            cells = _cells(result.name, by_test(result.episodes)[test], shows_steps, has_stops)
+            table.add_row(Text("" if index else printable(test)), *cells)
     table.add_section()
     for index, result in enumerate(results):
-        table.add_row(
-            "" if index else "All",
-            *_cells(result.name, result.episodes, shows_steps, has_stops),
-            style="bold",
-        )
+        cells = _cells(result.name, result.episodes, shows_steps, has_stops)
+        table.add_row("" if index else "All", *cells, style="bold")
     return table
 
 

@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from reinforcement_learning.common.files import atomic_writer
+from reinforcement_learning.common.files import write_bytes
 from reinforcement_learning.common.imports import import_quickly
 from reinforcement_learning.errors import Damaged, KitError, first_line
 
@@ -24,8 +24,7 @@ def write_archive(path: Path, kind: str, version: int, contents: dict[str, Any])
     # Serialised first, because torch hides a full disk behind an error of its own.
     serialised = io.BytesIO()
     torch.save({"format": kind, "format_version": version, **_encode(contents)}, serialised)
-    with atomic_writer(path) as file:
-        file.write(serialised.getbuffer())
+    write_bytes(path, serialised.getbuffer())
 
 
 def read_archive(path: Path, kind: str, newest_version: int) -> dict[str, Any]:
@@ -82,9 +81,8 @@ def _decode(value: Any) -> Any:
     if "__array__" in value:
         return value["__array__"].numpy()
     if "__packed__" in value:
-        return np.frombuffer(value["__packed__"].numpy(), _record_type(value["fields"])).reshape(
-            value["shape"]
-        )
+        records = np.frombuffer(value["__packed__"].numpy(), _record_type(value["fields"]))
+        return records.reshape(value["shape"])
     return {key: _decode(inner) for key, inner in value.items()}
 
 

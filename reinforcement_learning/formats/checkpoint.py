@@ -1,9 +1,11 @@
 """The one checkpoint format."""
 
-from dataclasses import dataclass, fields
+import tempfile
+from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any, Self
 
+import numpy as np
 from flatland import __version__
 
 from reinforcement_learning.errors import KitError
@@ -12,7 +14,7 @@ from reinforcement_learning.formats.layout import Layout, Sizes, read_layout
 from reinforcement_learning.formats.migrations import old_pickles, upgrade_checkpoint
 from reinforcement_learning.policy import Policy
 
-_FORMAT, _VERSION = "flatland-kit checkpoint", 3
+_FORMAT, _VERSION = "flatland-kit checkpoint", 4
 _STARTER_KIT_SUFFIXES = (".pth", ".local", ".target")
 
 
@@ -25,6 +27,8 @@ class Checkpoint:
     totals: dict[str, Any] | None = None  # How much training went into it.
     training: dict[str, Any] | None = None  # Only in last.pt: all else that a resume needs.
     flatland: str | None = __version__  # That it was trained with. Older files do not say.
+    derived: list[str] | None = None  # The settings that the user did not choose. Older files do not say.
+    arguments: dict[str, Any] = field(default_factory=dict)  # Of a user's constructor.
 
     def write(self, path: Path) -> None:
         contents = {name: value for name, value in vars(self).items() if name != "layout"}
@@ -43,20 +47,48 @@ class Checkpoint:
         try:
             upgrade_checkpoint(contents)
             contents["layout"] = read_layout(contents["observation"])
-            return cls(**{field.name: contents[field.name] for field in fields(cls)})
+            return cls(**{own.name: contents[own.name] for own in fields(cls)})
         except KeyError as error:
             raise KitError(f"{path} lacks its {error} section. Use another checkpoint.") from error
 
     def load_into(self, policy: Policy, path: Path) -> None:
         try:
             with old_pickles():
-                policy.load_weights(self.weights)
+                load_weights(policy, self.weights)
         except (RuntimeError, KeyError, ValueError) as error:
             detail = " ".join(str(error).split())[:600]  # torch names the layers on its later lines.
             raise KitError(
                 f"The {self.algorithm} weights in {path} do not fit this {type(policy).__name__} "
                 f"({detail}). Use the algorithm and sizes that they were trained with."
             ) from error
+
+
+def _has_weights(policy: Any) -> bool:
+    return all(callable(getattr(type(policy), name, None)) for name in ("weights", "load_weights"))
+
+
+def weights_of(policy: Any) -> dict[str, Any]:
+    """A learner's tensors, or else the files that the policy's `save` writes."""
+    if _has_weights(policy):
+        return policy.weights()
+    with tempfile.TemporaryDirectory() as folder:
+        policy.save(str(Path(folder) / "policy"))
+        files = [path for path in Path(folder).rglob("*") if path.is_file()]
+        return {path.relative_to(folder).as_posix(): np.fromfile(path, np.uint8) for path in files}
+
+
+def load_weights(policy: Any, weights: dict[str, Any]) -> None:
+    if _has_weights(policy):
+        policy.load_weights(weights)
+        return
+    with tempfile.TemporaryDirectory() as folder:
+        for name, content in weights.items():
+            path = (Path(folder) / name).resolve()
+            if not path.is_relative_to(Path(folder).resolve()):
+                raise ValueError(f"{name!r} is no name that save() could have written")
+            path.parent.mkdir(parents=True, exist_ok=True)
+            content.tofile(path)
+        policy.load(str(Path(folder) / "policy"))
 
 
 def _is_ours(path: Path) -> bool:

@@ -37,6 +37,9 @@ class Layout:
     control_options: dict[str, Any] = field(compare=False)
     mask: str | None = field(default=None, compare=False)  # A user's kernel.
     shapes: dict[str, Leaves] = field(default_factory=dict, compare=False)  # Of users' code, by its name.
+    # What a learner's network is told of the values. These follow from the rest, and are not stored.
+    parts: Any = field(default=None, compare=False)
+    departure_feature: int | None = field(default=None, compare=False)
 
     def stored(self) -> dict[str, Any]:
         sizes = Sizes(self.size, self.actions).stored()

@@ -5,10 +5,11 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from importlib import import_module
 from typing import Any
-from unittest import mock
 
 import numpy as np
 from pydantic import BaseModel
+
+from reinforcement_learning.common.imports import replaced
 
 _OWN_LOOP_DEFAULTS_1: dict[str, dict[str, float]] = {
     "dddqn": {"n_step": 1, "batch_size": 128, "update_every": 8, "buffer_min_size": 0},
@@ -60,7 +61,21 @@ def upgrade_config(values: dict[str, Any], version: int) -> dict[str, Any]:
         values.setdefault("tree_version", 1)
     if version < 4 and "envs" in values:
         values.setdefault("held_out", 0.0)
+    if version < 4:
+        _versions_into_names(values)
     return values
+
+
+def _versions_into_names(values: dict[str, Any]) -> None:
+    tree, route, signals = (values.pop(f"{name}_version", None) for name in ("tree", "route", "signals"))
+    wants_neighbours = "neighbours" in values or values.get("network") == "attention"
+    observation = values.get("observation") or ("tree" if tree or "max_depth" in values else None)
+    observation = observation or ("neighbours" if wants_neighbours else "route")
+    if tree or route:
+        values["observation"] = f"{observation}-v{tree or route}"
+    if signals:
+        control = "signals" if observation in ("route", "neighbours") else "decision-points"
+        values["control"] = f"{values.get('control', control)}-v{signals}"
 
 
 def upgrade_layout(layout: dict[str, Any], version: int) -> dict[str, Any]:
@@ -76,6 +91,8 @@ def upgrade_checkpoint(contents: dict[str, Any]) -> None:
         _checkpoint_from_version_1(contents)
     if contents["format_version"] < 3:
         _checkpoint_from_version_2(contents)
+    if contents["format_version"] < 4:
+        contents |= {"derived": None, "arguments": {}}
 
 
 def _checkpoint_from_version_1(contents: dict[str, Any]) -> None:
@@ -99,7 +116,7 @@ def _checkpoint_from_version_1(contents: dict[str, Any]) -> None:
         assembler = collector["assembler"] = collector.pop("ledger")
         assembler["pending"], collector["labels"] = assembler.pop("accounts"), None
         for env in collector["lanes"]:
-            env["control"] = {**env.pop("builder"), "waits": np.zeros(1, [("steps", "i4")])}
+            env["control"] = {**env.pop("builder"), "waits": np.zeros((), [("steps", "i4")])}
         # One process never cuts a trajectory, and one that ended has no successor anyway.
         assembler["continues"] = np.ones(len(assembler["pending"]), bool)
 
@@ -168,16 +185,24 @@ def old_pickles() -> Iterator[None]:
     A user's `save` may pickle them whole. A pickle names each class's module, and holds its attributes.
     """
     aliases = {f"{_KIT}.{old}": import_module(f"{_KIT}.{new}") for old, new in _MOVED_MODULES.items()}
-    upgrades = {
-        "hyperparameters.Hyperparameters.__setstate__": _set_config_state,
-        "hyperparameters.Hyperparameters.from_values": classmethod(lambda kind, values: kind.parse(values)),
-        "ppo.PPOAgent.__setstate__": _set_ppo_state,
-        "networks.ActorCritic.__setstate__": _set_network_state,
-        "networks.ActionScorer.__setstate__": _set_network_state,
-    }
+    settings, ppo, networks = (
+        import_module(f"{_KIT}.learners.{name}") for name in ("hyperparameters", "ppo", "networks")
+    )
+    upgrades = [
+        (settings.Hyperparameters, "__setstate__", _set_config_state),
+        (settings.Hyperparameters, "from_values", classmethod(lambda kind, values: kind.parse(values))),
+        (ppo.PPOAgent, "__setstate__", _set_ppo_state),
+        (networks.ActorCritic, "__setstate__", _set_network_state),
+        (networks.ActionScorer, "__setstate__", _set_network_state),
+        (
+            import_module(f"{_KIT}.policy"),
+            "Preferences",
+            import_module(f"{_KIT}.learners.sampling").Preferences,
+        ),
+    ]
     with ExitStack() as stack:
-        for target, upgrade in upgrades.items():
-            stack.enter_context(mock.patch(f"{_KIT}.learners.{target}", upgrade, create=True))
+        for upgrade in upgrades:
+            stack.enter_context(replaced(*upgrade, may_be_new=True))
         for name in aliases.keys() - sys.modules.keys():
             sys.modules[name] = aliases[name]
             stack.callback(sys.modules.pop, name)

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
-from reinforcement_learning.common.files import atomic_writer
+from reinforcement_learning.common.files import write_bytes
 from reinforcement_learning.errors import KitError, first_line
 from reinforcement_learning.formats.layout import Layout, read_layout
 from reinforcement_learning.formats.migrations import upgrade_layout
@@ -53,8 +53,7 @@ def export_onnx(network: Any, description: OnnxDescription, path: Path) -> None:
         inputs["hidden"] = torch.zeros(2, description.recurrent_size)
     batch = torch.export.Dim("batch")
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)  # It lists the optional packages that it misses.
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
+    with warnings.catch_warnings(action="ignore"):
         try:
             program = torch.onnx.export(
                 network.eval(),
@@ -75,5 +74,4 @@ def export_onnx(network: Any, description: OnnxDescription, path: Path) -> None:
     for node in model.graph.node:
         del node.metadata_props[:]  # Stack traces, with the paths of the exporting machine.
     model.metadata_props.add(key=METADATA_KEY, value=description.text())
-    with atomic_writer(path) as file:
-        file.write(model.SerializeToString())
+    write_bytes(path, model.SerializeToString())

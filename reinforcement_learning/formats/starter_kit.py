@@ -51,26 +51,21 @@ def read_starter_checkpoint(path: Path) -> tuple[Sizes, dict[str, Any], dict[str
     local = path.with_name(f"{path.name}.local")
     tensors = _tensors_of(_load(local if not path.exists() and local.exists() else path))
     weights: dict[str, torch.Tensor] = {}
-    widths: list[Any] = []
     for tower, suffix in (("value", "val"), ("advantage", "adv")):
         # fc3 is the head in older files, and a third hidden layer in later ones.
-        layers = sorted(
-            name[: -len(".weight")] for name in tensors if re.fullmatch(rf"fc\d_{suffix}\.weight", name)
-        )
+        matches = (re.fullmatch(rf"(fc\d_{suffix})\.weight", name) for name in tensors)
+        layers = sorted(match[1] for match in matches if match)
         if len(layers) < 3 or any(f"{layer}.bias" not in tensors for layer in layers):
             raise KitError(f"{path} holds no starter-kit DuelingQNetwork. Only its DDDQN files can be read.")
         for index, layer in enumerate(layers):
-            weights |= {
-                f"{tower}.{2 * index}.{part}": tensors[f"{layer}.{part}"] for part in ("weight", "bias")
-            }
-        widths = [
-            tensors[f"{layers[0]}.weight"].shape[1],
-            *(len(tensors[f"{layer}.bias"]) for layer in layers),
-        ]
-    config = {"hidden_size": widths[1]}
-    if widths[1:-1] != [widths[1]] * 2:
-        config["layer_sizes"] = ",".join(map(str, widths[1:-1]))
-    return Sizes(widths[0], widths[-1], tree_version=2), config, weights
+            for part in ("weight", "bias"):
+                weights[f"{tower}.{2 * index}.{part}"] = tensors[f"{layer}.{part}"]
+        inputs = tensors[f"{layers[0]}.weight"].shape[1]
+    *hidden, actions = (len(tensors[f"{layer}.bias"]) for layer in layers)
+    config: dict[str, Any] = {"hidden_size": hidden[0]}
+    if hidden != [hidden[0]] * 2:
+        config["layer_sizes"] = ",".join(map(str, hidden))
+    return Sizes(inputs, actions, tree_version=2), config, weights
 
 
 def _load(path: Path) -> Any:
@@ -82,8 +77,8 @@ def _load(path: Path) -> Any:
                     raise ValueError("it is a TorchScript program")
         elif not path.read_bytes().startswith(pickle.PROTO):
             raise ValueError("it is in neither of torch's containers")
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # The legacy container checks source code against ours.
+        # The legacy container checks source code against ours.
+        with warnings.catch_warnings(action="ignore"):
             return torch.load(path, map_location="cpu", weights_only=False, pickle_module=_INERT_PICKLE)
     except Exception as error:
         raise KitError(

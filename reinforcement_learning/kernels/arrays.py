@@ -38,3 +38,15 @@ def prefetch(array: np.ndarray) -> None:
     """Ask for it ahead of its use. All running episodes together outgrow the processor's cache."""
     for offset in range(0, array.nbytes, LINE_BYTES):
         _prefetch_line(np.intp(array.ctypes.data) + offset)
+
+
+@intrinsic
+def lent(_: Any, array_type: Any) -> Any:
+    """Code that writes to the result does not compile. It has no owner, which spares counting references."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        array = context.make_array(array_type)(context, builder, arguments[0])
+        array.meminfo, array.parent = array.meminfo.type(None), array.parent.type(None)
+        return array._getvalue()
+
+    return array_type.copy(readonly=True)(array_type), generate

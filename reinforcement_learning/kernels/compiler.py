@@ -7,6 +7,7 @@ from typing import Any, TypeVar, cast
 import numba
 from numba.core import event
 
+from reinforcement_learning.errors import KitError
 from reinforcement_learning.kernels.cache import KernelCache
 from reinforcement_learning.kernels.parts import Kernel, PartCompiler
 from reinforcement_learning.kernels.progress import listener
@@ -17,6 +18,8 @@ _CONFIG: Any = numba.config
 # Unless `forceinline` is stated, a function inherits it from its first caller.
 _NJIT: Any = partial(numba.njit, error_model="numpy", no_cfunc_wrapper=True, forceinline=False)
 IS_COMPILING = not _CONFIG.DISABLE_JIT
+if not numba.__version__.startswith("0.68."):  # This package uses its insides, to compile and load sooner.
+    raise KitError(f"The kit needs numba 0.68, and {numba.__version__} is installed. Install numba==0.68.*.")
 
 
 def jit(function: Function) -> Function:

@@ -20,11 +20,10 @@ from reinforcement_learning.learners import distributed, losses
 from reinforcement_learning.learners.buffers.minibatches import Batch
 from reinforcement_learning.learners.buffers.replay_buffer import ReplayBuffer
 from reinforcement_learning.learners.hyperparameters import BufferSize, Hyperparameters, RolloutSize
-from reinforcement_learning.learners.learner import Arrays, Extras, Learner, mean_of_reports
+from reinforcement_learning.learners.learner import Arrays, Extras, Learner
 from reinforcement_learning.learners.networks.actor_critic import ActorCritic
 from reinforcement_learning.learners.networks.encoders import Inputs
-from reinforcement_learning.learners.sampling import masked_softmax, sample, uniform_over
-from reinforcement_learning.policy import Preferences
+from reinforcement_learning.learners.sampling import Preferences, masked_softmax, sample, uniform_over
 
 
 class BCConfig(Hyperparameters):
@@ -56,23 +55,26 @@ class BCConfig(Hyperparameters):
     max_grad_norm: Amount = 1.0
     """0 switches gradient clipping off."""
 
+    def idle_flags(self) -> dict[str, str]:
+        return super().idle_flags() | (
+            {} if self.teacher_share else {"teacher_fraction": "with --teacher-share 0"}
+        )
+
 
 class BCPolicy(Learner):
+    """Behaviour cloning, from the labels of a teacher."""
+
     algorithm = "bc"
     config_type = BCConfig
     samples_actions = True
     config: BCConfig
     network: ActorCritic
 
-    @property
-    def teacher(self) -> str:  # type: ignore[override]
-        return self.config.teacher
-
     @cached_property
-    def extras(self) -> Extras:  # type: ignore[override]
+    def extras(self) -> Extras:
         return Extras(label=())
 
-    def _new_network(self, inputs: Inputs) -> ActorCritic:
+    def make_network(self, inputs: Inputs) -> ActorCritic:
         return ActorCritic(inputs, self.action_size, self.config.hidden_size)
 
     def _prepare_optimisers(self) -> None:
@@ -104,7 +106,7 @@ class BCPolicy(Learner):
         follows = (self.random.random(len(actions)) < self.teachers_share()) & (label != NO_LABEL)
         return np.where(follows, label, actions), {"label": label}
 
-    def _learn(self, transitions: Transitions) -> None:
+    def take_in(self, transitions: Transitions) -> None:
         self.rollout.add(transitions)
         if distributed.all_reduce_min(self.rollout.fresh) >= self.config.rollout_size:
             with self._updating():
@@ -120,26 +122,23 @@ class BCPolicy(Learner):
         network.observations.update(self._tensor(transitions.observation))
         network.update_returns(self._tensor(returns), keep_predictions=True)
         self.optimiser.param_groups[0]["lr"] = self._decayed(config.learning_rate)
-        reports = []
         for _ in range(distributed.all_reduce_min(math.ceil(config.reuse * len(labels) / config.batch_size))):
-            loss, report = self.loss_of(memory.rows(memory.draw()))
-            self._gradient_step(loss, self.optimiser, config.max_grad_norm)
-            reports.append(report)
-        self._metrics |= mean_of_reports(reports) | {"teacher_share": self.teachers_share()}
+            self._gradient_step(
+                self.loss_of(memory.rows(memory.draw())), self.optimiser, config.max_grad_norm
+            )
+        self._metrics["teacher_share"] = self.teachers_share()
 
-    def loss_of(self, batch: Batch) -> tuple[Tensor, dict[str, Tensor]]:
+    def loss_of(self, batch: Batch) -> Tensor:
+        """One number, from `observation`, `mask`, `returns`, and the teacher's `action`, or -1."""
         network, labelled = self.network, batch["action"] != NO_LABEL
         features = network.features(network.observations(batch["observation"]), hidden=torch.empty(0))
         logits, value = network.heads(*features)  # [row, action], [row]
         log_probabilities = losses.masked_log_softmax(logits, batch["mask"])
-        report = {
-            "imitation_loss": losses.cross_entropy(log_probabilities, batch["action"], labelled),
-            "value_loss": losses.value_loss(value, network.returns(batch["returns"])),
-            "agreement": (log_probabilities.argmax(dim=1) == batch["action"]).sum()
-            / labelled.sum().clamp(min=1),
-        }
-        loss = report["imitation_loss"] + 0.5 * report["value_loss"]
-        return loss, {name: number.detach() for name, number in report.items()}
+        imitation_loss = losses.cross_entropy(log_probabilities, batch["action"], labelled)
+        value_loss = losses.value_loss(value, network.returns(batch["returns"]))
+        agreement = (log_probabilities.argmax(dim=1) == batch["action"]).sum() / labelled.sum().clamp(min=1)
+        self.log(imitation_loss=imitation_loss, value_loss=value_loss, agreement=agreement)
+        return imitation_loss + 0.5 * value_loss
 
     def training_state(self) -> dict[str, Any]:
         return {**super().training_state(), "memory": self.memory.state()}

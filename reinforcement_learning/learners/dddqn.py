@@ -9,15 +9,15 @@ import torch
 from torch import Tensor, nn
 
 from reinforcement_learning.common.batches import Decisions, Transitions
+from reinforcement_learning.errors import KitError
 from reinforcement_learning.learners import distributed
 from reinforcement_learning.learners.buffers.replay_buffer import Priorities, ReplayBuffer
 from reinforcement_learning.learners.hyperparameters import DDDQNConfig
 from reinforcement_learning.learners.learner import Arrays, Learner
-from reinforcement_learning.learners.losses import chosen, q_target, weighted_square
+from reinforcement_learning.learners.losses import chosen, q_target
 from reinforcement_learning.learners.networks.encoders import Inputs
 from reinforcement_learning.learners.networks.values import EncodedQNetwork
-from reinforcement_learning.learners.sampling import epsilon_greedy
-from reinforcement_learning.policy import Preferences
+from reinforcement_learning.learners.sampling import Preferences, epsilon_greedy
 
 
 class DDDQNPolicy(Learner):
@@ -26,13 +26,20 @@ class DDDQNPolicy(Learner):
     Attributes:
         loss: Of the latest gradient step.
         memory: Its `ReplayBuffer`.
+        config: Its flags, as attributes.
+        network: What `make_network` has made.
+        target_network: A copy that follows it slowly.
     """
 
     algorithm = "dddqn"
     config_type = DDDQNConfig
     config: DDDQNConfig
 
-    def _new_network(self, inputs: Inputs) -> nn.Module:
+    def make_network(self, inputs: Inputs) -> nn.Module:
+        """A module from [row, value] to each action's value, as [row, action].
+
+        `inputs.encoder()` makes the layers of `--network`. They give [row, encoder.size].
+        """
         return EncodedQNetwork(inputs, self.action_size, self.config.widths())
 
     def _prepare_optimisers(self) -> None:
@@ -53,7 +60,7 @@ class DDDQNPolicy(Learner):
         self.preferences = Preferences("value", values)
         return epsilon_greedy(values, decisions.mask, eps, self.random), {}
 
-    def _learn(self, transitions: Transitions) -> None:
+    def take_in(self, transitions: Transitions) -> None:
         config = self.config
         self._since_update += len(transitions.slot)
         if config.n_step == 1:
@@ -72,8 +79,7 @@ class DDDQNPolicy(Learner):
                     self._update()
 
     def _remember(self, transitions: Transitions) -> None:
-        kept = ("observation", "action", "reward", "discount", "next_observation", "next_mask", "ended")
-        places = self.memory.extend(**{name: getattr(transitions, name) for name in kept})
+        places = self.memory.add_batch(transitions)
         if self.priorities:
             self.priorities.add(places)
 
@@ -84,12 +90,14 @@ class DDDQNPolicy(Learner):
             places, weights = self.priorities.draw(config.batch_size, correction, self.memory.random)
         else:
             places, weights = self.memory.draw(), np.ones(config.batch_size, np.float32)
-        errors = self.td_errors(self.memory.rows(places))  # [row]
-        self._gradient_step(
-            weighted_square(errors, self._tensor(weights)), self.optimiser, config.max_grad_norm
-        )
+        losses = self.loss_of(self.memory.rows(places))
+        if losses.shape != (len(places),):
+            raise KitError(
+                f"{type(self).__name__}.loss_of must give a loss for each row. Do not take their mean."
+            )
+        self._gradient_step((self._tensor(weights) * losses).mean(), self.optimiser, config.max_grad_norm)
         if self.priorities:
-            self.priorities.update(places, errors.detach().cpu().numpy())
+            self.priorities.update(places, losses.detach().abs().sqrt().cpu().numpy())
         with torch.no_grad():  # The target network follows slowly.
             for target, online in zip(
                 self.target_network.parameters(), self.network.parameters(), strict=True
@@ -98,14 +106,15 @@ class DDDQNPolicy(Learner):
             for copied, buffer in zip(self.target_network.buffers(), self.network.buffers(), strict=True):
                 copied.copy_(buffer)
 
-    def td_errors(self, batch: dict[str, Tensor]) -> Tensor:
+    def loss_of(self, batch: dict[str, Tensor]) -> Tensor:
+        """A loss for each row of a batch like `ReplayBuffer.sample_batch`'s. A row spans `n_step`."""
         with torch.no_grad():
             next_values = self.target_network(batch["next_observation"])  # [row, action]
             choosing_values = self.network(batch["next_observation"]) if self.config.double else next_values
             target = q_target(
                 batch["reward"], batch["discount"], next_values, choosing_values, batch["next_mask"]
             )
-        return chosen(self.network(batch["observation"]), batch["action"]) - target
+        return (chosen(self.network(batch["observation"]), batch["action"]) - target) ** 2
 
     def metrics(self) -> dict[str, float]:
         return {**super().metrics(), "buffer_size": len(self.memory)}

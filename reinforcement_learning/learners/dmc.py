@@ -15,12 +15,11 @@ from reinforcement_learning.learners import distributed
 from reinforcement_learning.learners.buffers.minibatches import Batch
 from reinforcement_learning.learners.buffers.replay_buffer import ReplayBuffer
 from reinforcement_learning.learners.hyperparameters import BufferSize, Hyperparameters, RolloutSize
-from reinforcement_learning.learners.learner import Arrays, Extras, Learner, mean_of_reports
+from reinforcement_learning.learners.learner import Arrays, Extras, Learner
 from reinforcement_learning.learners.networks.encoders import Inputs
 from reinforcement_learning.learners.networks.values import ROLES, RoleScorers
-from reinforcement_learning.learners.sampling import epsilon_greedy
+from reinforcement_learning.learners.sampling import Preferences, epsilon_greedy
 from reinforcement_learning.observations.parts import Parts
-from reinforcement_learning.policy import Preferences
 
 
 class DMCConfig(Hyperparameters):
@@ -43,6 +42,8 @@ class DMCConfig(Hyperparameters):
 
 
 class DMCPolicy(Learner):
+    """Deep Monte-Carlo. It is made and used as `DDDQNPolicy` is."""
+
     algorithm = "dmc"
     config_type = DMCConfig
     remembers_actions = True
@@ -67,10 +68,10 @@ class DMCPolicy(Learner):
         return self.config.history * (len(self.parts["own"].features) + self.action_size)
 
     @cached_property
-    def extras(self) -> Extras:  # type: ignore[override]
+    def extras(self) -> Extras:
         return Extras(history=(self.hidden_width,)) if self.config.history else Extras()
 
-    def _new_network(self, inputs: Inputs) -> RoleScorers:
+    def make_network(self, inputs: Inputs) -> RoleScorers:
         config = self.config
         return RoleScorers(
             inputs, self.action_size, config.hidden_size, self._departure_feature, config.history
@@ -97,7 +98,7 @@ class DMCPolicy(Learner):
             self.hidden.write(decisions.slot, next_history[0], ending=np.eye(self.action_size)[actions])
         return actions, {"history": history}
 
-    def _learn(self, transitions: Transitions) -> None:
+    def take_in(self, transitions: Transitions) -> None:
         self.rollout.add(transitions)
         if distributed.all_reduce_min(self.rollout.fresh) >= self.config.rollout_size:
             with self._updating():
@@ -121,15 +122,14 @@ class DMCPolicy(Learner):
         """An episode's unfinished trajectories all end at once, so fresh rows are mixed with older ones."""
         config, optimiser, memory = self.config, self.optimisers[role], self.memories[role]
         optimiser.param_groups[0]["lr"] = self._decayed(config.learning_rate)
-        reports = []
         for _ in range(distributed.all_reduce_min(math.ceil(config.reuse * fresh / config.batch_size))):
             batch = memory.rows(memory.draw())
-            loss = self.loss_of(role, batch)
+            loss = self.loss_of(batch, role)
             self._gradient_step(loss, optimiser, config.max_grad_norm)
-            reports.append({f"{role}_loss": loss.detach(), f"{role}_return": batch["returns"].mean()})
-        self._metrics |= mean_of_reports(reports)
+            self.log(**{f"{role}_loss": loss, f"{role}_return": batch["returns"].mean()})
 
-    def loss_of(self, role: str, batch: Batch) -> Tensor:
+    def loss_of(self, batch: Batch, role: str) -> Tensor:
+        """One number, from `observation`, `action` and `returns`. The role is `departure` or `routing`."""
         scores = self.network.scorers[role].score(batch["observation"], batch["action"], batch.get("history"))
         return nn.functional.mse_loss(scores, batch["returns"])  # Both [row]
 

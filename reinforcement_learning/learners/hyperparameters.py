@@ -1,17 +1,17 @@
-"""The settings that every trainable policy has. A policy of your own gets them as `in_parameters`."""
+"""The settings that trainable policies share."""
 
 import inspect
 import re
 from collections.abc import Mapping
-from functools import cache
 from types import SimpleNamespace
-from typing import Annotated, Any, ClassVar, Literal, Self, get_origin
+from typing import Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import ConfigDict, Field, create_model
+from pydantic import ConfigDict, Field
 
 from reinforcement_learning.common.settings import Amount, Count, PositiveCount, Settings, Share, plain_value
 from reinforcement_learning.common.user_code import import_class, names_code
 from reinforcement_learning.errors import KitError, logger, suggestion
+from reinforcement_learning.learners.constructors import is_variable, settings_for
 
 NETWORKS = {"mlp": None, "attention": "reinforcement_learning.learners.networks.encoders:Attention"}
 BatchSize = Annotated[PositiveCount, Field(le=262_144)]
@@ -19,24 +19,15 @@ RolloutSize = Annotated[PositiveCount, Field(le=4_194_304)]
 BufferSize = Annotated[PositiveCount, Field(le=20_000_000)]
 
 
-class Hyperparameters(Settings):
-    model_config = ConfigDict(frozen=False, extra="allow")  # A user's policy may write to its own.
+class Exploration(Settings):
+    """What the trainer applies for any policy. The flags of a constructor are further attributes."""
 
-    # A user's own loop runs one stock environment, and so has far less data than the trainer.
-    own_loop_defaults: ClassVar[dict[str, Any]] = {}
+    model_config = ConfigDict(frozen=False, extra="allow")
     run_defaults: ClassVar[dict[str, Any]] = {}  # Settings of the run that suit this learner better.
-    shape_names: ClassVar[tuple[str, ...]] = ("network", "hidden_size")  # Weights fit only with these.
+    shape_names: ClassVar[tuple[str, ...]] = ()  # Weights fit only with these.
 
-    network: str = "mlp"
-    """What reads the observation: mlp, attention, or a torch module of your own as module:Class."""
     gamma: Share = 0.999
     """Discount for each environment step."""
-    learning_rate: Amount = 1e-3
-    """Adam's step size, at first."""
-    hidden_size: PositiveCount = Field(default=64, le=4096)
-    """Width of the networks' hidden layers."""
-    batch_size: BatchSize = 512
-    """Transitions in one gradient step."""
     eps_start: Share = 1.0
     """Epsilon, the probability of a random legal action, at first."""
     eps_end: Share = 0.01
@@ -47,6 +38,38 @@ class Hyperparameters(Settings):
     """Share of the budget after which epsilon is eps-end."""
     eps_decay: Share | None = None
     """In place of that schedule: multiply epsilon by this after each episode."""
+
+    def plain(self) -> dict[str, Any]:
+        return super().plain() | (self.model_extra or {})
+
+    def idle_flags(self) -> dict[str, str]:
+        """Those that change nothing beside the others' values, each with the reason."""
+        if self.eps_decay is not None:
+            return dict.fromkeys(("eps_schedule", "eps_fraction"), "with --eps-decay") | (
+                {"eps_decay": "unless --eps-start is above --eps-end"}
+                if self.eps_start <= self.eps_end
+                else {}
+            )
+        if self.eps_start == self.eps_end:
+            return dict.fromkeys(("eps_schedule", "eps_fraction"), "while --eps-start equals --eps-end")
+        return {}
+
+
+class Hyperparameters(Exploration):
+    """Those of the built-in learners."""
+
+    # A user's own loop runs one stock environment, and so has far less data than the trainer.
+    own_loop_defaults: ClassVar[dict[str, Any]] = {}
+    shape_names: ClassVar[tuple[str, ...]] = ("network", "hidden_size")
+
+    network: str = "mlp"
+    """What reads the observation: mlp, attention, or a torch module of your own as module:Class."""
+    learning_rate: Amount = 1e-3
+    """Adam's step size, at first."""
+    hidden_size: PositiveCount = Field(default=64, le=4096)
+    """Width of the networks' hidden layers."""
+    batch_size: BatchSize = 512
+    """Transitions in one gradient step."""
     device: str = "cpu"
     """A torch device: cpu, cuda, cuda:1, mps."""
 
@@ -58,9 +81,6 @@ class Hyperparameters(Settings):
 
     def network_options(self) -> dict[str, Any]:
         return network_settings(self.network, type(self)).own(self.model_extra or {})
-
-    def plain(self) -> dict[str, Any]:
-        return super().plain() | self.network_options()
 
     @classmethod
     def given_in(cls, parameters: Any) -> dict[str, Any]:
@@ -116,6 +136,11 @@ class DDDQNConfig(Hyperparameters):
     layer_sizes: str | None = None
     """In place of two layers of hidden-size: each hidden layer's width, such as 128,128,64."""
 
+    def idle_flags(self) -> dict[str, str]:
+        priorities = () if self.prioritised else ("priority_exponent", "priority_correction")
+        widths = {"hidden_size": "with --layer-sizes"} if self.layer_sizes else {}
+        return super().idle_flags() | dict.fromkeys(priorities, "without --prioritised") | widths
+
     def widths(self) -> list[int]:
         if self.layer_sizes is None:
             return [self.hidden_size] * 2
@@ -142,34 +167,18 @@ def network_class(name: str) -> type | None:
 
 def network_settings(name: str, learner: type[Settings]) -> type[Settings]:
     """A flag for each argument of the network's constructor."""
-    model = _settings_of(network_class(name))
-    for clash in model.model_fields.keys() & learner.model_fields.keys():
-        raise KitError(f"{name} has an argument {clash!r}, which is a flag already. Rename it.")
-    return model
-
-
-@cache
-def _settings_of(network: type | None) -> type[Settings]:
-    if network is None:
+    if (network := network_class(name)) is None:
         return Settings
     parameters = list(inspect.signature(network).parameters.values())
     if not parameters:
-        raise KitError(
-            f"{network.__name__} must take the shapes of the observation's parts as its first argument."
-        )
-    fields: dict[str, Any] = {}
+        raise KitError(f"{name} must take the shapes of the observation's parts as its first argument.")
+    model = settings_for(network, tuple(own.name for own in parameters[1:]))
     for parameter in parameters[1:]:
-        if parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
-            continue
-        kind: Any = float if parameter.annotation in (float, "float") else type(parameter.default)
-        if type(parameter.default) not in (bool, int, float, str):
+        if parameter.name in learner.model_fields:
+            raise KitError(f"{name} has an argument {parameter.name!r}, which is a flag already. Rename it.")
+        if parameter.name not in model.model_fields and not is_variable(parameter):
             raise KitError(
                 f"The argument {parameter.name!r} of {network.__name__} cannot become a flag. "
                 "Give it a number, a text or a truth value as its default."
             )
-        if get_origin(parameter.annotation) is Annotated:  # It carries limits.
-            kind = parameter.annotation
-        described = re.search(rf"^\s*{parameter.name}: (.+)", network.__doc__ or "", re.MULTILINE)
-        text = described[1] if described else f"An argument of {network.__name__}."
-        fields[parameter.name] = kind, Field(default=parameter.default, description=text)
-    return create_model(network.__name__, __base__=Settings, **fields)
+    return model

@@ -1,6 +1,6 @@
 """What the built-in learners share: a network, optimisers, hidden states, and files.
 
-A learner works in batches only. Its own file has the algorithm: `_act`, `_learn` and `_update`.
+Each learner's file has its algorithm, from the top: `make_network`, `_act`, `take_in`, `_update`, `loss_of`.
 """
 
 import copy
@@ -16,7 +16,7 @@ import torch
 from torch import Tensor, nn
 
 from reinforcement_learning.common.batches import Decisions, Transitions
-from reinforcement_learning.common.per_train import LearnerAdapter
+from reinforcement_learning.common.per_train import LearnerCalls, goes_train_by_train
 from reinforcement_learning.common.user_code import importable_name_of, name_of
 from reinforcement_learning.errors import KitError, first_line, warn_once
 from reinforcement_learning.formats.checkpoint import Checkpoint
@@ -24,10 +24,12 @@ from reinforcement_learning.formats.layout import Layout, Sizes
 from reinforcement_learning.learners import distributed
 from reinforcement_learning.learners.buffers.hidden_states import HiddenStates
 from reinforcement_learning.learners.buffers.rollout import Rollout
+from reinforcement_learning.learners.constructors import construct_policy, constructor_settings
 from reinforcement_learning.learners.hyperparameters import Hyperparameters, network_class
 from reinforcement_learning.learners.networks.compiled_actor import CompiledActor
 from reinforcement_learning.learners.networks.encoders import Inputs
-from reinforcement_learning.learners.registry import ALGORITHMS, learner_class
+from reinforcement_learning.learners.registry import ACTING
+from reinforcement_learning.learners.sampling import Preferences
 from reinforcement_learning.observations.parts import Parts, unnamed
 from reinforcement_learning.policy import Policy
 
@@ -50,18 +52,22 @@ class Extras:
         return {name: note[:, columns] for name, columns in self._columns.items()}
 
 
-_ACTING = ("act", "act_batch", "outputs")
-
-
-class Learner(LearnerAdapter, Policy):
+class Learner(Policy):
     """A subclass defines the methods that raise here. `torch.manual_seed` seeds it."""
 
     algorithm: ClassVar[str]
     config_type: ClassVar[type[Hyperparameters]]
+    samples_actions: ClassVar[bool] = False
     remembers_actions: ClassVar[bool] = False  # A hidden state ends with the action taken, one-hot.
+    preferences: Preferences | None = None
     compiled_actor: CompiledActor | None = None
-    layout: Layout | None = None  # One that is made from two sizes learns it from a file or an environment.
-    _unset: tuple[str, ...] = ()  # Settings that have their default for a user's own loop.
+    data_is_stale = False  # Transitions may be a whole update old, as from workers.
+    # One that is made from two sizes learns these from a file or an environment.
+    layout: Layout | None = None
+    trained_rewards: str | None = None
+    derived: list[str] | None = None  # The settings that the user did not choose.
+    built_in_attributes: set[str] | None = None
+    _arguments: dict[str, Any] | None = None  # Of a subclass's constructor.
 
     def __init__(
         self,
@@ -71,38 +77,51 @@ class Learner(LearnerAdapter, Policy):
         evaluation_mode: bool = False,
         parts: Parts | None = None,
     ) -> None:
+        of_subclass = set(vars(self))
         self.state_size, self.action_size, self.evaluation_mode = state_size, action_size, evaluation_mode
         self.parts = parts or unnamed(state_size)
         self.config = in_parameters
         if not isinstance(in_parameters, self.config_type):
             given = self.config_type.given_in(in_parameters)
-            self._unset = tuple(self.config_type.own_loop_defaults.keys() - given.keys())
             self.config = self.config_type.parse(self.config_type.own_loop_defaults | given)
+            self.derived = sorted(self.config.plain().keys() - given.keys())
         self.device = _usable_device(self.config.device)
         inputs = Inputs(
             state_size, self.parts, network_class(self.config.network), self.config.network_options()
         )
-        self.network = self._new_network(inputs).to(self.device).eval()
+        before = set(vars(self))
+        self.network = self.make_network(inputs).to(self.device).eval()
+        of_subclass |= vars(self).keys() - {*before, "network"}
         self.random = np.random.default_rng(int(torch.randint(2**62, ())))
         self.hidden, self.note_size = HiddenStates(self.hidden_width), self.extras.size
         self.rollout = Rollout()
         self.progress = self.loss = 0.0
         self._metrics: dict[str, float] = {}
+        self._logged: dict[str, list[Tensor]] = {}
         self._optimisers: list[torch.optim.Adam] = []
+        self._calls = LearnerCalls(self)
         if not evaluation_mode:
             self._prepare_optimisers()
             self._prepare_buffers()
+        # `training_state` keeps these, and --resume the others.
+        self.built_in_attributes = {*vars(self), *dir(self._built_in_class())} - of_subclass
 
-    @property
-    def hidden_width(self) -> int:
-        """Of what the network carries from one of a train's decisions to its next."""
-        return 0
+    @classmethod
+    def from_layout(
+        cls, layout: Layout, config: Any, arguments: dict[str, Any], evaluation_mode: bool
+    ) -> Self:
+        """As the kit makes one. A subclass's constructor gets those arguments that it names."""
+        learner = construct_policy(cls, layout, config, arguments, evaluation_mode)
+        if len(layout.parts) > 1 and learner.parts != layout.parts:
+            raise KitError(
+                f"{layout.observation} has several parts. Let {cls.__name__} take `parts`, and pass that on."
+            )
+        learner.layout, learner._arguments = layout, arguments
+        if learner.is_built_in and CompiledActor.fits(learner.network):  # Nobody will replace a layer.
+            learner.compiled_actor = CompiledActor(learner.network)
+        return learner
 
-    @cached_property
-    def extras(self) -> Extras:  # type: ignore[override]
-        return Extras()
-
-    def _new_network(self, inputs: Inputs) -> nn.Module:
+    def make_network(self, inputs: Inputs) -> nn.Module:
         raise NotImplementedError
 
     def _prepare_optimisers(self) -> None:
@@ -116,36 +135,71 @@ class Learner(LearnerAdapter, Policy):
         """The actions, and the extras by name."""
         raise NotImplementedError
 
-    def _learn(self, transitions: Transitions) -> None:
-        """Take these in, and update when that is due."""
+    def take_in(self, transitions: Transitions) -> None:
+        """Keep these, and update when that is due."""
         raise NotImplementedError
 
+    @property
+    def hidden_width(self) -> int:
+        """Of what the network carries from one of a train's decisions to its next."""
+        return 0
+
+    @cached_property
+    def extras(self) -> Extras:
+        return Extras()
+
+    def act(self, handle: int, state: Any, eps: float = 0.0, mask: Any = None) -> int:
+        """As `Policy.act`. `mask` says which actions are legal."""
+        return self._per_train().act(handle, state, eps, mask)
+
+    def step(
+        self,
+        handle: int,
+        state: Any,
+        action: int,
+        reward: float,
+        next_state: Any,
+        done: bool,
+        mask: Any = None,
+        next_mask: Any = None,
+    ) -> None:
+        """As `Policy.step`. It continues a train's trajectory if `state` is its last `next_state`."""
+        if not self.evaluation_mode:
+            self._per_train().step(handle, state, action, reward, next_state, done, mask, next_mask)
+
     def act_batch(self, decisions: Decisions, eps: float = 0.0) -> np.ndarray:
-        if decisions.observation.shape[1] != self.state_size:
-            raise KitError(
-                f"This policy takes {self.state_size} values, and was given "
-                f"{decisions.observation.shape[1]}. Use the observation that it was made for."
-            )
-        if not len(decisions.slot):
-            return np.zeros(0, np.int64)
+        self.check_size(decisions.observation)
         if decisions.layout and not self.evaluation_mode and decisions.layout.size == self.state_size:
             self.layout = decisions.layout
+        if goes_train_by_train(type(self), "act"):
+            return self._per_train().act_batch(decisions, eps)
+        return self.choose(decisions, eps) if len(decisions.slot) else np.zeros(0, np.int64)
+
+    def step_batch(self, transitions: Transitions) -> None:
+        if self.evaluation_mode:
+            return
+        if self.note_size and np.shape(transitions.note)[1:] != (self.note_size,):
+            raise KitError(f"This learner needs its notes back. Give VectorEnv note_size={self.note_size}.")
+        self.take_in(self._per_train().through_own_methods(transitions))
+
+    def choose(self, decisions: Decisions, eps: float) -> np.ndarray:
         actions, extras = self._act(decisions, eps)
         if decisions.note is not None:
             for name, kept in self.extras.of(decisions.note).items():
                 kept[:] = extras[name]
         return actions
 
-    _act_batch = act_batch  # For the adapter, whatever a subclass puts in its place.
+    def check_size(self, observations: np.ndarray) -> None:
+        if observations.shape[1] != self.state_size:
+            raise KitError(
+                f"This policy takes {self.state_size} values, and was given {observations.shape[1]}. "
+                "Use the observation that it was made for."
+            )
 
-    def step_batch(self, transitions: Transitions) -> None:
-        if not self.evaluation_mode:
-            self._learn(self._completed(transitions))
-
-    def compile_actor(self) -> None:
-        """For a learner that only the kit holds, so that nobody will replace a layer."""
-        if CompiledActor.fits(self.network):
-            self.compiled_actor = CompiledActor(self.network)
+    def _per_train(self) -> LearnerCalls:
+        if "_calls" not in vars(self) or self._calls.policy is not self:  # It is an older pickle, or a copy.
+            self._calls = LearnerCalls(self)
+        return self._calls
 
     def _follow_network(self) -> None:
         """A user may have replaced the network, or a part of it, since the optimisers were made."""
@@ -184,8 +238,10 @@ class Learner(LearnerAdapter, Policy):
         """Dropout and the like act only in here."""
         self._follow_network()
         self.network.train()
+        self._logged = {}
         try:
             yield
+            self._metrics |= {name: torch.stack(own).mean().item() for name, own in self._logged.items()}
         finally:
             self.network.eval()
 
@@ -215,12 +271,6 @@ class Learner(LearnerAdapter, Policy):
 
     def release_slots(self, slots: slice) -> None:
         self.hidden.clear(slots)
-
-    def slot_state(self, slots: slice) -> dict[str, np.ndarray]:
-        return self.hidden.state(slots)
-
-    def restore_slots(self, slots: slice, state: dict[str, np.ndarray]) -> None:
-        self.hidden.restore(slots, state)
 
     def set_progress(self, fraction: float) -> None:
         self.progress = fraction
@@ -259,26 +309,40 @@ class Learner(LearnerAdapter, Policy):
         self.rollout.restore(state["rollout"])
 
     def save(self, filename: str | Path) -> None:
-        # Without what the user never set, so that --load-policy gives those the trainer's defaults.
-        settings = {name: value for name, value in self.config.plain().items() if name not in self._unset}
-        settings |= {"rewards": self.trained_rewards} if self.trained_rewards else {}
-        Checkpoint(self._stored_name(), self.stored_layout(), settings, self.weights()).write(Path(filename))
+        # One that the user has made may keep its constructor's arguments by their names.
+        arguments = self._arguments or constructor_settings(type(self)).own(vars(self))
+        settings = self.config.plain() | ({"rewards": self.trained_rewards} if self.trained_rewards else {})
+        stored = self._stored_name(), self.stored_layout(), settings, self.weights()
+        Checkpoint(*stored, derived=self.derived, arguments=arguments).write(Path(filename))
+
+    def load(self, filename: str | Path) -> None:
+        checkpoint = Checkpoint.read(Path(filename))
+        checkpoint.load_into(self, Path(filename))
+        if isinstance(checkpoint.layout, Layout):
+            self.layout, self.trained_rewards = checkpoint.layout, checkpoint.config.get("rewards")
 
     def stored_layout(self) -> Layout | Sizes:
         return self.layout or Sizes(self.state_size, self.action_size)
 
+    @classmethod
+    def _built_in_class(cls) -> type:
+        return next(kind for kind in cls.__mro__ if kind.__module__.startswith(__package__))
+
     @property
     def is_built_in(self) -> bool:
         """And no user's subclass."""
-        return self.algorithm in ALGORITHMS and type(self) is learner_class(self.algorithm)
+        return type(self) is self._built_in_class()
+
+    def differs_in(self, *methods: str) -> bool:
+        """From its built-in parent."""
+        return any(getattr(type(self), name) is not getattr(self._built_in_class(), name) for name in methods)
 
     def _stored_name(self) -> str:
         if self.is_built_in:
             return self.algorithm
         if name := importable_name_of(type(self)):
             return name
-        parent = learner_class(self.algorithm) if self.algorithm in ALGORITHMS else None
-        if any(getattr(type(self), own) is not getattr(parent, own, None) for own in _ACTING):
+        if self.differs_in(*ACTING, "make_network", "algorithm"):
             return name_of(type(self))  # Loaded as its parent, it would play differently.
         warn_once(
             f"Other programs cannot import {type(self).__name__}, so they will load its file as "
@@ -287,16 +351,10 @@ class Learner(LearnerAdapter, Policy):
         )
         return self.algorithm
 
-    def load(self, filename: str | Path) -> None:
-        checkpoint = Checkpoint.read(Path(filename))
-        checkpoint.load_into(self, Path(filename))
-        if isinstance(checkpoint.layout, Layout):
-            self.layout, self.trained_rewards = checkpoint.layout, checkpoint.config.get("rewards")
-
-
-def mean_of_reports(reports: list[dict[str, Tensor]]) -> dict[str, float]:
-    names = reports[0] if reports else ()
-    return {name: torch.stack([report[name] for report in reports]).mean().item() for name in names}
+    def log(self, **numbers: Tensor | float) -> None:
+        """From `loss_of`. The mean of each over an update goes into the metrics."""
+        for name, number in numbers.items():
+            self._logged.setdefault(name, []).append(torch.as_tensor(number).detach().float())
 
 
 def _usable_device(name: str) -> torch.device:

@@ -80,7 +80,3 @@ def q_target(
     """
     best = choosing_values.masked_fill(~next_mask, _ILLEGAL).argmax(dim=1)  # [row]
     return (reward + discount * chosen(next_values, best)).detach()
-
-
-def weighted_square(errors: Tensor, weights: Tensor) -> Tensor:
-    return (weights * errors**2).mean()

@@ -12,7 +12,6 @@ from reinforcement_learning.errors import KitError
 from reinforcement_learning.learners import losses
 from reinforcement_learning.learners.buffers.minibatches import Batch, joined
 from reinforcement_learning.learners.hyperparameters import BatchSize
-from reinforcement_learning.learners.learner import mean_of_reports
 from reinforcement_learning.learners.networks.actor_critic import PhasicActorCritic
 from reinforcement_learning.learners.networks.encoders import Inputs
 from reinforcement_learning.learners.ppo import PPOAgent, PPOConfig
@@ -57,12 +56,14 @@ class PPGConfig(PPOConfig):
 
 
 class PPGAgent(PPOAgent):
+    """Phasic policy gradient. It has the members of `PPOAgent`."""
+
     algorithm = "ppg"
     config_type = PPGConfig
     config: PPGConfig
     network: PhasicActorCritic
 
-    def _new_network(self, inputs: Inputs) -> PhasicActorCritic:
+    def make_network(self, inputs: Inputs) -> PhasicActorCritic:
         config = self.config
         sizes = self.action_size, config.hidden_size, config.recurrent_size
         return PhasicActorCritic(inputs, *sizes, config.architecture, config.separate_encoders)
@@ -90,36 +91,31 @@ class PPGAgent(PPOAgent):
         self.auxiliary_optimiser.param_groups[0]["lr"] = learning_rate
         before = copy.deepcopy(network).requires_grad_(False).eval()
         batch, successor = joined(self.stored)
-        reports = []
         for _ in range(config.auxiliary_epochs):
             for minibatch in self._minibatches(batch, successor, config.auxiliary_batch_size):
-                loss, report = self.auxiliary_loss_of(minibatch, before)
+                loss = self.auxiliary_loss_of(minibatch, before)
                 self._gradient_step(loss, self.auxiliary_optimiser, config.auxiliary_max_grad_norm)
-                reports.append(report)
-        self._metrics |= mean_of_reports(reports)
         self.stored = []
         if self.proximal:  # The phase has moved the weights far, and their average means nothing.
             self.proximal.reset(network)
 
-    def auxiliary_loss_of(self, batch: Batch, before: PhasicActorCritic) -> tuple[Tensor, dict[str, Tensor]]:
+    def auxiliary_loss_of(self, batch: Batch, before: PhasicActorCritic) -> Tensor:
+        """Of the auxiliary phase. `before` is the network as that phase found it."""
         config, network = self.config, self.network
         inputs = network.observations(batch["observation"]), batch["hidden"], batch.get("step_sizes")
         logits, value, auxiliary_value = network.all_heads(*network.features(*inputs))  # The values: [row]
         old_logits = before.actor(before.actor_features(*inputs))  # [row, action]
         target = network.returns(batch["target"])
-        report = {
-            "true_value_loss": losses.value_loss(value, target),
-            "auxiliary_value_loss": losses.value_loss(auxiliary_value, target),
-            "clone_kl": losses.kl_divergence(
-                *(losses.masked_log_softmax(x, batch["mask"]) for x in (old_logits, logits))
-            ),
-        }
-        loss = (
-            config.true_value_coefficient * report["true_value_loss"]
-            + config.auxiliary_value_coefficient * report["auxiliary_value_loss"]
-            + config.clone_coefficient * report["clone_kl"]
+        true_loss = losses.value_loss(value, target)
+        auxiliary_loss = losses.value_loss(auxiliary_value, target)
+        old, new = (losses.masked_log_softmax(own, batch["mask"]) for own in (old_logits, logits))
+        kl = losses.kl_divergence(old, new)
+        self.log(true_value_loss=true_loss, auxiliary_value_loss=auxiliary_loss, clone_kl=kl)
+        return (
+            config.true_value_coefficient * true_loss
+            + config.auxiliary_value_coefficient * auxiliary_loss
+            + config.clone_coefficient * kl
         )
-        return loss, {name: number.detach() for name, number in report.items()}
 
     def training_state(self) -> dict[str, Any]:
         return {**super().training_state(), "stored": self.stored}

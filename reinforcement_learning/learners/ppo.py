@@ -1,6 +1,6 @@
 """Proximal policy optimisation (Schulman et al. 2017, arXiv 1707.06347). All trains share actor and critic.
 
-`_act` samples actions, and `_learn` gathers their transitions. When a rollout is full, `_update`
+`_act` samples actions, and `take_in` gathers their transitions. When a rollout is full, `_update`
 estimates its advantages, and `_policy_phase` takes gradient steps on `loss_of`.
 """
 
@@ -28,12 +28,17 @@ from reinforcement_learning.learners.hyperparameters import (
     Hyperparameters,
     RolloutSize,
 )
-from reinforcement_learning.learners.learner import Arrays, Extras, Learner, mean_of_reports
+from reinforcement_learning.learners.learner import Arrays, Extras, Learner
 from reinforcement_learning.learners.networks.actor_critic import ActorCritic, MovingAverage
 from reinforcement_learning.learners.networks.encoders import Inputs
-from reinforcement_learning.learners.sampling import epsilon_greedy, masked_softmax, sample, uniform_over
+from reinforcement_learning.learners.sampling import (
+    Preferences,
+    epsilon_greedy,
+    masked_softmax,
+    sample,
+    uniform_over,
+)
 from reinforcement_learning.observations.parts import Parts
-from reinforcement_learning.policy import Preferences
 
 Schedule = Literal["constant", "linear"]
 
@@ -96,6 +101,17 @@ class PPOConfig(Hyperparameters):
     buffer_size: BufferSize = 50_000
     """Transitions in that memory."""
 
+    def idle_flags(self) -> dict[str, str]:
+        critics = ("gae_lambda", "value_clip", "value_coefficient", "normalise_returns", "popart")
+        idle = (
+            {"buffer_size": "while PPO has a critic"}
+            if self.critic
+            else dict.fromkeys(critics, "with --critic False")
+        )
+        idle |= {} if self.gamma else {"gae_lambda": "with --gamma 0, as under dispatch"}
+        idle |= {} if self.normalise_returns else {"popart": "with --normalise-returns False"}
+        return super().idle_flags() | idle
+
     @model_validator(mode="after")
     def _check_memory(self) -> Self:
         if self.recurrent_size and not self.critic:
@@ -106,7 +122,13 @@ class PPOConfig(Hyperparameters):
 
 
 class PPOAgent(Learner):
-    """Proximal policy optimisation. `in_parameters` has its flags, as a dict or as an object's attributes."""
+    """Proximal policy optimisation. `in_parameters` has its flags, as a dict or as an object's attributes.
+
+    Attributes:
+        config: Its flags, as attributes.
+        network: What `make_network` has made.
+        clip: The flag of that name, as its schedule has it now.
+    """
 
     algorithm = "ppo"
     config_type = PPOConfig
@@ -127,17 +149,18 @@ class PPOAgent(Learner):
         if not isinstance(num_agents, numbers.Real | None):
             raise KitError("The third argument of PPOAgent is num_agents. Pass settings as in_parameters=...")
         super().__init__(state_size, action_size, in_parameters, evaluation_mode, parts)
-        self.on_policy_batch = self.config.rollout_size
+        self.on_policy_batch, self.clip = self.config.rollout_size, self.config.clip
 
     @property
     def hidden_width(self) -> int:
         return self.network.recurrent_size * (1 if self.network.critic_recurrent is None else 2)
 
     @cached_property
-    def extras(self) -> Extras:  # type: ignore[override]
+    def extras(self) -> Extras:
         return Extras(log_prob=(), hidden=(self.hidden_width,))
 
-    def _new_network(self, inputs: Inputs) -> ActorCritic:
+    def make_network(self, inputs: Inputs) -> ActorCritic:
+        """A subclass may replace the `actor` or the `critic` of its parent's."""
         return ActorCritic(inputs, self.action_size, self.config.hidden_size, self.config.recurrent_size)
 
     def _prepare_optimisers(self) -> None:
@@ -167,7 +190,7 @@ class PPOAgent(Learner):
         log_prob = np.log(probabilities[np.arange(len(actions)), actions])  # [row]
         return actions, {"log_prob": log_prob, "hidden": hidden}
 
-    def _learn(self, transitions: Transitions) -> None:
+    def take_in(self, transitions: Transitions) -> None:
         self.rollout.add(transitions)
         if distributed.all_reduce_min(self.rollout.fresh) >= self.config.rollout_size:
             with self._updating():
@@ -222,57 +245,62 @@ class PPOAgent(Learner):
 
     def _policy_phase(self, batch: Batch, successor: np.ndarray | None) -> None:
         config = self.config
-        clip = self._scheduled(config.clip, config.clip_schedule)
+        self.clip = self._scheduled(config.clip, config.clip_schedule)
         learning_rate = self._scheduled(config.learning_rate, config.learning_rate_schedule)
         self.optimiser.param_groups[0]["lr"] = learning_rate
-        # The clip must be centred on the policy that the update starts from, even if an older one acted.
-        proximal_network = self.proximal.network if self.proximal else None
-        if proximal_network is None and self.data_is_stale:
-            proximal_network = copy.deepcopy(self.network).requires_grad_(False).eval()
-        reports = []
+        # On stale data, as from workers, the clip is centred on the policy that the update starts from.
+        centre = self.proximal.network if self.proximal else None
+        if centre is None and self.data_is_stale:
+            centre = copy.deepcopy(self.network).requires_grad_(False).eval()
         for _ in range(config.epochs):
             for minibatch in self._minibatches(batch, successor, config.batch_size):
-                loss, report = self.loss_of(minibatch, clip, proximal_network)
-                self._gradient_step(loss, self.optimiser, config.max_grad_norm)
-                reports.append(report)
+                minibatch["proximal"] = (
+                    minibatch["log_prob"] if centre is None else self._under(centre, minibatch)
+                )
+                self._gradient_step(self.loss_of(minibatch), self.optimiser, config.max_grad_norm)
                 if self.proximal:
                     self.proximal.update(self.network)
-        self._metrics |= {**mean_of_reports(reports), "learning_rate": learning_rate, "clip": clip}
+        self._metrics |= {"learning_rate": learning_rate, "clip": self.clip}
+
+    def _under(self, centre: ActorCritic, batch: Batch) -> Tensor:
+        """The actions' log-probabilities under another network."""
+        inputs = self.network.observations(batch["observation"]), batch["hidden"], batch.get("step_sizes")
+        logits = centre.actor(centre.actor_features(*inputs))
+        return losses.chosen(losses.masked_log_softmax(logits, batch["mask"]), batch["action"])
 
     def _minibatches(self, batch: Batch, successor: np.ndarray | None, size: int) -> Iterator[Batch]:
         if self.config.recurrent_size and successor is not None:
             return shuffled_sequences(batch, successor, size, self.random)
         return shuffled_rows(batch, size, self.random)
 
-    def loss_of(
-        self, batch: Batch, clip: float, proximal_network: ActorCritic | None = None
-    ) -> tuple[Tensor, dict[str, Tensor]]:
-        """The loss, and numbers to log. By default the proximal policy is the one that acted."""
+    def loss_of(self, batch: Batch) -> Tensor:
+        """One number for a dict of tensors with a row for each transition.
+
+        It has `observation`, `mask`, `action` and `advantage`, the critic's `value` and `target`, and the
+        action's log-probability when it was taken (`log_prob`) and where the clip is centred (`proximal`).
+        """
         config, network = self.config, self.network
-        normalised = network.observations(batch["observation"])
-        inputs = normalised, batch["hidden"], batch.get("step_sizes")
-        logits, value = network.heads(*network.features(*inputs))  # [row, action], [row]
-        log_probabilities = losses.masked_log_softmax(logits, batch["mask"])
-
-        # [row]: the action's log-probability now, when it was taken, and where the clip is centred.
-        taken = losses.chosen(log_probabilities, batch["action"])
-        behaviour = proximal = batch["log_prob"]
-        if proximal_network is not None:
-            centred = proximal_network.actor(proximal_network.actor_features(*inputs))
-            proximal = losses.chosen(losses.masked_log_softmax(centred, batch["mask"]), batch["action"])
-
-        report = {
-            "policy_loss": losses.clipped_policy_loss(taken, proximal, behaviour, batch["advantage"], clip),
-            "entropy": losses.entropy(log_probabilities),
-            "kl": losses.approximate_kl(taken.detach() - behaviour),
-            "clip_fraction": (((taken.detach() - proximal).exp() - 1).abs() > clip).float().mean(),
-        }
-        loss = report["policy_loss"] - config.entropy_coefficient * report["entropy"]
+        log_probabilities, value = self.predict(batch)
+        taken = losses.chosen(log_probabilities, batch["action"])  # [row]
+        behaviour, proximal = batch["log_prob"], batch["proximal"]
+        policy_loss = losses.clipped_policy_loss(taken, proximal, behaviour, batch["advantage"], self.clip)
+        entropy = losses.entropy(log_probabilities)
+        is_clipped = ((taken.detach() - proximal).exp() - 1).abs() > self.clip
+        kl = losses.approximate_kl(taken.detach() - behaviour)
+        self.log(policy_loss=policy_loss, entropy=entropy, kl=kl, clip_fraction=is_clipped.float().mean())
+        loss = policy_loss - config.entropy_coefficient * entropy
         if config.critic:
             old_value, target = map(network.returns, (batch["value"], batch["target"]))  # Normalised.
-            report["value_loss"] = losses.clipped_value_loss(value, old_value, target, config.value_clip)
-            loss = loss + config.value_coefficient * report["value_loss"]
-        return loss, {name: number.detach() for name, number in report.items()}
+            value_loss = losses.clipped_value_loss(value, old_value, target, config.value_clip)
+            self.log(value_loss=value_loss)
+            loss = loss + config.value_coefficient * value_loss
+        return loss
+
+    def predict(self, batch: Batch) -> tuple[Tensor, Tensor]:
+        """Log-probabilities as [row, action], and values on the scale of `network.returns(target)`."""
+        inputs = self.network.observations(batch["observation"]), batch["hidden"], batch.get("step_sizes")
+        logits, value = self.network.heads(*self.network.features(*inputs))
+        return losses.masked_log_softmax(logits, batch["mask"]), value
 
     def _scheduled(self, value: float, schedule: Schedule) -> float:
         return self._decayed(value) if schedule == "linear" else value

@@ -1,9 +1,18 @@
 """Choosing among legal actions."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from reinforcement_learning.errors import KitError
 from reinforcement_learning.kernels.compiler import jit
+
+
+class Preferences(NamedTuple):
+    """How a policy rated each action in its latest batch of decisions, for replays and look-ahead."""
+
+    kind: str  # "probability" or "value"
+    values: np.ndarray
 
 
 def uniform_over(mask: np.ndarray) -> np.ndarray:

@@ -40,7 +40,6 @@ class Builder(ObservationBuilder):
     def __init__(self, control: Control, observation: Observation, shapes: Shapes | None = None) -> None:
         super().__init__()
         self.name, self.observation = observation.name, observation
-        self._stated_size = getattr(type(self), "size", observation.size)  # A subclass may state its own.
         self.use_features([name_of(function) for function in self.features], shapes or Shapes())
         self.use_control(control)
         self.use_mask(None)
@@ -53,7 +52,9 @@ class Builder(ObservationBuilder):
         leaves = [(own.name, shapes.of(own.name, partial(_leaves_of, own, shapes))) for own in self._kernels]
         self.parts, self._columns = with_kernels(self.observation.parts(), leaves)
         self._shapes = {**self.observation.shapes, **dict(leaves)}
-        self.size = max(self._stated_size, self.observation.size + sum(map(len, self._columns)))
+        # A user's subclass may state a larger size.
+        stated = [vars(kind).get("size", 0) for kind in type(self).__mro__ if kind.__module__ != __name__]
+        self.size = max([*stated, self.observation.size + sum(map(len, self._columns))])
 
     def use_mask(self, name: str | None) -> None:
         self.mask = UserMask(name) if name else None
@@ -80,6 +81,8 @@ class Builder(ObservationBuilder):
             control_options=control.options(),
             mask=self.mask.name if self.mask else None,
             shapes=self._shapes,
+            parts=self.parts,
+            departure_feature=observation.departure_feature,
         )
 
     def stand_in(self) -> "Builder":
@@ -229,7 +232,7 @@ def builder_kept(env: RailEnv) -> Iterator[None]:
 
 
 class RouteObservation(Builder):
-    """`route` under `signals`. Weights fit only one version, so the default stays 1. New work takes 2.
+    """`route` under `signals`. Weights fit only the version that they were trained on.
 
     It is a flatland-rl `ObservationBuilder`, and describes branches only for the trains in `deciding`.
 
@@ -243,15 +246,17 @@ class RouteObservation(Builder):
         features: A subclass may list kernels here, whose values are added.
     """
 
-    version = 1
-    size, action_count = FirstRoute.size, len(Signals.action_names)
+    version = Route.version
+    size, action_count = Route.size, len(Signals.action_names)
 
     def __init__(self, version: int | None = None) -> None:
+        self.use_version(version or self.version)
+
+    def use_version(self, version: int) -> None:
         versions = {1: (FirstSignals, FirstRoute), 2: (Signals, Route)}
-        self.version = version or self.version
-        if self.version not in versions:
-            raise KitError(f"There is no version {self.version} of route. Choose 1 or 2.")
-        control, observation = versions[self.version]
+        if version not in versions:
+            raise KitError(f"There is no version {version} of route. Choose 1 or 2.")
+        self.version, (control, observation) = version, versions[version]
         super().__init__(control(), observation())
 
 

@@ -37,15 +37,7 @@ class DispatchObservation(Observation):
         return {"own": Part(names_of(BOOKING))}
 
     def describe(self, slots: np.ndarray, values: np.ndarray) -> None:
-        control = self.control
-        _describe_all(
-            control.episodes.typed,
-            control.plans.typed,
-            control.memories.typed,
-            control.max_trains,
-            slots,
-            values,
-        )
+        _describe_all(*self.control.for_kernels(), slots, values)
 
 
 @jit
@@ -121,8 +113,6 @@ def _describe_path(episode: Episode, memory: DispatchMemory, handle: int, featur
     features[BOOKING.opposing_at_last] = squash(request.opposing_at_last, 1.5)
     features[BOOKING.opposing_peak] = squash(request.opposing_peak, 0.06)
     features[BOOKING.following] = squash(request.following, 1.5)
-    features[BOOKING.faster], features[BOOKING.slower] = (
-        squash(request.faster, 1.5),
-        squash(request.slower, 1.5),
-    )
+    features[BOOKING.faster] = squash(request.faster, 1.5)
+    features[BOOKING.slower] = squash(request.slower, 1.5)
     features[BOOKING.booked] = request.booked

@@ -66,10 +66,7 @@ class FirstNeighbours(FirstRoute):
 
     def describe(self, slots: np.ndarray, values: np.ndarray) -> None:
         super().describe(slots, values)
-        control, meetings = self.control, np.empty(self.neighbours + 1, MEETING)
-        _describe_all(
-            control.episodes.typed, control.memories.typed, control.max_trains, slots, meetings, values
-        )
+        _describe_all(*self.control.for_kernels(), slots, np.empty(self.neighbours + 1, MEETING), values)
 
 
 class Neighbours(FirstNeighbours, Route):
@@ -205,10 +202,8 @@ def _describe_neighbour(
     features[NEIGHBOUR.moving] = train.state == MOVING
     features[NEIGHBOUR.speed] = train.max_speed / clock.cell_length
     features[NEIGHBOUR.waited] = squash(clock.step - driver.since, 10)
-    features[NEIGHBOUR.broken], features[NEIGHBOUR.deadlocked] = (
-        squash(train.malfunction, 10),
-        train.deadlocked,
-    )
+    features[NEIGHBOUR.broken] = squash(train.malfunction, 10)
+    features[NEIGHBOUR.deadlocked] = train.deadlocked
     features[NEIGHBOUR.slack] = squash(train.latest_arrival - arrival, 0.1 * clock.step_limit)
     features[NEIGHBOUR.spare_time] = squash(clock.step_limit - arrival, 0.15 * clock.step_limit)
     features[NEIGHBOUR.journey_left] = min((arrival - clock.step) / clock.step_limit, 1)
@@ -226,9 +221,8 @@ def _summarise(episode: Episode, memory: SignalsMemory, summary: np.ndarray) -> 
         train, driver = episode.trains[handle], memory.drivers[handle]
         if train.state == DONE:
             summary[SUMMARY.arrived] += share
-            summary[SUMMARY.lost] += (
-                share * max(train.arrival_step - train.latest_arrival, 0) / clock.step_limit
-            )
+            delay = max(train.arrival_step - train.latest_arrival, 0)
+            summary[SUMMARY.lost] += share * delay / clock.step_limit
             continue
         arrival = max(clock.step, train.earliest_departure) + _journey_steps(episode, train, driver)
         summary[SUMMARY.late] += share * (arrival > train.latest_arrival)

@@ -45,8 +45,7 @@ class FirstRoute(Observation):
         return {"own": Part(names_of(TRAIN) + names_of(BRANCH, "best_") + names_of(BRANCH, "other_"))}
 
     def describe(self, slots: np.ndarray, values: np.ndarray) -> None:
-        control = self.control
-        _describe_all(control.episodes.typed, control.memories.typed, control.max_trains, slots, values)
+        _describe_all(*self.control.for_kernels(), slots, values)
 
 
 class Route(FirstRoute):
@@ -59,26 +58,21 @@ class Route(FirstRoute):
 
     def describe(self, slots: np.ndarray, values: np.ndarray) -> None:
         super().describe(slots, values)
-        control = self.control
-        _describe_others(control.episodes.typed, control.memories.typed, control.max_trains, slots, values)
+        _describe_others(*self.control.for_kernels(), slots, values)
 
 
 @jit
 def _describe_all(
     episodes: Any, memories: Any, max_trains: int, slots: np.ndarray, values: np.ndarray
 ) -> None:
+    """Leaves zeros for branches that were not looked at, and everywhere for a train that has arrived."""
     for row in range(len(slots)):
         env_index, handle = divmod(slots[row], max_trains)
-        _describe(episodes[env_index], memories[env_index], handle, values[row])
-
-
-@inline_jit
-def _describe(episode: Episode, memory: SignalsMemory, handle: int, features: np.ndarray) -> None:
-    """Leaves zeros for branches that were not looked at, and everywhere for a train that has arrived."""
-    if episode.trains[handle].state != DONE:
-        _describe_train(episode, memory, handle, features)
-    for branch in range(memory.drivers[handle].branches_seen):
-        _describe_branch(episode, memory, handle, branch, features[TRAIN_SIZE + branch * BRANCH_SIZE :])
+        episode, memory, features = episodes[env_index], memories[env_index], values[row]
+        if episode.trains[handle].state != DONE:
+            _describe_train(episode, memory, handle, features)
+        for branch in range(memory.drivers[handle].branches_seen):
+            _describe_branch(episode, memory, handle, branch, features[TRAIN_SIZE + branch * BRANCH_SIZE :])
 
 
 @inline_jit
@@ -135,20 +129,14 @@ def _describe_branch(
 ) -> None:
     driver, outlook = memory.drivers[handle], memory.outlooks[handle, branch]
     features[BRANCH.legal], features[BRANCH.free] = driver.legal[branch], outlook.free
-    features[BRANCH.detour], features[BRANCH.congestion] = (
-        squash(outlook.detour, 10),
-        squash(outlook.congestion, 40),
-    )
+    features[BRANCH.detour] = squash(outlook.detour, 10)
+    features[BRANCH.congestion] = squash(outlook.congestion, 40)
     features[BRANCH.enters_join] = episode.nodes[driver.branches[branch]].joined
     features[BRANCH.room] = squash(outlook.room, 3)
-    features[BRANCH.target_near], features[BRANCH.jam_near] = (
-        nearness(outlook.to_target),
-        nearness(outlook.to_jam),
-    )
-    features[BRANCH.we_are_shut_in], features[BRANCH.they_are_shut_in] = (
-        1 - outlook.our_escape,
-        1 - outlook.their_escape,
-    )
+    features[BRANCH.target_near] = nearness(outlook.to_target)
+    features[BRANCH.jam_near] = nearness(outlook.to_jam)
+    features[BRANCH.we_are_shut_in] = 1 - outlook.our_escape
+    features[BRANCH.they_are_shut_in] = 1 - outlook.their_escape
     features[BRANCH.we_shut_them_in] = outlook.shuts_them_in
     features[BRANCH.standoff] = outlook.our_escape < 1 and outlook.their_escape < 1
     _describe_trains_met(episode, memory, outlook, features)
@@ -185,10 +173,8 @@ def _describe_clash(
     age = episode.clock[0].step - memory.summary[0].surveyed
     near_end = memory.traffic[episode.nodes[outlook.clash_nodes[0]].opposite]
     far_end = memory.traffic[episode.nodes[outlook.clash_nodes[1]].opposite]
-    features[BRANCH.clash_near], features[BRANCH.meeting_near] = (
-        nearness(outlook.to_clash),
-        nearness(outlook.to_meeting),
-    )
+    features[BRANCH.clash_near] = nearness(outlook.to_clash)
+    features[BRANCH.meeting_near] = nearness(outlook.to_meeting)
     features[BRANCH.clash_length] = squash(outlook.to_clash_end - outlook.to_clash + 1, 10)
     features[BRANCH.clash_trains] = squash(outlook.clash_trains, 2)
     # Are we through before they enter? Or they, before we do?
@@ -222,10 +208,8 @@ def _describe_demand(episode: Episode, memory: SignalsMemory, handle: int, featu
                 here, faster = here + 1, faster + (other.max_speed > train.max_speed)
     room = len(episode.resources) * (clock.step_limit - clock.step + 1)
     journey = memory.drivers[handle].remaining * clock.cell_length / train.max_speed
-    features[OTHERS.ready], features[OTHERS.work_left] = (
-        squash(summary.ready, 10),
-        squash(summary.work / room, 0.05),
-    )
+    features[OTHERS.ready] = squash(summary.ready, 10)
+    features[OTHERS.work_left] = squash(summary.work / room, 0.05)
     features[OTHERS.ready_here], features[OTHERS.faster_here] = squash(here, 3), squash(faster, 2)
     features[OTHERS.journey_steps] = squash(journey, 150)
     features[OTHERS.step_limit] = squash(clock.step_limit, 600)
@@ -245,10 +229,8 @@ def _describe_hindrance(episode: Episode, memory: SignalsMemory, handle: int, fe
         features[OTHERS.origin_opposed] = nearness(memory.traffic[episode.nodes[here].opposite].soonest)
     features[OTHERS.is_stuck] = driver.is_stuck
     for branch in range(driver.branches_seen):
-        own, entry = (
-            features[OTHERS_SIZE + branch * BRANCH_OTHERS_SIZE :],
-            memory.traffic[driver.branches[branch]],
-        )
+        own = features[OTHERS_SIZE + branch * BRANCH_OTHERS_SIZE :]
+        entry = memory.traffic[driver.branches[branch]]
         own[BRANCH_OTHERS.hold_up] = squash(memory.outlooks[handle, branch].hold_up, 30)
         if entry.step == surveyed + 1:
             own[BRANCH_OTHERS.faster_coming] = squash(max(pace - entry.fastest, 0), 1)

@@ -74,11 +74,8 @@ class StockTree(Observation):
 
     def parts(self) -> Parts:
         nodes = _node_names("root", self.max_depth)
-        return {
-            "own": Part(
-                tuple(f"{node}_{name}" for group in _GROUPS for node in nodes for name in group.split())
-            )
-        }
+        names = (f"{node}_{name}" for group in _GROUPS for node in nodes for name in group.split())
+        return {"own": Part(tuple(names))}
 
     def open(self, control: Control) -> None:
         super().open(control)
@@ -95,14 +92,8 @@ class StockTree(Observation):
         self._memories.put(env_index, TreeMemory(cells, self._branches.copy(), values, walked, visits))
 
     def describe(self, slots: np.ndarray, values: np.ndarray) -> None:
-        _describe_all(
-            self.control.episodes.typed,
-            self._memories.typed,
-            self.control.max_trains,
-            self.version > 2,
-            slots,
-            values,
-        )
+        episodes, memories = self.control.episodes.typed, self._memories.typed
+        _describe_all(episodes, memories, self.control.max_trains, self.version > 2, slots, values)
 
 
 class StarterKitTree(StockTree):
@@ -146,12 +137,11 @@ def _describe_all(
         episode, memory = episodes[env_index], memories[env_index]
         on_map = _survey(episode, memory)
         while row < len(slots) and slots[row] < (env_index + 1) * max_trains:
-            _grow_tree(episode, memory, slots[row] - env_index * max_trains)
+            handle = slots[row] - env_index * max_trains
+            _grow_tree(episode, memory, handle)
             _normalise(memory.values, values[row])
             if with_timetable:
-                _describe_root(
-                    episode, episode.trains[slots[row] - env_index * max_trains], on_map, values[row]
-                )
+                _describe_root(episode, episode.trains[handle], on_map, values[row])
             row += 1
 
 
@@ -175,10 +165,8 @@ def _survey(episode: Episode, memory: TreeMemory) -> int:
 def _predict(episode: Episode, memory: TreeMemory, handle: int, visits: int) -> int:
     """Along the shortest path at top speed, from now on, even if it has not departed. Counts the visits."""
     train = episode.trains[handle]
-    here, pace = (
-        train.start if train.node == NOWHERE else train.node,
-        episode.clock[0].cell_length // train.max_speed,
-    )
+    here = train.start if train.node == NOWHERE else train.node
+    pace = episode.clock[0].cell_length // train.max_speed
     for cells in range(HORIZON):
         after = nearest_exit(episode, here, train.goal) if episode.distances[train.goal, here] else NOWHERE
         is_last = after == NOWHERE or cells == HORIZON - 1 or (cells + 1) * pace > HORIZON
@@ -302,9 +290,8 @@ def _is_conflict(episode: Episode, memory: TreeMemory, handle: int, node: Record
             visit = memory.visits[index]
             if visit.steps >> step & 1:
                 is_visited |= visit.train != handle
-                is_opposed |= (
-                    visit.heading != node.heading and node.neighbours[(visit.heading + 2) % 4] != NOWHERE
-                )
+                back = (visit.heading + 2) % 4
+                is_opposed |= visit.heading != node.heading and node.neighbours[back] != NOWHERE
             index = visit.earlier
         if is_visited:
             return is_opposed

@@ -48,9 +48,8 @@ class Adviser:
         if _take_over_strays(episode, plan):
             send_off_parked(episode, plan)
             appraise(episode, plan)
-            plan.journeys["lower_bound"][plan.journeys["length"] == 0] = (
-                np.inf
-            )  # Leave those off the map out.
+            off_map = plan.journeys["length"] == 0
+            plan.journeys["lower_bound"][off_map] = np.inf  # Leave those out.
             run_lns(episode, plan, self._neighbourhood, ITERATIONS, NEVER, 0.0)
             retime(episode, plan)
         return [_next_node(episode, plan, handle) for handle in handles]
@@ -109,6 +108,5 @@ def _next_node(episode: Episode, plan: Plan, handle: int) -> int:
     if journey.parked:
         return NO_PLAN
     visit = plan.visits[handle, next_move(episode, plan, handle)]
-    return (
-        visit.node if visit.enter <= clock.step + steps_to_cover(1, train.progress, train, clock) else NOWHERE
-    )
+    is_due = visit.enter <= clock.step + steps_to_cover(1, train.progress, train, clock)
+    return visit.node if is_due else NOWHERE

@@ -68,13 +68,8 @@ class AnytimeLNS:
     def run(self, iterations: float, work: float, temperature: float = 0.0) -> None:
         """Until either is used up. The temperature falls to 0 meanwhile."""
         began, work_before = time.perf_counter(), work_done(self._plan)
-        self._run(iterations, work, temperature)
-        self._seconds += time.perf_counter() - began
-        self._work += work_done(self._plan) - work_before
-
-    def _run(self, iterations: float, work: float, temperature: float) -> None:
         plan, counters = self._plan, self._plan.counters[0]
-        last_iteration, last_work = int(counters.iterations) + iterations, work_done(plan) + work
+        last_iteration, last_work = int(counters.iterations) + iterations, work_before + work
         copies = self._copies if self._copies and self._copies.count * SLICE_WORK < work < np.inf else None
         if copies:
             copies.catch_up()
@@ -82,11 +77,9 @@ class AnytimeLNS:
         while can_gain and counters.iterations < last_iteration and work_done(plan) < last_work:
             if time.perf_counter() >= self.deadline:
                 self.was_cut = True
-                return
-            iterations_left, work_left = (
-                last_iteration - int(counters.iterations),
-                last_work - work_done(plan),
-            )
+                break
+            iterations_left = last_iteration - int(counters.iterations)
+            work_left = last_work - work_done(plan)
             heat = temperature * min(_share(iterations_left, iterations), _share(work_left, work))
             if copies:
                 can_gain = copies.run_lns(SLICE_WORK, heat)
@@ -95,6 +88,8 @@ class AnytimeLNS:
                 batch = min(iterations_left / 8 if work == np.inf else iterations_left, 16)
                 limits = int(np.ceil(batch)), int(min(work_left + 1, NEVER))
                 can_gain = run_lns(self._episode, plan, self._neighbourhood, *limits, heat)
+        self._seconds += time.perf_counter() - began
+        self._work += work_done(plan) - work_before
 
 
 def _share(part: float, whole: float) -> float:
@@ -129,10 +124,8 @@ class Copies:
             own.counters["expansions"] = own.counters["iterations"] = 0
 
         def improve_share(share: range) -> list[bool]:
-            return [
-                run_lns(episode, self._plans[n], self._neighbourhoods[n], NEVER, work, temperature)
-                for n in share
-            ]
+            copies = ((self._plans[number], self._neighbourhoods[number]) for number in share)
+            return [run_lns(episode, *copy, NEVER, work, temperature) for copy in copies]
 
         can_gain = self._threads.map(improve_share)[0][0]
         for own, neighbourhood in zip(others, self._neighbourhoods[1:], strict=True):

@@ -37,11 +37,8 @@ def risk_cost(episode: Episode, plan: Plan, train: Record, arrival: int) -> floa
     near_deadline = min(max(arrival + weights.margin - train.latest_arrival, 0), weights.margin)
     near_end = min(max(arrival + weights.margin - step_limit, 0), weights.margin)
     haste = weights.haste * (min(arrival, step_limit) - train.earliest_departure)
-    return (
-        haste
-        + weights.margin_cost * (near_deadline + near_end)
-        + weights.non_arrival_cost * (arrival > step_limit)
-    )
+    margins = weights.margin_cost * (near_deadline + near_end)
+    return haste + margins + weights.non_arrival_cost * (arrival > step_limit)
 
 
 @inline_jit
@@ -154,7 +151,6 @@ def demand_cost(episode: Episode, plan: Plan, train: Record, node: int, step: in
         return 0.0
     clock = episode.clock[0]
     demand, pace = plan.demand[node, time_bin(clock, step)], clock.cell_length / train.max_speed
-    hindered = demand.opposing * (pace + USUAL_PACE) + max(
-        demand.following * pace - demand.following_steps, 0
-    )
+    slowed = max(demand.following * pace - demand.following_steps, 0)
+    hindered = demand.opposing * (pace + USUAL_PACE) + slowed
     return plan.objective[0].demand_weight * hindered / (DEMAND_UNIT * bin_steps(clock))

@@ -52,13 +52,11 @@ def run_lns(
         size, expansions = choose_members(episode, plan, neighbourhood), counters.expansions
         if size == 0:
             return False
-        search.most_states = (
-            STATES + plan.visits.shape[1] + STATES_PER_TRY * plan.journeys[neighbourhood.members[0]].tries
-        )
+        tries = plan.journeys[neighbourhood.members[0]].tries
+        search.most_states = STATES + plan.visits.shape[1] + STATES_PER_TRY * tries
         search.greed = MOST_GREED * uniform(counters) ** 3  # Mostly little, as only that finds the best.
-        if _replan_members(
-            episode, plan, neighbourhood, size, -temperature * math.log(1 - uniform(counters))
-        ):
+        tolerance = -temperature * math.log(1 - uniform(counters))
+        if _replan_members(episode, plan, neighbourhood, size, tolerance):
             note_change(neighbourhood, size)
         search.most_states, search.greed = MOST_STATES, 0.0
         counters.iterations += 1

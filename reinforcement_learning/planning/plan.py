@@ -130,14 +130,10 @@ def empty_plan(episode: Episode, sharing_with: Plan | None = None) -> Plan:
     most_visits = 2 * _measure_routes(episode, calls) + 200
     objective, search = np.zeros(1, OBJECTIVE), np.zeros(1, SEARCH)
     objective["headway"] = episode.reward_parameters[0].collision > 0
+    objective["non_arrival_cost"], objective["haste"] = 20, 0.01
+    objective["margin"], objective["margin_cost"] = 40, 0.2
     # Waiting at the start keeps the track clear, and waiting late keeps time in hand. A mix does best.
     search["early_waits"] = 0.4
-    objective["non_arrival_cost"], objective["haste"], objective["margin"], objective["margin_cost"] = (
-        20,
-        0.01,
-        40,
-        0.2,
-    )
     search["most_states"] = MOST_STATES
     is_platform = np.zeros(len(episode.nodes), bool)
     is_platform[episode.platforms["node"]] = True

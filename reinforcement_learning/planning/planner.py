@@ -67,17 +67,13 @@ class EpisodePlanner:
     def journeys(self) -> list[Journey]:
         """What is left of each train's, as the latest `actions` have planned it."""
         journeys = []
-        for train, journey, row in zip(
-            self.episode.trains, self.plan.journeys, self.plan.visits, strict=True
-        ):
-            planned = row[journey.cursor : journey.length]
-            nodes, times, halts = (
-                planned["node"].tolist(),
-                planned["enter"].tolist(),
-                planned["stop"] != NO_STOP,
-            )
+        for handle, train in enumerate(self.episode.trains):
+            journey = self.plan.journeys[handle]
+            planned = self.plan.visits[handle, journey.cursor : journey.length]
+            nodes, times = planned["node"].tolist(), planned["enter"].tolist()
+            halts = (planned["stop"] != NO_STOP).tolist()
             arrivals = times if train.node == NOWHERE else [None, *times[1:]]
-            visits = list(map(Visit, nodes, arrivals, [*times[1:], None], halts.tolist()))
+            visits = list(map(Visit, nodes, arrivals, [*times[1:], None], halts))
             arrives = bool(visits) and not journey.parked
             journeys.append(Journey(visits, arrives and train.node == NOWHERE, arrives))
         return journeys
@@ -111,9 +107,8 @@ class EpisodePlanner:
             lns.run(self._budget.plan_rounds, np.inf, TEMPERATURE)
         else:
             self._fit_work_to_time()
-            lns.run(
-                DESCENT_ITERATIONS * len(journeys), min(most_work, self._allowance.for_first_plan(np.inf)) / 4
-            )
+            descent_work = min(most_work, self._allowance.for_first_plan(np.inf)) / 4
+            lns.run(DESCENT_ITERATIONS * len(journeys), descent_work)
             self._fit_work_to_time()
             most_work = min(most_work, self._allowance.for_first_plan(np.inf))
             hindered = np.minimum((journeys["cost"] - journeys["lower_bound"]) / 5, 1).sum()

@@ -99,11 +99,8 @@ def appraise_train(episode: Episode, plan: Plan, handle: int) -> None:
     journey.cost = journey.lower_bound = journey_cost(episode, plan, handle)
     if train.state != DONE and not train.deadlocked:
         journey.lower_bound = min(least_cost(episode, plan, train), journey.cost)
-    notice = (
-        plan.visits[handle, 0].enter - episode.clock[0].step
-        if train.node == NOWHERE and journey.length
-        else 0
-    )
+    is_to_depart = train.node == NOWHERE and journey.length > 0
+    notice = plan.visits[handle, 0].enter - episode.clock[0].step if is_to_depart else 0
     journey.weight = 1 / (1 + FAR_DEPARTURE_DECAY * plan.objective[0].focus * max(notice, 0))
     if journey.cost - journey.lower_bound > excess_before + 0.5:
         journey.tries = 0

@@ -102,14 +102,8 @@ def unbook(plan: Plan, resource: int, handle: int) -> None:
 def reserve_journey(episode: Episode, plan: Plan, handle: int) -> None:
     for index in range(plan.journeys[handle].cursor, plan.journeys[handle].length):
         resource = episode.nodes[plan.visits[handle, index].node].resource
-        book(
-            plan,
-            resource,
-            reserved_from(plan, handle, index),
-            reserved_until(plan, handle, index),
-            handle,
-            index,
-        )
+        begin, end = reserved_from(plan, handle, index), reserved_until(plan, handle, index)
+        book(plan, resource, begin, end, handle, index)
 
 
 @jit
@@ -148,15 +142,13 @@ def journey_fits(episode: Episode, plan: Plan, handle: int) -> bool:
         resource = episode.nodes[plan.visits[handle, index].node].resource
         begin, end = reserved_from(plan, handle, index), reserved_until(plan, handle, index)
         interval = first_booking_after(plan, resource, begin)
-        if begin < interval_opens(plan, resource, interval) or end > interval_closes(
-            plan, resource, interval
-        ):
+        if begin < interval_opens(plan, resource, interval):
+            return False
+        if end > interval_closes(plan, resource, interval):
             return False
         if interval > 0 and left != NOWHERE:
-            leaving, coming = (
-                booking_at(plan, resource, interval - 1),
-                first_booking_after(plan, left, begin) - 1,
-            )
+            leaving = booking_at(plan, resource, interval - 1)
+            coming = first_booking_after(plan, left, begin) - 1
             if coming >= 0 and leaving.end == begin:  # Two trains never swap cells.
                 booking = booking_at(plan, left, coming)
                 if booking.train == leaving.train and booking.begin == begin:

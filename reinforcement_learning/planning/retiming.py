@@ -116,10 +116,8 @@ def _cleared_for(plan: Plan, handle: int, index: int) -> int:
     while True:
         visit = plan.visits[handle, index]
         if visit.before_train != NOBODY and visit.before_train != handle:
-            cleared = max(
-                cleared,
-                reserved_until(plan, visit.before_train, visit.before_index) + plan.objective[0].headway,
-            )
+            until = reserved_until(plan, visit.before_train, visit.before_index)
+            cleared = max(cleared, until + plan.objective[0].headway)
         index += 1
         if index == plan.journeys[handle].length or not plan.visits[handle, index].tied:
             return cleared

@@ -29,9 +29,8 @@ _STATE_MASK = (1 << STATE_BITS) - 1
 _COST_RESOLUTION = 4096
 _NO_ITEM = (1 << 63) - 1
 _RUN_THROUGH, _MAY_WAIT, _SERVE_STOP = range(3)  # The ways to leave a cell.
-DEMAND_MARGIN = (
-    0.1  # A later way must save this share of the demand weight, or the states would be countless.
-)
+# A later way must save this share of the demand weight, or the states would be countless.
+DEMAND_MARGIN = 0.1
 
 
 @jit
@@ -128,9 +127,8 @@ def _offer(episode: Episode, plan: Plan, train: Record) -> None:
     if not estimate < search.bound or search.states == _STATE_MASK:
         return
 
-    bucket = plan.buckets[
-        (draft.node + 7919 * draft.interval + 104_729 * draft.leg) & (len(plan.buckets) - 1)
-    ]
+    key = draft.node + 7919 * draft.interval + 104_729 * draft.leg
+    bucket = plan.buckets[key & (len(plan.buckets) - 1)]
     if bucket.search != plan.searches[0]:
         bucket.search, bucket.state = plan.searches[0], NO_STATE
     braking = halt_cost(episode, train, draft.node)
@@ -179,9 +177,8 @@ def _expand(episode: Episode, plan: Plan, train: Record, index: int) -> None:
     first, last = state.first + rolling, interval_closes(plan, node.resource, state.interval)
 
     draft.parent, draft.length = index, state.length + 1
-    draft.progress = (
-        state.progress + steps_to_cover(1, state.progress, train, clock) * train.max_speed - clock.cell_length
-    )
+    covered = steps_to_cover(1, state.progress, train, clock) * train.max_speed
+    draft.progress = state.progress + covered - clock.cell_length
     draft.lead = state.lead + rolling if must_run_through else 0
     draft.served = _stop_being_left(episode, train) if is_here_now else NO_STOP
     at_stop = state.leg < train.end_stop and episode.distances[episode.stops[state.leg].goal, state.node] == 0
@@ -249,9 +246,8 @@ def _offer_departures(episode: Episode, plan: Plan, train: Record, parent: Recor
     """As soon as possible. From a stop that may cost for leaving early, so then also on time."""
     draft, price = _draft(plan), episode.reward_parameters[0].stop_early
     due = 0 if draft.served == NO_STOP else episode.stops[draft.served].earliest_departure
-    first_leg, last_leg = (
-        (parent.leg + 1, train.end_stop) if draft.served == parent.leg else (parent.leg, parent.leg)
-    )
+    has_served = draft.served == parent.leg
+    first_leg, last_leg = (parent.leg + 1, train.end_stop) if has_served else (parent.leg, parent.leg)
     while True:
         early = price * max(due - draft.first, 0)
         _offer_legs(episode, plan, train, first_leg, last_leg, cost + early)

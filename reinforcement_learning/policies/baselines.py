@@ -8,6 +8,10 @@ from reinforcement_learning.observations.route import BRANCH, BRANCH_SIZE, TRAIN
 from reinforcement_learning.policy import Policy
 
 
+class Rule(Policy):
+    """It reads the values of one observation, and can use no other."""
+
+
 class RandomPolicy(Policy):
     """Any legal action, of any observation."""
 
@@ -21,10 +25,8 @@ class RandomPolicy(Policy):
         return sample(decisions.mask, self._random)
 
 
-class ShortestPathPolicy(Policy):
+class ShortestPathPolicy(Rule):
     """Departs at once, and takes the shortest branch that is legal. It holds only to serve a stop."""
-
-    observation_is_fixed = True
 
     def act_batch(self, decisions: Decisions, eps: float = 0.0) -> np.ndarray:
         features = decisions.observation
@@ -35,10 +37,10 @@ class ShortestPathPolicy(Policy):
         return np.where(decisions.mask, costs, np.inf).argmin(axis=1)
 
 
-class FirstComePolicy(Policy):
+class FirstComePolicy(Rule):
     """Under dispatch, every train books in order of departure, pays no toll, and claims nothing."""
 
-    observation, observation_is_fixed = "dispatch", True
+    observation = "dispatch"
 
     def act_batch(self, decisions: Decisions, eps: float = 0.0) -> np.ndarray:
         return decisions.mask.argmax(axis=1)

@@ -23,8 +23,6 @@ def is_flatland_entry(name: str) -> bool:
 class EntryPolicy(Policy):
     """As under the official runner, it is asked at every step."""
 
-    works_in_batches = False
-
     def __init__(self, name: str) -> None:
         self.name, self._entry = name, construct_plainly(import_named(name, "Class"), name)
         if not hasattr(self._entry, "act_many"):

@@ -15,6 +15,7 @@ from reinforcement_learning.envs.vector import BaseVectorEnv
 from reinforcement_learning.observations.builder import Builder
 from reinforcement_learning.observations.registry import make_builder
 from reinforcement_learning.planning.effort import STEP_SECONDS, SecondsLeft
+from reinforcement_learning.policies.abilities import hidden_states_of, preferences_of
 from reinforcement_learning.policy import Policy
 from reinforcement_learning.railway.episode import DONE, NOWHERE, UNREACHABLE, Episode, copy_episode
 from reinforcement_learning.scenarios.sources import EpisodeKey, Purpose, Source
@@ -51,10 +52,8 @@ class Lookahead:
         mean_search = futures * env.max_trains * min(self._horizon, step_limit // 2 + 1)
         searches = min(max(EPISODE_TRAIN_STEPS // mean_search, FEWEST_SEARCHES), MOST_SEARCHES)
         self._interval, self._next_search = min(step_limit // searches + 1, self._horizon // 2), 0
-        action_count = len(builder.control.action_names)
-        self._noise = Noise(
-            np.zeros((1, env.max_trains), np.int64), np.zeros((1, env.max_trains, action_count))
-        )
+        shape, action_count = (1, env.max_trains), len(builder.control.action_names)
+        self._noise = Noise(np.zeros(shape, np.int64), np.zeros((*shape, action_count)))
         self._biases_last = False  # Beyond the next search.
         self._is_penalised = np.zeros(env.max_trains, bool)  # In the best future so far.
         self._random = np.random.default_rng(0)
@@ -97,14 +96,14 @@ class Lookahead:
         max_trains, count, noise = self._env.max_trains, self._count, self._draw_noise()
         present, state = _Present(self._env.episode(0)), self._env.builder.control.env_state(0)
         futures = BaseVectorEnv(self._builder, [present], "default", count, CompiledEngine)
-        remembered = self._policy.slot_state(futures.slots_of(0))
+        hidden = hidden_states_of(self._policy)
+        remembered = hidden.state(futures.slots_of(0))
         for env_index in range(count):
             futures.start(env_index, present, EpisodeKey(Purpose.EVALUATION, 0))
             self._builder.control.restore_env(env_index, state)
-            self._policy.restore_slots(futures.slots_of(env_index + 1), remembered)
-        asked = futures.set_decisions(
-            [(decisions.slot + env_index * max_trains, *decisions[1:3]) for env_index in range(count)]
-        )
+            hidden.restore(futures.slots_of(env_index + 1), remembered)
+        copies = [(decisions.slot + env_index * max_trains, *decisions[1:3]) for env_index in range(count)]
+        asked = futures.set_decisions(copies)
         for _ in range(self._horizon):
             # To the policy, the futures' slots follow those of the real episode.
             asked, _ = futures.advance(self._sample(asked._replace(slot=asked.slot + max_trains), noise))
@@ -118,8 +117,9 @@ class Lookahead:
         if not len(decisions.slot):
             return decisions.slot
         self._policy.act_batch(decisions)
-        assert self._policy.preferences
-        weights, trains = self._policy.preferences.values, (decisions.episode, decisions.handle)
+        preferences = preferences_of(self._policy)
+        assert preferences
+        weights, trains = preferences.values, (decisions.episode, decisions.handle)
         if self._biases_last or decisions.step[0] < self._next_search:
             weights = weights * np.exp(noise.biases[trains])
         running = weights.cumsum(axis=1, dtype=np.float64)
@@ -158,12 +158,10 @@ def _prospect(episode: Episode) -> float:
     worth = episode.penalties.sum() / clock.step_limit + ARRIVAL_WEIGHT * np.sum(trains["state"] == DONE)
     if not clock.over:
         trains = trains[trains["state"] != DONE]
-        cells = episode.distances[
-            trains["goal"], np.where(trains["node"] == NOWHERE, trains["start"], trains["node"])
-        ]
-        start = np.where(
-            trains["deadlocked"], clock.step_limit, np.maximum(trains["earliest_departure"], clock.step)
-        )
+        nodes = np.where(trains["node"] == NOWHERE, trains["start"], trains["node"])
+        cells = episode.distances[trains["goal"], nodes]
+        start = np.maximum(trains["earliest_departure"], clock.step)
+        start[trains["deadlocked"]] = clock.step_limit
         arrival = start + cells * (cells < UNREACHABLE) * (clock.cell_length / trains["max_speed"])
         worth += ARRIVAL_WEIGHT * np.sum(arrival <= clock.step_limit)
         worth -= np.maximum(arrival - trains["latest_arrival"], 0).sum() / clock.step_limit

@@ -9,8 +9,8 @@ from reinforcement_learning.common.batches import Decisions
 from reinforcement_learning.errors import KitError, first_line
 from reinforcement_learning.formats.onnx_file import METADATA_KEY, OnnxDescription
 from reinforcement_learning.learners.buffers.hidden_states import HiddenStates
-from reinforcement_learning.learners.sampling import epsilon_greedy, masked_softmax, sample
-from reinforcement_learning.policy import Policy, Preferences
+from reinforcement_learning.learners.sampling import Preferences, epsilon_greedy, masked_softmax, sample
+from reinforcement_learning.policy import Policy
 
 
 class OnnxPolicy(Policy):
@@ -43,12 +43,6 @@ class OnnxPolicy(Policy):
 
     def release_slots(self, slots: slice) -> None:
         self.hidden.clear(slots)
-
-    def slot_state(self, slots: slice) -> dict[str, np.ndarray]:
-        return self.hidden.state(slots)
-
-    def restore_slots(self, slots: slice, state: dict[str, np.ndarray]) -> None:
-        self.hidden.restore(slots, state)
 
     def outputs(self, observation: np.ndarray, hidden: np.ndarray) -> list[np.ndarray]:
         inputs = {"observation": observation, **({"hidden": hidden} if hidden.shape[1] else {})}

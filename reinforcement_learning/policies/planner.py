@@ -11,10 +11,9 @@ from reinforcement_learning.common.settings import Amount, Count, Settings
 from reinforcement_learning.observations.registry import make_builder
 from reinforcement_learning.planning.effort import Budget, EffortName, SecondsLeft, no_time_limit
 from reinforcement_learning.planning.planner import EpisodePlanner
+from reinforcement_learning.policies.baselines import Rule
 from reinforcement_learning.policies.player import Player
-from reinforcement_learning.policy import Policy
 from reinforcement_learning.railway.calls import Journey, call_rows
-from reinforcement_learning.railway.episode import Episode
 
 
 class PlannerSettings(Settings):
@@ -28,10 +27,10 @@ class PlannerSettings(Settings):
     """A cap on the time for the first plan. By default 540."""
 
 
-class Planner(Policy):
+class Planner(Rule):
     """Plans and drives all trains of any stock `RailEnv`. Its arguments are the flags of the same names."""
 
-    observation, observation_is_fixed = "state", True
+    observation = "state"
 
     def __init__(
         self,
@@ -67,11 +66,8 @@ class Planner(Policy):
         while first_row < len(decisions.slot):  # An episode's trains are all there, in order.
             episodes.append(decisions.observation[first_row, 0])
             first_row += len(episodes[-1].trains)
-        self._follow(episodes)
-        return np.concatenate([planner.actions() for planner in self._planners.values()])
-
-    def _follow(self, episodes: list[Episode]) -> None:
         known = self._planners
         self._planners = {
             id(e): known.get(id(e)) or EpisodePlanner(e, self._budget, self.seconds_left) for e in episodes
         }
+        return np.concatenate([planner.actions() for planner in self._planners.values()])

@@ -6,7 +6,8 @@ from reinforcement_learning.common.settings import flag
 from reinforcement_learning.common.user_code import names_code, with_colon
 from reinforcement_learning.errors import KitError, logger
 from reinforcement_learning.observations.registry import BuilderSettings
-from reinforcement_learning.policies.loading import UnusableFlags, load
+from reinforcement_learning.policies.builders import UnusableFlags
+from reinforcement_learning.policies.loading import load
 from reinforcement_learning.policies.planner import PlannerSettings
 from reinforcement_learning.policies.spec import BuiltIn, CheckpointFile, FlatlandEntry, KitClass, PolicySpec
 from reinforcement_learning.scenarios.sources import Case

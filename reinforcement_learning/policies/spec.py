@@ -92,7 +92,9 @@ def parse_policy(policy: Any, settings: Settings | None = None) -> PolicySpec:
     """From a name, a path, a class or an object. Of the `settings`, it keeps those that qualify a POLICY."""
     if isinstance(policy, Policy):
         return PolicyObject(
-            policy.loaded_from or type(policy).__name__, PolicySettings.part_of(settings), policy
+            policy.loaded_as.name if hasattr(policy, "loaded_as") else type(policy).__name__,
+            PolicySettings.part_of(settings),
+            policy,
         )
     if not isinstance(policy, str | Path | type):
         raise KitError(

@@ -12,6 +12,7 @@ from reinforcement_learning.errors import KitError
 from reinforcement_learning.observations.builder import Builder
 from reinforcement_learning.planning.advice import NO_PLAN, Adviser
 from reinforcement_learning.planning.plan import plan_state, restore_plan
+from reinforcement_learning.policies.abilities import hidden_states_of
 from reinforcement_learning.policies.loading import load
 from reinforcement_learning.policies.player import decide
 from reinforcement_learning.policies.spec import parse_policy
@@ -83,10 +84,10 @@ class PolicyTeacher(Teacher):
         self._policy.release_slots(self._slots(env_index))
 
     def env_state(self, env_index: int) -> dict[str, Any]:
-        return self._policy.slot_state(self._slots(env_index))
+        return hidden_states_of(self._policy).state(self._slots(env_index))
 
     def restore_env(self, env_index: int, state: dict[str, Any]) -> None:
-        self._policy.restore_slots(self._slots(env_index), state)
+        hidden_states_of(self._policy).restore(self._slots(env_index), state)
 
     def _slots(self, env_index: int) -> slice:
         return slice(env_index * self.control.max_trains, (env_index + 1) * self.control.max_trains)

@@ -65,6 +65,4 @@ class MalfunctionDraws:
             return []
         low, high, wrapped = hits.searchsorted((first, first + count, first + count - RING_SIZE)).tolist()
         generator.misses_ahead = int(hits[high] if high < len(hits) else RING_SIZE) - first - count
-        return [hit - first for hit in hits[low:high].tolist()] + [
-            hit + RING_SIZE - first for hit in hits[:wrapped].tolist()
-        ]
+        return [*(hits[low:high] - first).tolist(), *(hits[:wrapped] + RING_SIZE - first).tolist()]

@@ -36,9 +36,8 @@ def travel_time(episode: Episode, train: Record, node: int) -> int:
 @inline_jit
 def cancellation_cost(episode: Episode, train: Record) -> float:
     parameters = episode.reward_parameters[0]
-    return parameters.cancellation * (
-        travel_time(episode, train, train.start) + parameters.cancellation_buffer
-    )
+    steps = travel_time(episode, train, train.start) + parameters.cancellation_buffer
+    return parameters.cancellation * steps
 
 
 @inline_jit
@@ -106,21 +105,17 @@ def best_visit(
     for platform in platforms[stop.first_platform : stop.end_platform]:
         if platform.entered > 0:
             close_visit(parameters, stop, platform, departure)
-        if (
-            platform.halted
-            and platform.visited
-            and (not served or platform.late + platform.early < late + early)
-        ):
+        serves = platform.halted and platform.visited
+        if serves and (not served or platform.late + platform.early < late + early):
             served, late, early = True, platform.late, platform.early
     return served, late, early
 
 
 @inline_jit
 def _settle_stop(episode: Episode, handle: int, stop: Record) -> None:
+    parameters = episode.reward_parameters[0]
     # A train that is still there has not left early.
-    served, late, early = best_visit(
-        episode.reward_parameters[0], stop, episode.platforms, stop.earliest_departure
-    )
-    charge(episode, handle, STOP_MISSED, 0.0 if served else episode.reward_parameters[0].stop_missed)
+    served, late, early = best_visit(parameters, stop, episode.platforms, stop.earliest_departure)
+    charge(episode, handle, STOP_MISSED, 0.0 if served else parameters.stop_missed)
     charge(episode, handle, STOP_LATE, late)
     charge(episode, handle, STOP_EARLY, early)

@@ -86,11 +86,9 @@ def build_episode(
             chain.insert(0, goals.setdefault((network.nodes_at(call.platforms), chain[0]), len(goals)))
         train.first_stop, train.end_stop = len(stops), len(stops) + len(service.calls)
         for call, goal in zip(service.calls, chain, strict=False):
-            first_platform = len(platforms)
+            first = len(platforms)
             platforms += [(node, 0, False, False, 0, 0) for node in network.nodes_at(call.platforms)]
-            stops.append(
-                (goal, call.latest_arrival, call.earliest_departure, first_platform, len(platforms), 0)
-            )
+            stops.append((goal, call.latest_arrival, call.earliest_departure, first, len(platforms), 0))
 
     distances = network.distances_to([nodes for nodes, _ in goals])
     episode = Episode(
@@ -112,26 +110,26 @@ def build_episode(
 
 def _with_passing_places(nodes: np.ndarray, distances: np.ndarray, targets: np.ndarray) -> np.ndarray:
     """A track that runs out is no place to give way, for a train whose target lies along ours."""
-    joins = np.flatnonzero(nodes["joined"])
-    ours, after = (
-        nodes["opposite"][joins],
-        nodes["exits"][joins],
-    )  # Where it would drive into us. [join, exit]
-    oncoming = np.where(after == NOWHERE, NOWHERE, nodes["opposite"][after])
-    ways = np.where(
-        oncoming[..., None] == NOWHERE, NOWHERE, nodes["exits"][oncoming]
-    )  # [join, exit, its exit]
-    is_ours = (ways == ours[:, None, None]) & (ways != NOWHERE)
-    is_fork = is_ours.any(axis=2) & (nodes["exit_count"][oncoming] > 1)
-    runs_out = np.zeros(len(joins), bool)
-    for target in targets:
-        leads_there = (distances[target, ways] < UNREACHABLE) & (ways != NOWHERE)
-        only_ours = (leads_there & is_ours).any(axis=2) & ~(leads_there & ~is_ours).any(axis=2)
-        runs_out |= (only_ours & is_fork).any(axis=1)
-    if runs_out.any():
-        nodes = nodes.copy()  # Other episodes share them.
-        nodes["passing"][joins[runs_out]] = False
+    if not (runs_out := _runs_out(nodes)).any():
+        return nodes
+    nodes = nodes.copy()  # Other episodes share them.
+    for node in (nodes[join] for join in np.flatnonzero(nodes["joined"])):
+        ours = node["opposite"]  # Where an oncoming train would drive into us.
+        for oncoming in nodes["opposite"][node["exits"][: node["exit_count"]]]:
+            ways = nodes["exits"][oncoming][: nodes["exit_count"][oncoming]]
+            others = ways[ways != ours]
+            if oncoming != NOWHERE and ours in ways and len(others) and runs_out[others].all():
+                along_others = (distances[np.ix_(targets, others)] < UNREACHABLE).any(axis=1)
+                node["passing"] &= not (~along_others & (distances[targets, ours] < UNREACHABLE)).any()
     return nodes
+
+
+def _runs_out(nodes: np.ndarray) -> np.ndarray:
+    """By node: whether every way from it comes to an open end."""
+    runs_out = np.zeros(len(nodes), bool)
+    while ((grown := ((nodes["exits"] == NOWHERE) | runs_out[nodes["exits"]]).all(axis=1)) != runs_out).any():
+        runs_out = grown
+    return runs_out
 
 
 def _measure_onward_distances(episode: Episode) -> None:

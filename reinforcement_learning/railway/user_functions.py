@@ -7,9 +7,7 @@ from typing import Any
 
 import numba
 import numpy as np
-from numba import literal_unroll
-from numba.core import types
-from numba.core.errors import NumbaError
+from numba import NumbaError, literal_unroll, types
 from numba.extending import overload
 
 from reinforcement_learning.errors import KitError

@@ -4,9 +4,10 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba.core import types
-from numba.extending import intrinsic, overload_attribute, overload_method, register_jitable
+from numba import types
+from numba.extending import overload_attribute, overload_method, register_jitable
 
+from reinforcement_learning.kernels.arrays import lent
 from reinforcement_learning.kernels.compiler import IS_COMPILING, allocating_jit, inline_jit, jit
 from reinforcement_learning.kernels.references import CompiledList
 from reinforcement_learning.railway.episode import (
@@ -103,18 +104,6 @@ overload_method(types.NamedTuple, "towards", **_CHECKED)(lambda self, goal, node
 overload_attribute(types.NamedTuple, "section_edges")(lambda view: lambda view: _edges(view.section_exits))
 
 
-@intrinsic
-def _lent(_: Any, array_type: Any) -> Any:
-    """Code that writes to the result does not compile. It has no owner, which spares counting references."""
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        array = context.make_array(array_type)(context, builder, arguments[0])
-        array.meminfo, array.parent = array.meminfo.type(None), array.parent.type(None)
-        return array._getvalue()
-
-    return array_type.copy(readonly=True)(array_type), generate
-
-
 def _read_only(array: np.ndarray) -> np.ndarray:
     array = array.view()
     array.flags.writeable = False
@@ -173,7 +162,7 @@ def _view_maker(lend: Any) -> Callable[[Episode, np.ndarray], View]:
 
 
 _python_view = _view_maker(_read_only)
-kernels_view = register_jitable(_view_maker(_lent)) if IS_COMPILING else _python_view
+kernels_view = register_jitable(_view_maker(lent)) if IS_COMPILING else _python_view
 
 
 def view_of(episodes: CompiledList[Episode], env_index: int, branches: np.ndarray) -> View:

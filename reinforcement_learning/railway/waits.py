@@ -64,12 +64,8 @@ def train_in_the_way(episode: Episode, handle: int, path: np.ndarray, reason: in
         if occupant in (NOBODY, handle):
             continue
         other = episode.trains[occupant]
-        if (
-            reason != MASKED
-            or cells == 0
-            or other.deadlocked
-            or can_come_towards(episode.nodes[other.node], node)
-        ):
+        is_in_the_way = reason != MASKED or cells == 0 or other.deadlocked
+        if is_in_the_way or can_come_towards(episode.nodes[other.node], node):
             return occupant
         first = occupant if first == NOBODY else first
     return first

@@ -29,6 +29,7 @@ MOST_BYTES = 10**9
 MOST_TRAIN_CELLS = 125_000_000  # flatland-rl keeps 32 bytes for each train and cell.
 ARCHIVES = (".zip", ".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz")
 
+_ENV_SUFFIXES = (".pkl", ".mpk")
 _STEP_UTILS = "flatland.envs.step_utils"
 _EFFECTS = "flatland.envs.malfunction_effects_generators"
 _ALLOWED = {
@@ -238,10 +239,11 @@ def find_env_files(path: Path, trusted: bool = False) -> list[EnvFile]:
 
 def _candidates(path: Path, trusted: bool) -> Iterator[EnvFile]:
     if path.is_dir():
-        for inner in path.rglob("*"):
-            if inner.is_file() and _has_suffix(inner.relative_to(path).as_posix(), ".pkl", ".mpk"):
+        for inner in filter(Path.is_file, path.rglob("*")):
+            name = inner.relative_to(path).as_posix()
+            if _has_suffix(name, *_ENV_SUFFIXES):
                 yield EnvFile(inner, trusted=trusted)
-            elif inner.is_file() and _has_suffix(inner.relative_to(path).as_posix(), *ARCHIVES):
+            elif _has_suffix(name, *ARCHIVES):
                 yield from _candidates(inner, trusted)
     elif path.suffix.lower() == ".zip":
         yield from _zip_members(path, trusted)
@@ -257,11 +259,8 @@ def _tar_members(path: Path, trusted: bool) -> Iterator[EnvFile]:
             for member in archive:
                 _check_size(path, size := size + member.size)
                 name = PurePosixPath(member.name.lstrip("/")).as_posix()
-                if (
-                    member.isfile()
-                    and _has_suffix(name, ".pkl", ".mpk")
-                    and (file := archive.extractfile(member))
-                ):
+                file = member.isfile() and _has_suffix(name, *_ENV_SUFFIXES) and archive.extractfile(member)
+                if file:
                     yield EnvFile(path, name, trusted, file.read())
     except (tarfile.TarError, EOFError, OSError, zlib.error, lzma.LZMAError) as error:
         raise KitError(f"{path} is empty, cut short or no tar file. Copy it again.") from error
@@ -274,9 +273,9 @@ def _zip_members(path: Path, trusted: bool) -> Iterator[EnvFile]:
     except zipfile.BadZipFile as error:
         raise KitError(f"{path} is empty, cut short or no zip file. Copy it again.") from error
     _check_size(path, sum(member.file_size for member in members))
-    yield from (
-        EnvFile(path, m.filename, trusted) for m in members if _has_suffix(m.filename, ".pkl", ".mpk")
-    )
+    for member in members:
+        if _has_suffix(member.filename, *_ENV_SUFFIXES):
+            yield EnvFile(path, member.filename, trusted)
 
 
 def _has_suffix(name: str, *suffixes: str) -> bool:
@@ -321,7 +320,6 @@ def _names_in(state: Any) -> Iterator[str]:
 def _reset_old_file(env: RailEnv) -> None:
     """The oldest files get a step limit only from a reset, which forgets level-free crossings."""
     crossings = env.resource_map
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
+    with warnings.catch_warnings(action="ignore"):
         env.reset()
     env.resource_map = crossings

@@ -8,7 +8,6 @@ from flatland.envs.persistence import RailEnvPersister
 
 from reinforcement_learning.common.files import atomic_folder
 from reinforcement_learning.common.processes import Helpers
-from reinforcement_learning.scenarios.metadata import generator_columns
 from reinforcement_learning.scenarios.sources import EpisodeKey, GeneratedSource, Source
 
 
@@ -19,9 +18,8 @@ def write_test_folder(cases: list[tuple[Source, EpisodeKey]], out: Path) -> None
     tests = [source.name if standard else f"Test_{names.index(source.name)}" for source, _ in cases]
     places = [(test, f"Level_{tests[:index].count(test)}") for index, test in enumerate(tests)]
     with atomic_folder(out) as folder:
-        jobs = [
-            (*case, folder / test / f"{level}.pkl") for case, (test, level) in zip(cases, places, strict=True)
-        ]
+        paths = [folder / test / f"{level}.pkl" for test, level in places]
+        jobs = [(*case, path) for case, path in zip(cases, paths, strict=True)]
         with Helpers(None if len(jobs) > 10 else 1) as helpers:
             described = dict(helpers.share(_write_episode, jobs))
         rows = [{"test_id": test, "env_id": level, **described[i]} for i, (test, level) in enumerate(places)]
@@ -36,5 +34,5 @@ def _write_episode(source: Source, key: EpisodeKey, path: Path) -> dict[str, Any
     path.parent.mkdir(exist_ok=True)
     RailEnvPersister.save(env, str(path))
     if isinstance(source, GeneratedSource):
-        return generator_columns(source, env.random_seed)
+        return source.generator_arguments(env.random_seed)
     return {"n_agents": len(env.agents), "x_dim": env.width, "y_dim": env.height}

@@ -114,24 +114,6 @@ def _source_of(row: _Row, number: int) -> GeneratedSource:
     )
 
 
-def generator_columns(source: GeneratedSource, seed: int) -> dict[str, object]:
-    """The row from which `_source_of` would make this source."""
-    return {
-        "n_agents": source.train_count,
-        "x_dim": source.recipe.width,
-        "y_dim": source.recipe.height,
-        "n_cities": source.recipe.cities,
-        "max_rail_pairs_in_city": source.recipe.rail_pairs_in_city,
-        "max_rails_between_cities": source.recipe.rails_between_cities,
-        "grid_mode": source.recipe.grid_mode,
-        "malfunction_duration_min": source.malfunction_steps[0],
-        "malfunction_duration_max": source.malfunction_steps[1],
-        "malfunction_interval": source.malfunction_interval,
-        "speed_ratios": dict(source.speed_shares),
-        "seed": seed,
-    }
-
-
 def _read_rows(path: Path) -> list[_Row]:
     text = read_text(path)
     for delimiter in ",;\t|":

@@ -143,13 +143,10 @@ class EvaluationEpisodes(EpisodeSettings):
 
     def case_named(self, name: str) -> Case:
         number = re.search(r"\d{1,9}$", name)
+        named_level = int(number[0]) % MOST_LEVELS if number else 0
         known = {source.episode_name(key): (source, key) for source, key in self.cases()}
         for source in () if self.levels or self.seed else self.sources():
-            for level in (
-                range(source.fixed_levels)
-                if source.fixed_levels
-                else [int(number[0]) % MOST_LEVELS if number else 0]
-            ):
+            for level in range(source.fixed_levels) if source.fixed_levels else [named_level]:
                 key = EpisodeKey(Purpose.EVALUATION, level)
                 known[source.episode_name(key)] = source, key
         if name not in known:
@@ -162,16 +159,11 @@ def evaluation_cases(sources: list[Source], levels: int | None, seed: int = 0) -
     cases: list[Case] = []
     for source in sources:
         if source.fixed_levels:
-            room = (
-                levels - sum(taken.name == source.name for taken, _ in cases)
-                if levels
-                else source.fixed_levels
-            )
-            numbers = range(min(room, source.fixed_levels))
+            taken = sum(other.name == source.name for other, _ in cases) if levels else 0
+            numbers = range(min((levels or source.fixed_levels) - taken, source.fixed_levels))
         else:
-            numbers = range(
-                seed * LEVELS_PER_SEED, seed * LEVELS_PER_SEED + (levels or source.default_levels)
-            )
+            first = seed * LEVELS_PER_SEED
+            numbers = range(first, first + (levels or source.default_levels))
         cases += [(source, EpisodeKey(Purpose.EVALUATION, level)) for level in numbers]
     return cases
 

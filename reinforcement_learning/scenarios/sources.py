@@ -5,9 +5,8 @@ import math
 import warnings
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
-from fractions import Fraction
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from flatland.core.env_observation_builder import DummyObservationBuilder
@@ -135,24 +134,30 @@ class GeneratedSource(Source):
             with repeatable_maps(), warnings.catch_warnings():
                 warnings.simplefilter("ignore")  # It warns whenever fewer cities fit than were asked for.
                 env, _, _ = env_generator(
-                    n_agents=self.train_count,
-                    x_dim=self.recipe.width,
-                    y_dim=self.recipe.height,
-                    n_cities=self.recipe.cities,
-                    max_rail_pairs_in_city=self.recipe.rail_pairs_in_city,
-                    max_rails_between_cities=self.recipe.rails_between_cities,
-                    grid_mode=self.recipe.grid_mode,
-                    malfunction_interval=self.malfunction_interval,
-                    malfunction_duration_min=self.malfunction_steps[0],
-                    malfunction_duration_max=self.malfunction_steps[1],
-                    speed_ratios=dict(self.speed_shares),
-                    seed=self._stock_seed(key),
+                    **self.generator_arguments(self._stock_seed(key)),
                     obs_builder_object=DummyObservationBuilder(),
                     rewards=new_rewards(rewards),
                 )
         except ValueError as error:
             raise KitError(f"No map fits {self.name} ({first_line(error)}). Make it larger.") from error
         return env
+
+    def generator_arguments(self, seed: int) -> dict[str, Any]:
+        """They are also the columns of a metadata.csv."""
+        return {
+            "n_agents": self.train_count,
+            "x_dim": self.recipe.width,
+            "y_dim": self.recipe.height,
+            "n_cities": self.recipe.cities,
+            "max_rail_pairs_in_city": self.recipe.rail_pairs_in_city,
+            "max_rails_between_cities": self.recipe.rails_between_cities,
+            "grid_mode": self.recipe.grid_mode,
+            "malfunction_duration_min": self.malfunction_steps[0],
+            "malfunction_duration_max": self.malfunction_steps[1],
+            "malfunction_interval": self.malfunction_interval,
+            "speed_ratios": dict(self.speed_shares),
+            "seed": seed,
+        }
 
     def episode_name(self, key: EpisodeKey) -> str:
         return f"{self.name}/{self.listed[key.level][0]}" if self.listed else super().episode_name(key)
@@ -207,9 +212,7 @@ class GeneratedSource(Source):
 
     @cached_property
     def _rules(self) -> tuple[int, np.ndarray, np.ndarray]:
-        exact: list[tuple[Fraction, float]] = [
-            (SpeedCounter(v).max_speed, share) for v, share in self.speed_shares
-        ]
+        exact = [(SpeedCounter(speed).max_speed, share) for speed, share in self.speed_shares]
         cell_length = math.lcm(*(speed.denominator for speed, _ in exact))
         speeds = np.array([(int(speed * cell_length), share) for speed, share in exact], SPEED_SHARE)
         rate = 1 / self.malfunction_interval if self.malfunction_interval else 0
@@ -224,10 +227,9 @@ class FileSource(Source):
     def __init__(self, file: EnvFile, name: str, episode_name: str) -> None:
         self.file, self.name, self._episode_name = file, name, episode_name
         contents = file.read_environment()
-        self.train_count = len(contents.get("agents") or contents["agents_static"])
-        self.has_deadlines = any(
-            getattr(agent, "latest_arrival", None) is not None for agent in contents.get("agents") or ()
-        )
+        agents = contents.get("agents") or ()
+        self.train_count = len(agents or contents["agents_static"])
+        self.has_deadlines = any(getattr(agent, "latest_arrival", None) is not None for agent in agents)
 
     def open_env(self, key: EpisodeKey, rewards: str) -> RailEnv:
         env = self.file.open(new_rewards(rewards))
@@ -238,11 +240,9 @@ class FileSource(Source):
         return env
 
     def draw_episode(self, key: EpisodeKey, rewards: str) -> Episode:
-        episode = copy_episode(self._as_loaded[0])._replace(
-            reward_parameters=named_reward_parameters(rewards)
-        )
+        episode = copy_episode(self._as_loaded[0])
         episode.clock["random"] = key.draw
-        return episode
+        return episode._replace(reward_parameters=named_reward_parameters(rewards))
 
     def __getstate__(self) -> dict:
         return {name: value for name, value in vars(self).items() if name != "_as_loaded"}

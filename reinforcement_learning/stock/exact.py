@@ -38,15 +38,11 @@ def read_exact_episode(env: RailEnv) -> ExactEpisode:
 
 def _generator_of(effect: Any) -> Generator:
     at_stops = type(effect) is IntermediateStopMalfunctionEffectsGenerator
-    stock, first_step = (
-        internals.stop_delay_settings(effect) if at_stops else (effect.malfunction_generator, 0)
-    )
+    stock, start = internals.stop_delay_settings(effect) if at_stops else (effect.malfunction_generator, 0)
     _, shortest, longest = stock.get_process_data()
     probability, position, numbers = internals.ring_of(stock)
     hits = None if numbers is None else np.flatnonzero(np.asarray(numbers) < probability)
-    return Generator(
-        float(probability), int(shortest), int(longest), first_step, at_stops, int(position), hits
-    )
+    return Generator(float(probability), int(shortest), int(longest), start, at_stops, int(position), hits)
 
 
 def _waypoints(env: RailEnv, network: Network) -> np.ndarray:

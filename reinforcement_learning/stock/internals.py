@@ -1,7 +1,6 @@
 """flatland-rl's private attributes. Any release may rename them, so a missing one is an error at once."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from typing import Any
 
 import flatland
@@ -11,6 +10,7 @@ from flatland.envs.rail_env import RailEnv
 from flatland.envs.rail_generators import SparseRailGen
 from flatland.envs.rail_grid_transition_map import RailGridTransitionMap
 
+from reinforcement_learning.common.imports import replaced
 from reinforcement_learning.errors import KitError
 
 
@@ -66,16 +66,9 @@ def forget_other_maps() -> None:
                 method.cache_clear()
 
 
-@contextmanager
-def repeatable_maps() -> Iterator[None]:
+def repeatable_maps() -> AbstractContextManager[None]:
     """flatland-rl orders equally distant cities by an unstable sort, which differs between processors."""
-    name = "_closest_neighbour_in_grid4_directions"
-    stock = private(SparseRailGen, name)
-    setattr(SparseRailGen, name, _nearest_city_by_direction)
-    try:
-        yield
-    finally:
-        setattr(SparseRailGen, name, stock)
+    return replaced(SparseRailGen, "_closest_neighbour_in_grid4_directions", _nearest_city_by_direction)
 
 
 def _nearest_city_by_direction(_: Any, city: int, positions: list[tuple[int, int]]) -> list[int | None]:

@@ -44,10 +44,8 @@ def read_scenario(env: RailEnv, arrivals: Iterable[Any] = ()) -> tuple[Network, 
     clock = new_clock(step_limit, min(_cell_length(env), _FINEST_CELL))
     clock["acceleration"] = round(Fraction(env.acceleration_delta) * int(clock[0].cell_length))
     clock["braking"] = round(-Fraction(env.braking_delta) * int(clock[0].cell_length))
-    disruptions = [found for effect in effects_of(env.effects_generator) if (found := _disruption_of(effect))]
-    return network, build_episode(
-        network, services, clock, disruption_array(disruptions), reward_parameters_of(env.rewards)
-    )
+    disruptions, rewards = disruption_array(_disruptions_in(env)), reward_parameters_of(env.rewards)
+    return network, build_episode(network, services, clock, disruptions, rewards)
 
 
 def fixed_facts(env: RailEnv) -> tuple:
@@ -74,7 +72,7 @@ def check_times(env: RailEnv, name: str) -> None:
     step_limit = internals.step_limit(env) or 0
     if not 0 < step_limit <= MOST_STEPS:
         raise KitError(f"{name} has a step limit of {step_limit:,}. Give it one from 1 to {MOST_STEPS:,}.")
-    lengths = [found[2] for effect in effects_of(env.effects_generator) if (found := _disruption_of(effect))]
+    lengths = [longest for _, _, longest, *_ in _disruptions_in(env)]
     lengths += [agent.malfunction_handler.malfunction_down_counter - 1 for agent in env.agents]
     if max(lengths, default=0) > MOST_STEPS:
         raise KitError(f"{name} has malfunctions of {max(lengths):,} steps. Keep them to {MOST_STEPS:,}.")
@@ -161,6 +159,10 @@ def effects_of(generator: Any) -> Iterator[Any]:
             yield generator
     elif type(generator).__name__ != "RecordStepsEffectsGenerator":  # By name: it is new in 4.3.
         yield generator
+
+
+def _disruptions_in(env: RailEnv) -> list[tuple]:
+    return list(filter(None, map(_disruption_of, effects_of(env.effects_generator))))
 
 
 def _disruption_of(effect: Any) -> tuple | None:

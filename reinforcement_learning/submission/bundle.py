@@ -50,9 +50,7 @@ _NEVER_COPIED = ("__pycache__", "checkpoints", "cli", "templates")
 _NOT_FOR_PLAYING = ("api", "training", "evaluation", "bundle*.py")
 _TEMPLATES = Path(__file__).parent / "templates"
 TRIAL_STEPS = 60
-_CPU_TORCH = (
-    "RUN pip install --no-cache-dir --index-url https://download.pytorch.org/whl/cpu torch==${version}\n"
-)
+_CPU_TORCH = "RUN pip install --no-cache-dir --index-url https://download.pytorch.org/whl/cpu torch=={}\n"
 
 
 def write_bundle(
@@ -78,11 +76,8 @@ def write_bundle(
         sources = module_files((set(sys.modules) - known_modules) | _class_modules(player))
         ours = {path.resolve() for path in (getattr(spec, "path", None), env_file and env_file.path) if path}
         data = [path for path in opened if path not in ours] if sources else []
-        entry = (
-            "kit_submission"
-            if any(inner.parts[0] in ("submission", "submission.py") for inner in sources)
-            else "submission"
-        )
+        is_name_taken = any(inner.parts[0] in ("submission", "submission.py") for inner in sources)
+        entry = "kit_submission" if is_name_taken else "submission"
 
         _copy_kit(folder, sources.values())
         policy = _copy_policy(spec, player, folder, target)
@@ -92,9 +87,8 @@ def write_bundle(
             _copy_users(source, folder / inner)
         included = [file for path in include for file in _files_in(path)]
         roots = {source.parents[len(inner.parts) - 1] for inner, source in sources.items()} | {Path.cwd()}
-        secret = [
-            path for path in data if _is_hidden(path, roots) and path not in map(Path.resolve, included)
-        ]
+        wanted = {file.resolve() for file in included}
+        secret = [path for path in data if _is_hidden(path, roots) and path not in wanted]
         for path in secret:
             logger.warning(
                 f"Leaving out {path}: it is hidden, and may hold secrets. --include would take it."
@@ -129,11 +123,8 @@ def _files_in(path: Path) -> list[Path]:
     if path.is_file():
         return [path]
     files = (file for file in path.rglob("*") if file.is_file() and "__pycache__" not in file.parts)
-    return [
-        file
-        for file in files
-        if not (_is_hidden(file, {path}) or _is_hidden(file.resolve(), {path.resolve()}))
-    ]
+    visible = (file for file in files if not _is_hidden(file, {path}))
+    return [file for file in visible if not _is_hidden(file.resolve(), {path.resolve()})]
 
 
 def _is_hidden(path: Path, roots: set[Path]) -> bool:
@@ -159,10 +150,8 @@ def _write_ignore_files(folder: Path, users_files: list[Path]) -> None:
     """Hidden files, such as a clone's .git with its token, reach git or an image only if included."""
     hidden = {part for file in users_files for part in (file, *file.parents) if part.name.startswith(".")}
     kept = ["!/" + re.sub(r"[\\*?\[]", r"\\\g<0>", path.as_posix()) for path in sorted(hidden)]
-    for name, own in (
-        (".dockerignore", []),
-        (".gitignore", ["!/.dockerignore", "!/.gitignore", "!/.github"]),
-    ):
+    for_git = ["!/.dockerignore", "!/.gitignore", "!/.github"]
+    for name, own in ((".dockerignore", []), (".gitignore", for_git)):
         if (folder / name).exists():
             raise KitError(f"The bundle has a {name} of its own. Leave yours out of --include.")
         lines = ["**/.*", "**/__pycache__", *own, *kept]
@@ -188,12 +177,10 @@ def _write_texts(
     folder: Path, spec: PolicySpec, policy: str, entry: str, versions: dict[str, str], target: Target
 ) -> None:
     """`policy` is the Python expression that names it, and `entry` the module with the entry classes."""
-    (folder / "requirements.txt").write_text(
-        "".join(f"{name}=={version}\n" for name, version in versions.items())
-    )
-    settings = {
-        variable_for(name): str(value) for name, value in spec.settings.plain().items() if name != "device"
-    }
+    requirements = "".join(f"{name}=={version}\n" for name, version in versions.items())
+    (folder / "requirements.txt").write_text(requirements)
+    given = spec.settings.plain()
+    settings = {variable_for(name): str(value) for name, value in given.items() if name != "device"}
     settings[PLATFORM_VARIABLE] = target.platform.name if target.platform else ""
     values = {
         "policy": policy,
@@ -203,14 +190,16 @@ def _write_texts(
         "flatland": target.flatland,
         "rewards": f"ENV REWARDS={reward_class(target.rewards)}\n" if target.rewards else "",
         "python": f"{sys.version_info.major}.{sys.version_info.minor}",
-        "cpu_torch": Template(_CPU_TORCH).substitute(version=versions["torch"])
-        if "torch" in versions
-        else "",
+        "cpu_torch": _CPU_TORCH.format(versions["torch"]) if "torch" in versions else "",
     }
-    _write_templates(_TEMPLATES.glob("*.template"), _TEMPLATES, folder, values)
+    templates = {path: path.name for path in _TEMPLATES.glob("*.template")}
     if target.platform:
         own = _TEMPLATES / target.platform.name
-        _write_templates(own.rglob("*.template"), own, folder, values)
+        templates |= {path: path.relative_to(own).as_posix() for path in own.rglob("*.template")}
+    for template, name in templates.items():
+        path = folder / name.removesuffix(".template").replace("dot-", ".").replace("submission", entry)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(Template(template.read_text()).substitute(values), encoding="utf-8", newline="\n")
 
 
 def _copy_kit(folder: Path, users_sources: Iterable[Path]) -> None:
@@ -244,14 +233,6 @@ def _copy_policy(spec: PolicySpec, player: Player, folder: Path, target: Target)
     _warn_of_mismatch(spec.name, checkpoint.flatland, checkpoint.config.get("rewards"), target)
     replace(checkpoint, layout=player.builder.layout(), training=None).write(folder / "policy.pt")
     return "str(HERE / 'policy.pt')"
-
-
-def _write_templates(templates: Iterable[Path], root: Path, folder: Path, values: dict[str, str]) -> None:
-    for template in templates:
-        name = template.relative_to(root).with_suffix("").as_posix()
-        path = folder / name.replace("dot-", ".").replace("submission", values["entry"])
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(Template(template.read_text()).substitute(values), encoding="utf-8", newline="\n")
 
 
 def _warn_of_mismatch(name: str, flatland: str | None, rewards: str | None, target: Target) -> None:

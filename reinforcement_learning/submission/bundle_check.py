@@ -68,29 +68,15 @@ def check_bundle(bundle: Path, target: Target, env_file: Path | None) -> CheckRe
         warm_up = "import timed_submission; timed_submission.Timed()"
         _run("Compiling", folder, variables, programs / "python", "-c", warm_up)
         (folder / "out").mkdir()
-        shared = (
-            "--data-dir",
-            "out",
-            "--ep-id",
-            "check",
-            "--rewards",
-            reward_class(target.rewards or "default"),
-        )
+        rewards = reward_class(target.rewards or "default")
+        shared = ("--data-dir", "out", "--ep-id", "check", "--rewards", rewards)
         episode = ("--env-path", env_file.resolve()) if env_file else _GENERATED
-        runner = (programs / "flatland-trajectory-generate-from-policy", *episode)
         is_recorded = target.platform and target.platform.has_snapshots
         snapshots = ("--snapshot-interval", 1 if is_recorded else 0)
+        runner = (programs / "flatland-trajectory-generate-from-policy", *episode, *shared, *snapshots)
         limit = target.platform.episode_seconds if target.platform else None
         began = time.perf_counter()
-        printed = _run(
-            "Playing an episode with the official runner",
-            folder,
-            variables,
-            *runner,
-            *shared,
-            *snapshots,
-            limit=limit,
-        )
+        printed = _run("Playing an episode with the official runner", folder, variables, *runner, limit=limit)
         seconds = time.perf_counter() - began
         evaluator = programs / "flatland-trajectory-evaluate"
         _run("Replaying it with the official evaluator", folder, variables, evaluator, *shared)
@@ -106,15 +92,10 @@ def _variables_of_image(bundle: Path, folder: Path) -> dict[str, str]:
     """With its paths moved to this machine."""
     lines = [line.split() for line in (bundle / "Dockerfile").read_text().splitlines()]
     variables = dict(pair.split("=", 1) for words in lines if words[:1] == ["ENV"] for pair in words[1:])
-    return (
-        {name: os.environ[name] for name in _SYSTEM_VARIABLES if name in os.environ}
-        | variables
-        | {
-            "PYTHONPATH": os.pathsep.join(map(str, [bundle, folder])),
-            "PYTHONPYCACHEPREFIX": str(folder / "pyc"),
-        }
-        | {"FLATLAND_KIT_CACHE": str(folder / "cache"), "HOME": str(folder), "USERPROFILE": str(folder)}
-    )
+    system = {name: os.environ[name] for name in _SYSTEM_VARIABLES if name in os.environ}
+    variables["PYTHONPATH"] = f"{bundle}{os.pathsep}{folder}"
+    variables |= {"PYTHONPYCACHEPREFIX": str(folder / "pyc"), "FLATLAND_KIT_CACHE": str(folder / "cache")}
+    return system | variables | {"HOME": str(folder), "USERPROFILE": str(folder)}
 
 
 def _run(

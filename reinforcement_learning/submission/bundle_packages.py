@@ -38,11 +38,8 @@ def imported_packages(user_files: dict[Path, Path], class_modules: set[str]) -> 
             imported |= {alias.name.partition(".")[0] for alias in node.names}
         elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
             imported.add(node.module.partition(".")[0])
-    imported -= {
-        "reinforcement_learning",
-        "flatland",
-        *(inner.parts[0].removesuffix(".py") for inner in user_files),
-    }
+    users_own = {inner.parts[0].removesuffix(".py") for inner in user_files}
+    imported -= {"reinforcement_learning", "flatland", *users_own}
     distributions = importlib.metadata.packages_distributions() if imported else {}
     return {package for name in imported for package in distributions.get(name, ())}
 
@@ -58,11 +55,8 @@ def packages_that_it_plays_with(folder: Path, packages: set[str], trial: Trial) 
     while True:
         seen = _with_dependencies({*packages, "flatland-rl"})
         hidden = [name for name, own in owners.items() if seen.isdisjoint(map(canonicalize_name, own))]
-        given = hidden, *trial
-        command = [sys.executable, "-c", _TRIAL.read_text()]
-        done = subprocess.run(
-            command, input=json.dumps(given), cwd=folder, env=variables, capture_output=True, text=True
-        )
+        given, command = json.dumps([hidden, *trial]), [sys.executable, "-c", _TRIAL.read_text()]
+        done = subprocess.run(command, input=given, cwd=folder, env=variables, capture_output=True, text=True)
         for compiled in list(folder.rglob("__pycache__")):
             shutil.rmtree(compiled)
         if done.returncode == 0:
@@ -81,9 +75,8 @@ def pin(packages: set[str], flatland: str, folder: Path) -> dict[str, str]:
         if (name := canonicalize_name(waiting.pop())) in versions:
             continue
         needs = _requirements(name)
-        if any(
-            canonicalize_name(need.name) == "flatland-rl" and flatland not in need.specifier for need in needs
-        ):
+        of_flatland = [need for need in needs if canonicalize_name(need.name) == "flatland-rl"]
+        if any(flatland not in need.specifier for need in of_flatland):
             _copy_package(name, folder)
             waiting += [need.name for need in needs]
         else:

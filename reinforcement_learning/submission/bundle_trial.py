@@ -13,19 +13,14 @@ def play(
     hidden_modules: list[str], entry: str, hidden_files: list[str], env_file: str | None, steps: int | None
 ) -> None:
     def hide_files(event: str, arguments: tuple[Any, ...]) -> None:
-        if (
-            event == "open"
-            and isinstance(arguments[0], str | Path)
-            and os.path.realpath(arguments[0]) in hidden_files
-        ):
+        opens_a_path = event == "open" and isinstance(arguments[0], str | Path)
+        if opens_a_path and os.path.realpath(arguments[0]) in hidden_files:
             raise FileNotFoundError(f"{arguments[0]} lies outside the bundle. Name it by a relative path")
 
     sys.addaudithook(hide_files)
     # Without the folders that editable installs have added.
-    sys.path[:] = [
-        os.getcwd(),
-        *(place for place in sys.path if place.startswith(sys.base_prefix) or "-packages" in place),
-    ]
+    installed = [place for place in sys.path if place.startswith(sys.base_prefix) or "-packages" in place]
+    sys.path[:] = [os.getcwd(), *installed]
     own = {path.stem for path in Path().iterdir()}
     sys.modules.update(dict.fromkeys(set(hidden_modules) - own))  # type: ignore[arg-type]
 

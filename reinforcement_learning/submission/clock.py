@@ -66,9 +66,8 @@ class PlatformClock:
         platform, pace = self._platform, self._runner_seconds / self._runner_train_steps
         train_steps = max(self._train_steps_left, self._size)
         # The doubt fades as the runner's pace is measured.
-        reserve = max(
-            (1 - USABLE_SHARE) * platform.seconds, self._doubt * train_steps / self._runner_train_steps
-        )
+        doubt = self._doubt * train_steps / self._runner_train_steps
+        reserve = max((1 - USABLE_SHARE) * platform.seconds, doubt)
         spare = platform.seconds - reserve - (self._episode_began - self._began) - pace * train_steps
         share = EQUAL_SHARE / max(self._episodes_left, 1) + (1 - EQUAL_SHARE) * self._size / train_steps
         allowed = min(share * spare, USABLE_SHARE * platform.episode_seconds - pace * self._size)

@@ -3,6 +3,7 @@
 import os
 import sys
 from contextlib import nullcontext
+from fnmatch import fnmatch
 from typing import Any
 
 from flatland.core.env_observation_builder import ObservationBuilder
@@ -25,6 +26,8 @@ def _settings_from_variables() -> PolicySettings:
     values = {name: text for name, variable in variables.items() if (text := os.environ.get(variable))}
     if os.environ.get(variables["mask"]) == "":  # That removes a stored one.
         values["mask"] = ""
+    for unknown in (name for name in os.environ if fnmatch(name, variable_for("*_version"))):
+        raise KitError(f"{unknown} is no setting. Name the version with the thing itself, as in route-v1.")
     return PolicySettings.parse(values, variables)
 
 

@@ -22,9 +22,8 @@ def main() -> None:
     )
     parser.add_argument("--host", default=os.environ.get("redis_ip", "127.0.0.1"))  # noqa: SIM112
     parser.add_argument("--port", type=int, default=6379)
-    parser.add_argument(
-        "--tests", default=os.environ.get("AICROWD_TESTS_FOLDER"), help="the evaluator's test folder"
-    )
+    tests = os.environ.get("AICROWD_TESTS_FOLDER")
+    parser.add_argument("--tests", default=tests, help="the evaluator's test folder")
     arguments = parser.parse_args()
     try:
         print(submit(arguments.host, arguments.port, arguments.tests))

@@ -12,14 +12,14 @@ import torch
 
 from reinforcement_learning.common.files import replace_file
 from reinforcement_learning.errors import Damaged, KitError, logger
-from reinforcement_learning.formats.checkpoint import Checkpoint
+from reinforcement_learning.formats.checkpoint import Checkpoint, weights_of
 from reinforcement_learning.formats.layout import Layout
 from reinforcement_learning.formats.run_folder import RunFolder
-from reinforcement_learning.learners.hyperparameters import Hyperparameters
 from reinforcement_learning.policy import Policy
 from reinforcement_learning.scenarios.sources import EpisodeKey, Purpose, Source
+from reinforcement_learning.training.attributes import attributes_of
 from reinforcement_learning.training.schedules import Totals
-from reinforcement_learning.training.settings import RunSettings
+from reinforcement_learning.training.setup import Setup
 
 
 def read_latest(folder: RunFolder) -> tuple[Path, Checkpoint] | None:
@@ -55,17 +55,9 @@ def _fingerprints(sources: list[Source]) -> dict[str, str]:
 
 
 class Checkpointer:
-    def __init__(
-        self,
-        folder: RunFolder,
-        config: RunSettings,
-        learner_config: Hyperparameters,
-        layout: Layout,
-        sources: list[Source],
-    ) -> None:
-        self._folder, self._config, self._layout = folder, config, layout
-        self.settings = config.plain() | learner_config.plain()
-        self._files = _fingerprints(sources) if config.envs else None
+    def __init__(self, setup: Setup, layout: Layout, sources: list[Source]) -> None:
+        self._setup, self._folder, self._config, self._layout = setup, setup.folder, setup.run, layout
+        self._files = _fingerprints(sources) if setup.run.envs else None
         self._best_score: float | None = None
         self._saved_seconds, self._saved_episodes = 0.0, 0
 
@@ -96,6 +88,7 @@ class Checkpointer:
             checkpoint.write(folder.best)
         checkpoint.training = {
             "policy": policy.training_state(),
+            "attributes": attributes_of(policy),
             "collector": collector_state,
             "files": self._files,
             "best_score": self._best_score,
@@ -116,7 +109,9 @@ class Checkpointer:
         )
 
     def _checkpoint(self, policy: Policy, totals: Totals) -> Checkpoint:
-        return Checkpoint(self._config.policy, self._layout, self.settings, policy.weights(), asdict(totals))
+        setup = self._setup
+        stored = setup.run.policy, self._layout, setup.plain(), weights_of(policy), asdict(totals)
+        return Checkpoint(*stored, derived=setup.derived, arguments=setup.recipe.arguments)
 
 
 def global_generators() -> dict[str, Any]:

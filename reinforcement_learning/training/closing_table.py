@@ -10,7 +10,7 @@ from reinforcement_learning.evaluation.journal import Journal
 from reinforcement_learning.evaluation.results import PolicyResult
 from reinforcement_learning.evaluation.scoring import evaluate, evaluate_with
 from reinforcement_learning.kernels.threads import useful_threads
-from reinforcement_learning.policies.loading import policy_class
+from reinforcement_learning.policies.classes import policy_class
 from reinforcement_learning.policies.spec import parse_policy
 from reinforcement_learning.scenarios.selection import evaluation_cases
 from reinforcement_learning.training.held_out import Split

@@ -7,14 +7,15 @@ import numpy as np
 
 from reinforcement_learning.common.batches import Transitions
 from reinforcement_learning.envs.engines import StockEngine, fastest_engine
-from reinforcement_learning.envs.training_env import TrainingEnv
 from reinforcement_learning.errors import KitError
+from reinforcement_learning.learners.hyperparameters import Exploration
 from reinforcement_learning.observations.builder import Builder
+from reinforcement_learning.policies.abilities import works_in_batches
 from reinforcement_learning.policies.player import decide
-from reinforcement_learning.policies.teachers import new_teacher
 from reinforcement_learning.policy import Policy
 from reinforcement_learning.railway.outcome import Outcome
 from reinforcement_learning.scenarios.sources import Source
+from reinforcement_learning.training.assembly import assemble_env
 from reinforcement_learning.training.metrics import Stats
 from reinforcement_learning.training.schedules import Conditions, Totals
 from reinforcement_learning.training.settings import RunSettings
@@ -28,21 +29,21 @@ class Collector:
     def __init__(
         self,
         config: RunSettings,
-        gamma: float,
+        learning: Exploration,
         sources: list[Source],
         policy: Policy,
         builder: Builder,
         seed: Any,
         num_envs: int | None = None,
     ) -> None:
-        self.policy, self._side_by_side = policy, policy.works_in_batches
+        self.policy, self._side_by_side = policy, works_in_batches(type(policy))
         if config.plays > 1 and not self._side_by_side:
             raise KitError("--plays needs a policy with act_batch. Add that, or give --plays 1.")
         on_stock = fastest_engine(sources, builder, config.reward_name) is StockEngine
         num_envs = num_envs or (_num_envs(config, sources, on_stock) if self._side_by_side else 1)
-        teacher = new_teacher(name, builder) if isinstance(name := policy.teacher, str) else None
-        self.env = TrainingEnv(
-            config, builder, sources, num_envs, seed, gamma, policy.note_size, teacher, config.plays
+        teacher = getattr(learning, "teacher", None)
+        self.env = assemble_env(
+            config, builder, sources, num_envs, seed, learning.gamma, policy.note_size, teacher, config.plays
         )
         weights = config.team_weight, config.team_arrivals
         self._team = (

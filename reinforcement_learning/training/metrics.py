@@ -54,37 +54,34 @@ class Stats:
 
     def metrics(self, action_names: tuple[str, ...]) -> dict[str, float]:
         decisions = max(int(self.actions.sum()), 1)
-        values = {
-            f"actions/{name}": count / decisions
-            for name, count in zip(action_names, self.actions, strict=True)
-        }
+        chosen = zip(action_names, self.actions, strict=True)
+        values = {f"actions/{name}": count / decisions for name, count in chosen}
         values["actions/masked"] = self.masked_actions / decisions
         values |= {f"timer/{phase}": seconds for phase, seconds in self.seconds.items()}
         values |= self.counts
         if self.outcomes:
-            score, arrived, deadlocked, punctuality, steps, penalties = (
-                np.array([getattr(outcome, name) for outcome in self.outcomes], float).mean(
-                    axis=0
-                )  # None is NaN.
-                for name in ("score", "arrived", "deadlocked", "punctuality", "steps", "penalties")
-            )
             if served := [own.stops_served for own in self.outcomes if own.stops_served is not None]:
                 values["training/stops_served"] = np.mean(served)
             fates = [outcome.fates for outcome in self.outcomes]
             weights = np.concatenate([np.full(len(own), 1 / len(own) / len(fates)) for own in fates])
             shares = np.bincount(np.concatenate(fates), weights, len(FATE_NAMES))
             values |= {
-                "training/score": score,
-                "training/completion": arrived,
-                "training/deadlocked": deadlocked,
-                "training/punctuality": punctuality,
-                "training/nb_steps": steps,
+                "training/score": self._mean("score"),
+                "training/completion": self._mean("arrived"),
+                "training/deadlocked": self._mean("deadlocked"),
+                "training/punctuality": self._mean("punctuality"),
+                "training/nb_steps": self._mean("steps"),
                 "training/raw_reward": np.mean(self.raw_rewards),
                 "training/shaped_reward": np.mean(self.shaped_rewards),
             }
-            values |= {f"penalties/{name}": lost for name, lost in zip(PENALTY_NAMES, penalties, strict=True)}
+            penalties = zip(PENALTY_NAMES, self._mean("penalties"), strict=True)
+            values |= {f"penalties/{name}": lost for name, lost in penalties}
             values |= {f"fates/{name}": share for name, share in zip(FATE_NAMES[1:], shares[1:], strict=True)}
         return {name: float(value) for name, value in values.items()}
+
+    def _mean(self, name: str) -> Any:
+        """Over the outcomes. None counts as NaN."""
+        return np.array([getattr(outcome, name) for outcome in self.outcomes], float).mean(axis=0)
 
 
 class Display:

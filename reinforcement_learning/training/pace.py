@@ -2,6 +2,7 @@
 
 from reinforcement_learning.common.processes import core_count
 from reinforcement_learning.observations.builder import Builder
+from reinforcement_learning.policies.abilities import works_in_batches
 from reinforcement_learning.policy import Policy
 from reinforcement_learning.training.settings import RunSettings
 
@@ -24,7 +25,7 @@ def pace_sentence(metrics: dict[str, float], config: RunSettings, builder: Build
     sentence = f"About {rate:,.0f} decisions a second, with {share:.0%} of the time in {slowest}."
     if builder.observation.needs_stock_env:
         return f"{sentence} As a @kernel, the observation would be a hundred times as fast, or more."
-    if not policy.works_in_batches:
+    if not works_in_batches(type(policy)):
         return f"{sentence} With act_batch and step_batch, the policy would get many episodes at once."
     if policy.works_on_workers and not config.workers and core_count() > 2 and slowest != "learning":
         return f"{sentence} --workers {min(core_count() - 1, 4)} would use more cores."

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from reinforcement_learning.learners.hyperparameters import Hyperparameters
+from reinforcement_learning.learners.hyperparameters import Exploration
 from reinforcement_learning.training.settings import RunSettings
 
 
@@ -36,7 +36,7 @@ def progress(config: RunSettings, totals: Totals) -> float:
     return min(totals.seconds / (60 * config.minutes), 1.0)
 
 
-def epsilon(config: Hyperparameters, fraction: float, episodes: int) -> float:
+def epsilon(config: Exploration, fraction: float, episodes: int) -> float:
     start, end = config.eps_start, config.eps_end
     if config.eps_decay is not None:
         return max(end, start * config.eps_decay**episodes)

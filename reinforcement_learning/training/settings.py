@@ -2,7 +2,6 @@
 
 from itertools import cycle, islice
 from pathlib import Path
-from typing import Any, Self
 
 from pydantic import Field
 
@@ -14,7 +13,7 @@ from reinforcement_learning.policies.spec import SHIPPED, file_named
 from reinforcement_learning.scenarios.sources import Source
 
 BUDGETS = ("minutes", "decisions", "n_episodes")
-DEFAULT_MINUTES = 3.0
+EPISODES = ("suite", "envs", "tests", "evaluation_tests", "held_out")
 PATHS = ("envs", "ecml_folder", "restore_replay_buffer")
 
 
@@ -74,7 +73,7 @@ class RunSettings(EnvSettings):
     ray: str | None = None
     """Run the workers as Ray actors: a cluster's address, or local."""
 
-    def _refuse_contradictions(self) -> None:
+    def refuse_contradictions(self) -> None:
         given = [flag(name) for name in BUDGETS if getattr(self, name) is not None]
         if len(given) > 1:
             raise KitError(f"{' and '.join(given)} are each a budget. Choose one.")
@@ -94,6 +93,10 @@ class RunSettings(EnvSettings):
             )
         if self.ray and not self.workers:
             raise KitError("--ray needs workers to place. Add --workers N.")
+
+    @property
+    def has_budget(self) -> bool:
+        return any(getattr(self, name) for name in BUDGETS)
 
     @property
     def has_default_tests(self) -> bool:
@@ -116,19 +119,3 @@ class RunSettings(EnvSettings):
 
     def evaluation_sources(self) -> list[Source]:
         return self.replace(tests=self.evaluation_tests or self.tests).sources()
-
-    def settled(self) -> Self:
-        """With the defaults that depend on other settings spelled out, so that a resume cannot differ."""
-        self._refuse_contradictions()
-        changes: dict[str, Any] = {"rewards": self.reward_name}
-        changes |= {name: path.resolve() for name in PATHS if (path := getattr(self, name))}
-        if all(getattr(self, name) is None for name in BUDGETS):
-            changes["minutes"] = DEFAULT_MINUTES
-        if self.load_policy and self.load_policy not in SHIPPED:
-            changes["load_policy"] = str(Path(self.load_policy).resolve())
-        if not (self.suite or self.envs or self.is_own_test):
-            changes["suite"] = "flatland3"
-        if self.has_default_tests:
-            # One large test teaches what crowds are like. Evaluating on it would take too long.
-            changes |= {"tests": "0-8,11", "evaluation_tests": self.evaluation_tests or "0-8"}
-        return self.replace(**changes)

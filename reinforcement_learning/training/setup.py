@@ -1,43 +1,32 @@
-"""From flags, and the files that they name, to a run's settings and folder."""
+"""A run's settings, resolved once from three layers: defaults that suit it, its file, and its flags."""
 
 import time
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 from uuid import uuid4
 
-from reinforcement_learning.common.settings import Settings, flag, plain_value, refuse_unknown_flags
+from reinforcement_learning.common.settings import Settings, flag, refuse_unknown_flags
 from reinforcement_learning.control.decision_points import DecisionPoints
-from reinforcement_learning.envs.engines import stock_only_features
 from reinforcement_learning.errors import KitError, logger, suggestion
 from reinforcement_learning.formats.checkpoint import Checkpoint
-from reinforcement_learning.formats.config_file import read_config
+from reinforcement_learning.formats.config_file import read_config_file
 from reinforcement_learning.formats.layout import Layout
 from reinforcement_learning.formats.run_folder import RunFolder
-from reinforcement_learning.learners.hyperparameters import Hyperparameters, network_settings
+from reinforcement_learning.learners.constructors import constructor_settings
+from reinforcement_learning.learners.hyperparameters import DDDQNConfig, Exploration
 from reinforcement_learning.learners.registry import ALGORITHMS
-from reinforcement_learning.observations.registry import BuilderSettings, make_builder
-from reinforcement_learning.policies.loading import config_type, policy_class
+from reinforcement_learning.policies.classes import PolicyFlags, Recipe, policy_class
 from reinforcement_learning.policies.spec import SHIPPED
 from reinforcement_learning.scenarios.selection import DENSE, ECML_SUITES, OWN_TEST
-from reinforcement_learning.scenarios.sources import EpisodeKey, FileSource, Purpose
-from reinforcement_learning.training.defaults import (
-    COMPILED,
-    DISPATCH_DEFAULTS,
-    PER_TRAIN,
-    STOCK,
-    decision_points_defaults,
-    episode_defaults,
-    learning_defaults,
-)
-from reinforcement_learning.training.settings import BUDGETS, PATHS, RunSettings
+from reinforcement_learning.scenarios.sources import FileSource
+from reinforcement_learning.training.defaults import Values, guess_derived, suited_defaults, usual_defaults
+from reinforcement_learning.training.settings import BUDGETS, EPISODES, PATHS, RunSettings
 
-Values = dict[str, Any]
-
-_EPISODES = ("suite", "envs", "tests", "evaluation_tests", "held_out")
 _MAY_CHANGE_ON_RESUME = (
     *BUDGETS, "ecml_folder", "device", "worker_device", "ray", "stragglers", "num_threads", "threads",
     "checkpoint_seconds", "keep_checkpoints", "final_levels",
 )  # fmt: skip
+_DEFAULTS_FOLLOW = (*BUDGETS, "policy", "observation", "max_depth", "control")
 
 
 class Places(Settings):
@@ -49,201 +38,163 @@ class Places(Settings):
     """Go on with the run in this folder, optionally with a larger budget."""
 
 
-class Layer(NamedTuple):
-    origin: str
-    values: Values
-
-
 class Setup(NamedTuple):
     run: RunSettings
-    learner: Hyperparameters
+    recipe: Recipe  # Of the policy.
     folder: RunFolder
-    origins: dict[str, str]  # By setting: the layer that its value comes from.
+    derived: list[str]  # The settings that the user did not choose.
+    origins: dict[str, str]  # For messages: where each unusual value comes from, if not from a flag.
+
+    def plain(self) -> Values:
+        return self.run.plain() | self.recipe.plain()
 
 
 def read_setup(flags: Values) -> Setup:
     places = Places.parse(flags)
     flags = _with_plain_policy({name: value for name, value in flags.items() if name not in Places.flags()})
-    learner_type, layers = setting_layers(flags, places)
-    values = _merged(layers)
-    origins = {name: layer.origin for layer in layers for name in layer.values if name not in flags}
-    run, learner = RunSettings.parse(values, origins), learner_type.parse(values, origins)
-    if places.resume:
-        before = _merged(layers[:-1])
-        stored = RunSettings.parse(before).plain() | learner_type.parse(before).plain()
-        wanted = run.plain() | learner.plain()
-        for name in flags:
-            if wanted.get(name) != stored.get(name) and name not in _MAY_CHANGE_ON_RESUME:
-                raise KitError(f"{flag(name)} cannot change on --resume. Start a new run with --load-policy.")
-    _note_unused(set(flags), run, learner)
-    return Setup(run.settled(), learner, _folder(places, run), origins)
-
-
-def setting_layers(flags: Values, places: Places) -> tuple[type[Hyperparameters], list[Layer]]:
-    """The learner's settings model, and every source of a value. Later layers win."""
     path = _config_path(places)
-    file = _read_file(path) if path else {}
-    displaced = _displaced(flags, file, places)
-    file = {name: value for name, value in file.items() if name not in displaced}
+    file, derived = _file_layer(path, flags, bool(places.resume)) if path else ({}, [])
+    given, origins = file | flags, dict.fromkeys(file.keys() - flags.keys(), str(path))
 
-    # The algorithm and the network decide which other settings exist.
-    chosen = flags | file if places.resume else file | flags
-    given = RunSettings.parse(chosen, dict.fromkeys(file.keys() - flags.keys(), str(path)))
-    start_path = None if places.resume else given.starting_checkpoint()
+    # The policy and its network decide which other settings exist. A resume can change neither.
+    deciding = file if places.resume else given
+    asked = RunSettings.parse(deciding, origins)
+    start_path = None if places.resume else asked.starting_checkpoint()
     start = Checkpoint.read(start_path) if start_path else None
-    algorithm = start.algorithm if start and "policy" not in chosen else given.policy
-    learner_type = config_type(algorithm)
-    network_name = plain_value(chosen.get("network") or (start and start.config.get("network")) or "mlp")
-    network = network_settings(str(network_name), learner_type)
-    for clash in network.flags().keys() & {*RunSettings.flags(), *Places.flags()}:
-        raise KitError(f"{network_name} has an argument {clash!r}, as the trainer does. Rename it.")
+    deciding = (start.config | {"policy": start.algorithm} if start else {}) | deciding
+    offered = flags_of(str(deciding.get("policy", asked.policy)), deciding.get("network"))
+    _refuse_unknown(flags, file, path, offered)
 
-    known = RunSettings.defaults() | learner_type.defaults() | network.defaults()
-    refuse_unknown_flags(flags, [*Places.flags(), *(known.keys() - learner_type.stored_only)])
+    chosen = (_inherited(start, offered, given) if start else {}) | given
+    origins |= dict.fromkeys(chosen.keys() - given.keys(), str(start_path))
+    if places.resume:  # The file has every setting.
+        _refuse_changes(flags, usual_defaults(offered) | file, offered)
+    suited = (
+        {} if places.resume else suited_defaults(RunSettings.parse(chosen, origins), offered, chosen, start)
+    )
+    values = usual_defaults(offered) | {name: default.value for name, default in suited.items()} | chosen
+    origins |= {name: default.reason for name, default in suited.items() if name not in chosen}
+
+    run, policy = _with_full_paths(RunSettings.parse(values, origins)), offered.parse(values, origins)
+    run.refuse_contradictions()
+    _note_idle(flags, {} if places.resume else file, run, policy)
+    derived = [name for name in values if name not in chosen or (name in derived and name not in flags)]
+    return Setup(run, policy, _folder(places, run), derived, origins)
+
+
+def flags_of(algorithm: str, network: str | None) -> PolicyFlags:
+    taken = {*RunSettings.flags(), *Places.flags(), "help", "derived", "format_version", "callback"}
+    offered = PolicyFlags(algorithm, network, taken)
+    for clash in offered.network.flags().keys() & taken:
+        raise KitError(f"{network} has an argument {clash!r}, as the trainer does. Rename it.")
+    return offered
+
+
+def _file_layer(path: Path, flags: Values, resumes: bool) -> tuple[Values, list[str]]:
+    """What counts of the file, and which of that was derived. A new run derives those values again."""
+    values, derived = read_config_file(path)
+    values = _with_plain_policy(values)
+    paths = PATHS if values.get("load_policy") in SHIPPED else (*PATHS, "load_policy")  # From its folder.
+    values |= {name: str(path.parent / values[name]) for name in paths if isinstance(values.get(name), str)}
+    # A flag displaces its alternatives: a budget the file's budget, and a suite its episodes.
+    dropped = [*BUDGETS] if flags.keys() & BUDGETS else []
+    if derived is None:  # An older file. Unless the flags change the run, it is repeated as it stands.
+        offered = flags_of(str(values.get("policy", "ppo")), values.get("network"))
+        if offered.config is Exploration:  # It was offered DDDQN's flags, and never saw them.
+            dropped += DDDQNConfig.flags().keys() - Exploration.flags().keys()
+        is_needed = resumes or flags.keys() & _DEFAULTS_FOLLOW
+        derived = guess_derived(values, _control_in(values), offered) if is_needed else []
+    if not resumes:
+        dropped, derived = dropped + derived, []
+        if "suite" in flags or "envs" in flags:
+            dropped += [*EPISODES, *OWN_TEST, "scene", *["rewards"] * (flags.get("suite") in ECML_SUITES)]
+        elif flags.keys() & OWN_TEST and values.get("suite") != DENSE:
+            dropped += EPISODES
+    return {name: value for name, value in values.items() if name not in dropped}, derived
+
+
+def _control_in(values: Values) -> str:
+    usual = {"route": "signals", "neighbours": "signals", "dispatch": "dispatch"}
+    observation = values.get("observation", "tree" if "max_depth" in values else "route")
+    return values.get("control") or usual.get(observation, DecisionPoints.name)
+
+
+def _inherited(start: Checkpoint, offered: PolicyFlags, given: Values) -> Values:
+    """What --load-policy brings along: the settings that its user chose, and those that its weights need."""
+    control = start.layout.control if isinstance(start.layout, Layout) else ""
+    derived = guess_derived(start.config, control, offered) if start.derived is None else start.derived
+    shapes, usual = (*offered.config.shape_names, *offered.network.flags()), offered.defaults()
+    is_same = start.algorithm.rpartition(":")[2] == offered.algorithm.rpartition(":")[2]  # From any file.
+    stored = offered.config.own(start.config) | offered.network.own(start.config)
+    values = {
+        name: value
+        for name, value in stored.items()
+        if (is_same and name not in derived) or (name in shapes and value != usual[name])
+    }
+    values |= offered.arguments.own(start.arguments) if is_same else {}
+    values.pop("device", None)  # It belongs to the machine, and not to the policy.
+    if given.get("envs") and (rewards := start.config.get("rewards")):  # A file does not name its own.
+        values["rewards"] = rewards
+    return values | {"policy": offered.algorithm}
+
+
+def _refuse_unknown(flags: Values, file: Values, path: Path | None, offered: PolicyFlags) -> None:
+    known, algorithm = usual_defaults(offered), offered.algorithm
+    for name in flags.keys() - known.keys():
+        if name in DDDQNConfig.flags() and offered.config is Exploration:
+            raise KitError(
+                f"{algorithm} cannot read {flag(name)}. Leave it out, or let its constructor take it."
+            )
+    refuse_unknown_flags(flags, [*Places.flags(), *(known.keys() - offered.config.stored_only)])
     for name in file.keys() - known.keys():
         hint = suggestion(name, known) or f" Remove it: {algorithm} has no use for it."
         raise KitError(f"{path} has an unknown setting {name!r}.{hint}")
-
-    loaded = learner_type.own(start.config) if start else {}
-    loaded.pop("device", None)  # It belongs to the machine, and not to the policy.
-    if start and start.algorithm != algorithm:  # Then only what the weights need in order to fit.
-        loaded = {name: value for name, value in loaded.items() if name in learner_type.shape_names}
-    if start and given.envs and (rewards := start.config.get("rewards")):  # A file does not name its own.
-        loaded["rewards"] = rewards
-    layers = [
-        Layer("", RunSettings.defaults()),
-        Layer(algorithm, {"policy": algorithm} | learner_type.run_defaults | learner_type.defaults()),
-        Layer(network_name, network.defaults()),
-    ]
-    if not places.resume:  # Then the file has every setting.
-        usual = _merged(layers)
-        given = given.replace(policy=algorithm, rewards=given.rewards or loaded.get("rewards"))
-        suited = _suited_layers(given, start, usual)
-        layers += suited
-        if flags.keys() & {"control", "observation", "max_depth"}:
-            _refuse_other_controls_defaults(
-                suited[0], {name: value for name, value in file.items() if name not in flags}, usual
-            )
-    return learner_type, [
-        *layers,
-        Layer(str(start_path), loaded | network.own(start.config if start else {})),
-        Layer(str(path), file),
-        Layer("flags", flags),
-    ]
-
-
-def _merged(layers: list[Layer]) -> Values:
-    return {name: value for layer in layers for name, value in layer.values.items()}
-
-
-def _suited_layers(given: RunSettings, start: Checkpoint | None, usual: Values) -> list[Layer]:
-    """Defaults for this run's control, engine, budget and policy class."""
-    kind = policy_class(given.policy)
-    layout = start.layout if start and isinstance(start.layout, Layout) else None
-    if given.policy in ALGORITHMS and "dispatch" in (
-        given.control,
-        given.observation,
-        layout and layout.control,
+    for name in (
+        constructor_settings(policy_class(algorithm)).flags().keys() - offered.arguments.flags().keys()
     ):
-        return [
-            Layer("dispatch", {name: value for name, value in DISPATCH_DEFAULTS.items() if name in usual})
-        ]
-
-    own = {name: plain_value(value) for name, value in kind.train_defaults.items()}
-    for name in own.keys() - usual.keys():
-        raise KitError(
-            f"{given.policy} has an unknown setting {name!r} in train_defaults.{suggestion(name, usual)}"
-        )
-    if not given.has_default_tests:
-        own = {name: value for name, value in own.items() if name not in _EPISODES}
-    if any(getattr(given, name) for name in BUDGETS):
-        own = {name: value for name, value in own.items() if name not in BUDGETS}
-    given = RunSettings.parse(own | given.model_dump(exclude_unset=True), dict.fromkeys(own, given.policy))
-
-    flags = BuilderSettings() if kind.observation_is_fixed else given
-    sources = given.sources()
-    example = sources[0], EpisodeKey(Purpose.TRAINING, 0)
-    builder = make_builder(
-        flags.replace(features="", mask=""), layout, plain_value(kind.observation), example
-    )
-    on_stock = stock_only_features(sources, builder, given.reward_name)
-    pace = STOCK if on_stock else COMPILED if kind.works_in_batches else PER_TRAIN
-    suited = learning_defaults(given, pace, usual) | (
-        {} if pace is COMPILED else episode_defaults(given, pace)
-    )
-    steering = (
-        decision_points_defaults(given, pace, usual) if builder.control.name == DecisionPoints.name else {}
-    )
-    return [Layer(DecisionPoints.name, steering), Layer(pace.origin, suited), Layer(given.policy, own)]
+        if name in flags:
+            logger.warning(f"{flag(name)} is the trainer's. To set {algorithm}'s argument too, rename that.")
 
 
-def _refuse_other_controls_defaults(control: Layer, file: Values, usual: Values) -> None:
-    """A run's config.toml spells out every default, and those would win over the new control's."""
-    if stale := [
-        name for name, value in control.values.items() if name in file and file[name] == usual[name] != value
-    ]:
-        raise KitError(
-            f"The config has another control's defaults for {', '.join(stale)}, which do not suit "
-            f"{control.origin}. Remove them from it, or give them as flags."
-        )
+def _refuse_changes(flags: Values, stored: Values, offered: PolicyFlags) -> None:
+    def parsed(values: Values) -> Values:
+        return _with_full_paths(RunSettings.parse(values)).plain() | offered.parse(values).plain()
+
+    before, after = parsed(stored), parsed(stored | flags)
+    for name in flags:
+        if before.get(name) != after.get(name) and name not in _MAY_CHANGE_ON_RESUME:
+            raise KitError(f"{flag(name)} cannot change on --resume. Start a new run with --load-policy.")
 
 
-def _read_file(path: Path) -> Values:
-    """Its paths count from the folder that it is in."""
-    file = _with_plain_policy(read_config(path))
-    paths = PATHS if file.get("load_policy") in SHIPPED else (*PATHS, "load_policy")
-    return file | {name: str(path.parent / file[name]) for name in paths if isinstance(file.get(name), str)}
+def _with_full_paths(run: RunSettings) -> RunSettings:
+    paths: Values = {name: path.resolve() for name in PATHS if (path := getattr(run, name))}
+    if run.load_policy and run.load_policy not in SHIPPED:
+        paths["load_policy"] = str(Path(run.load_policy).resolve())
+    return run.replace(**paths)
 
 
-def _displaced(flags: Values, file: Values, places: Places) -> list[str]:
-    """A flag also displaces its alternatives: a budget the file's budget, and a suite its episodes."""
-    names = [*BUDGETS] if flags.keys() & BUDGETS else []
-    if places.resume:
-        return names
-    if "suite" in flags or "envs" in flags:
-        return [*names, *_EPISODES, *OWN_TEST, "scene", *["rewards"] * (flags.get("suite") in ECML_SUITES)]
-    return [*names, *_EPISODES] if flags.keys() & OWN_TEST and file.get("suite") != DENSE else names
-
-
-def _note_unused(given: set[str], run: RunSettings, learner: Any) -> None:
-    """Only of flags, as a config.toml holds every setting."""
-    by_episodes, has_critic = learner.eps_decay is not None, getattr(learner, "critic", None)
-    # A sweep over one of these would compare equal runs.
-    refusals = {
-        "gae_lambda": learner.gamma == 0 and "with --gamma 0, as under dispatch",
-        "deadlock_penalty": "dispatch" in (run.control, run.observation)
-        and "under dispatch, where no train deadlocks",
-        "curriculum": "curriculum" in given
-        and run.curriculum
-        and len(run.sources()) == 1
-        and "with one test",
-        "held_out": "held_out" in given
-        and run.held_out
-        and not _has_files(run)
-        and "without several files in --envs",
-        "eps_schedule": by_episodes and "with --eps-decay",
-        "eps_fraction": by_episodes and "with --eps-decay",
-        "buffer_size": has_critic and "while PPO has a critic",
-    }
-    if has_critic is False:
-        critics = ("gae_lambda", "value_clip", "value_coefficient", "normalise_returns", "popart")
-        refusals |= dict.fromkeys(critics, "with --critic False")
-    for name, reason in refusals.items():
-        if reason and name in given:
-            raise KitError(f"{flag(name)} does nothing {reason}. Leave it out.")
-    notices = {
+def _note_idle(flags: Values, file: Values, run: RunSettings, policy: Recipe) -> None:
+    """A sweep over a flag that changes nothing would compare equal runs. A file may serve several runs."""
+    usual = RunSettings.defaults() | type(policy.config).defaults()
+    given = {*flags, *(name for name in file if file[name] != usual.get(name))} - policy.arguments.keys()
+    idle: Values = dict(policy.config.idle_flags())
+    if "dispatch" in (run.control, run.observation):
+        idle["deadlock_penalty"] = "under dispatch, where no train deadlocks"
+    if run.curriculum and len(run.sources()) == 1:
+        idle["curriculum"] = "with one test"
+    if run.held_out and sum(isinstance(source, FileSource) for source in run.sources()) < 2:
+        idle["held_out"] = "without several files in --envs"
+    harmless = {
         "maps": run.envs and run.envs.suffix.lower() != ".csv" and "with environment files",
         "evaluation_tests": not (run.evaluations or run.final_levels) and "without evaluations",
         "n_evaluation_episodes": not run.evaluations and "with --evaluations 0",
         "worker_device": not run.workers and "without --workers",
     }
-    for name, reason in notices.items():
+    for name, reason in (idle | harmless).items():
         if reason and name in given:
+            if name in flags and name in idle:
+                raise KitError(f"{flag(name)} does nothing {reason}. Leave it out.")
             logger.warning(f"{flag(name)} does nothing {reason}.")
-
-
-def _has_files(run: RunSettings) -> bool:
-    return sum(isinstance(source, FileSource) for source in run.sources()) > 1
 
 
 def _with_plain_policy(values: Values) -> Values:

@@ -5,7 +5,6 @@ import time
 from collections.abc import Callable
 from contextlib import ExitStack, closing
 from dataclasses import fields
-from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -13,27 +12,29 @@ import torch
 
 from reinforcement_learning.common.files import command_line, write_text
 from reinforcement_learning.common.interrupts import HeldInterrupts, Interrupted
+from reinforcement_learning.common.settings import flag
 from reinforcement_learning.common.user_code import names_code
-from reinforcement_learning.control.dispatch.control import Dispatch
 from reinforcement_learning.envs.engines import stock_only_features
 from reinforcement_learning.errors import KitError, logger
 from reinforcement_learning.formats.checkpoint import Checkpoint
 from reinforcement_learning.formats.config_file import config_text
 from reinforcement_learning.formats.layout import Layout
-from reinforcement_learning.formats.run_folder import RunFolder
 from reinforcement_learning.kernels.progress import bar_while_compiling
 from reinforcement_learning.learners import distributed
-from reinforcement_learning.learners.hyperparameters import Hyperparameters
+from reinforcement_learning.learners.hyperparameters import Exploration
 from reinforcement_learning.learners.networks import widening
 from reinforcement_learning.learners.registry import ALGORITHMS, is_learner
-from reinforcement_learning.observations.registry import make_builder, stored_builder
+from reinforcement_learning.observations.registry import BuilderSettings, make_builder
+from reinforcement_learning.policies.abilities import overrides
 from reinforcement_learning.policies.baselines import RandomPolicy
-from reinforcement_learning.policies.loading import builder_for_class, make_policy, policy_class, restore
+from reinforcement_learning.policies.builders import builder_for
+from reinforcement_learning.policies.classes import InParameters
+from reinforcement_learning.policies.loading import restore
 from reinforcement_learning.policies.player import WARM_UP, seed_global_generators
-from reinforcement_learning.policy import Policy, overrides
-from reinforcement_learning.scenarios.map_pool import prepare_maps
-from reinforcement_learning.scenarios.sources import EpisodeKey, Purpose
+from reinforcement_learning.policy import Policy
 from reinforcement_learning.training import schedules
+from reinforcement_learning.training.assembly import builder_of_run, first_case, prepare_episodes
+from reinforcement_learning.training.attributes import restore_policy
 from reinforcement_learning.training.checkpointing import (
     Checkpointer,
     global_generators,
@@ -48,6 +49,7 @@ from reinforcement_learning.training.overlap import LEAST_TRAINS, OverlappingCol
 from reinforcement_learning.training.pace import pace_sentence
 from reinforcement_learning.training.schedules import Totals
 from reinforcement_learning.training.settings import RunSettings
+from reinforcement_learning.training.setup import Setup
 from reinforcement_learning.training.validation import Validator
 from reinforcement_learning.training.workers import torchrun
 from reinforcement_learning.training.workers.parallel_collector import ParallelCollector
@@ -57,15 +59,10 @@ MOST_IDLE_EPISODES = 100
 
 
 class Trainer:
-    def __init__(
-        self,
-        config: RunSettings,
-        learner_config: Hyperparameters,
-        folder: RunFolder,
-        callback: Callback | None = None,
-    ) -> None:
+    def __init__(self, setup: Setup, callback: Callback | None = None) -> None:
         """Goes on from the folder's last.pt, if there is one. Nothing is written before `run`."""
-        self.config, self.learner_config, self.folder = config, learner_config, folder
+        self.setup, self.config, self.folder = setup, setup.run, setup.folder
+        config = self.config
         self.totals, self._callback = Totals(), callback
         self._must_stop: Callable[[], bool] = lambda: False
         self._lines, self.was_stopped = 0, False
@@ -77,65 +74,66 @@ class Trainer:
         self._create_policy()
         self._create_collector()
         self._validator = Validator(config, self.builder.layout(), self.split.selection)
-        self._checkpointer = Checkpointer(
-            folder, config, learner_config, self.builder.layout(), self._all_sources
-        )
+        self._checkpointer = Checkpointer(self.setup, self.builder.layout(), self._all_sources)
 
     def _create_policy(self) -> None:
-        config, latest = self.config, read_latest(self.folder)
-        resuming, origin = bool(latest), latest[0] if latest else config.starting_checkpoint()
+        config, folder, recipe, latest = self.config, self.folder, self.setup.recipe, read_latest(self.folder)
+        origin = latest[0] if latest else config.starting_checkpoint()
         start = latest[1] if latest else Checkpoint.read(origin) if origin else None
-        self._last_is_damaged = origin == self.folder.previous and resuming and self.folder.last.exists()
-        example = self.sources[0], EpisodeKey(Purpose.TRAINING, 0)
-        if start and isinstance(start.layout, Layout) and not resuming:
-            self.builder = make_builder(config, start.layout, example=example)  # The flags may widen it.
-        elif start and origin:
-            self.builder = stored_builder(start.layout, origin, config, example)
+        self._last_is_damaged = bool(latest) and origin == folder.previous and folder.last.exists()
+        if start and latest:
+            self.builder = builder_for(start.layout, origin, BuilderSettings(), first_case(self.sources))
+            # Before version 4, an argument kept its default beside a learner's flag of the same name.
+            unset = recipe.config.flags().keys() - start.arguments.keys()
+            arguments = {name: value for name, value in recipe.arguments.items() if name not in unset}
+            self.setup = self.setup._replace(recipe=recipe._replace(arguments=arguments))
         else:
-            wants_neighbours = self.learner_config.network == "attention" and not config.observation
-            flags = config.replace(observation="neighbours") if wants_neighbours else config
-            self.builder = builder_for_class(policy_class(config.policy), config.policy, flags, example)
-        if self.builder.control.name != Dispatch.name and config.claim_weight != RunSettings().claim_weight:
-            raise KitError("--claim-weight does nothing without --control dispatch. Leave it out.")
+            self.builder = builder_of_run(config, recipe.network, start, self.sources)
         seed_global_generators(config.seed % 2**32)
-        self.policy = make_policy(config.policy, self.builder, self.learner_config, evaluation_mode=False)
-        _check_abilities(self.policy, config, resuming)
-        if config.workers or config.plays > 1:  # Not for the one chunk of overlap.py: see docs/results.md.
-            self.policy.data_is_stale = True
+        InParameters.take_unread()
+        self.policy = self._new_policy()
+        _check_abilities(self.policy, config, resuming=bool(latest))
+        if is_learner(self.policy):  # Not for the one chunk of overlap.py: see docs/results.md.
+            self.policy.data_is_stale = bool(config.workers or config.plays > 1)
         if start and origin:
             self._start_from(start, origin)
-        if config.restore_replay_buffer and not resuming:
+        if latest:
+            self._resume(*latest)
+        elif config.restore_replay_buffer:
             self.policy.load_replay_buffer(config.restore_replay_buffer)
-        if start and resuming:
-            if not (start.training and start.totals):
-                raise KitError(f"{origin} holds only weights. Start from them with --load-policy.")
-            refuse_changed_files(start.training.get("files"), self._all_sources, self.folder)
-            self._resumed_state, self.totals = start.training, Totals(**start.totals)
-            self.policy.load_training_state(start.training.pop("policy"))
+
+    def _new_policy(self) -> Any:
+        return self.setup.recipe.make(self.builder.layout(), evaluation_mode=False)
+
+    def _resume(self, path: Path, latest: Checkpoint) -> None:
+        if not (latest.training and latest.totals):
+            raise KitError(f"{path} holds only weights. Start from them with --load-policy.")
+        refuse_changed_files(latest.training.get("files"), self._all_sources, self.folder)
+        self._resumed_state, self.totals = latest.training, Totals(**latest.totals)
+        restore_policy(self.policy, latest.training.pop("attributes", None), latest.training.pop("policy"))
 
     def _start_from(self, start: Checkpoint, origin: Path) -> None:
         narrow = make_builder(layout=start.layout) if isinstance(start.layout, Layout) else self.builder
-        same_network = start.config.get("network", "mlp") == self.learner_config.network
-        if same_network and narrow.layout() == self.builder.layout():
+        network, device = start.config.get("network", "mlp"), self.setup.recipe.device
+        if network == self.setup.recipe.network and narrow.layout() == self.builder.layout():
             start.load_into(self.policy, origin)
         elif (
             is_learner(self.policy)
             and narrow.control.name == self.builder.control.name
             and (narrow.name == self.builder.name or not narrow.observation.needs_stock_env)
             and widening.extends(self.builder.parts, narrow.parts)
-            and widening.start_from(restore(start, origin, narrow, self.learner_config.device), self.policy)
+            and widening.start_from(restore(start, origin, narrow.layout(), device), self.policy)
         ):
             logger.info(f"Starting from {origin}, with weights of 0 for all that it did not see.")
         else:
             raise KitError(
-                f"{origin} was trained on {narrow.layout()}, with the network "
-                f"{start.config.get('network', 'mlp')}, and cannot be widened to this. A built-in learner "
-                "can add --features, and go from route to neighbours and from mlp to attention. Otherwise, "
-                "train anew."
+                f"{origin} was trained on {narrow.layout()}, with the network {network}, and cannot be "
+                "widened to this. A built-in learner can add --features, and go from route to neighbours and "
+                "from mlp to attention. Otherwise, train anew."
             )
 
     def _create_collector(self) -> None:
-        config = self.config
+        config, recipe = self.config, self.setup.recipe
         seed: tuple[int, ...] = (config.seed,)
         if config.workers or distributed.world_size() > 1:  # The processes have the cores between them.
             config = config.replace(threads=config.threads or 1)
@@ -144,18 +142,14 @@ class Trainer:
             self.policy.reseed(hash(seed) % 2**32)
         self.collector: Collector | OverlappingCollector | ParallelCollector
         if config.workers:
-            spec = WorkerSpec(config, self.learner_config, self.sources, self.builder.layout(), seed)
+            spec = WorkerSpec(config, recipe, self.sources, self.builder.layout(), seed)
             self.collector = ParallelCollector(spec, self.policy)
             return
         saved = self._resumed_state["collector"] if self._resumed_state else {}
         overlaps = "actor" in saved if saved else self._can_overlap()
-        actor: Any = self.policy
-        if overlaps:
-            actor = make_policy(config.policy, self.builder, self.learner_config, evaluation_mode=False)
+        actor: Any = self._new_policy() if overlaps else self.policy
         num_envs = len(saved.get("envs", ()))  # A new budget must not change the episodes under way.
-        collector = Collector(
-            config, self.learner_config.gamma, self.sources, actor, self.builder, seed, num_envs
-        )
+        collector = Collector(config, recipe.config, self.sources, actor, self.builder, seed, num_envs)
         self.collector = OverlappingCollector(collector, actor, self.policy) if overlaps else collector
 
     def _can_overlap(self) -> bool:
@@ -163,7 +157,7 @@ class Trainer:
         config = self.config
         return (
             config.policy in ALGORITHMS
-            and not names_code(self.learner_config.network)
+            and not names_code(self.setup.recipe.network)
             and config.concurrent_trains >= LEAST_TRAINS
             and not (config.n_episodes or distributed.world_size() > 1)
             and not stock_only_features(self.sources, self.builder, config.reward_name)
@@ -181,8 +175,11 @@ class Trainer:
                 if not self._resumed_state:
                     self.folder.unsaved_mark.touch()
                 self.folder.metrics.touch()
-                write_text(self.folder.config, config_text(self._checkpointer.settings))
-                self._prepare_episodes()
+                write_text(self.folder.config, config_text(self.setup.plain(), self.setup.derived))
+                others = self._validator.cases
+                prepare_episodes(self.config, self.builder, self.sources, others, self._compile)
+                if self._resumed_state:
+                    self.collector.restore(self._resumed_state.pop("collector"))
                 when_ready()
                 self._checkpointer.begin(self.totals, self._resumed_state)
                 log = MetricsLog(self.folder, stack.enter_context(Display()), self.totals, self._callback)
@@ -200,31 +197,13 @@ class Trainer:
             hint = f"Saved. To go on: flatland-kit train --resume {command_line([str(self.folder.path)])}"
             raise Interrupted(interrupts.received or signal.SIGTERM, hint)  # Another rank may have had it.
 
-    def _prepare_episodes(self) -> None:
-        if features := stock_only_features(self.sources, self.builder, self.config.reward_name):
-            slower = "much slower, and runs on one thread" if self.config.threads else "much slower"
-            logger.warning(
-                f"Training on the stock environment, which is {slower}, for {', '.join(features)}."
-            )
-        else:
-            keys = [EpisodeKey(Purpose.TRAINING, level) for level in range(self.config.maps)]
-            cases = [*((source, key) for source in self.sources for key in keys), *self._validator.cases]
-            warm_up = cache(self._compile)
-            prepare_maps(filter(None, (source.map_for(key) for source, key in cases)), warm_up)
-            warm_up()  # Even if no map was missing, so that compiling takes nothing from the budget.
-        if self._resumed_state:
-            self.collector.restore(self._resumed_state.pop("collector"))
-
     def _compile(self) -> None:
         """Collect one small episode on the side, which needs the kit's kernels and meets no user's code."""
-        builder, policy, totals = (
-            make_builder(layout=self.builder.layout()).stand_in(),
-            RandomPolicy(),
-            Totals(),
-        )
-        policy.teacher = self.policy.teacher if self.policy.teacher == "planner" else None
+        builder, totals = make_builder(layout=self.builder.layout()).stand_in(), Totals()
+        has_planner = getattr(self.setup.recipe.config, "teacher", None) == "planner"
+        learning = Exploration().replace(teacher="planner" if has_planner else None)
         config = self.config.replace(maps=1, reward_terms=None)
-        collector = Collector(config, 1.0, [WARM_UP], policy, builder, 0, config.plays)
+        collector = Collector(config, learning, [WARM_UP], RandomPolicy(), builder, 0, config.plays)
         with bar_while_compiling():
             while not totals.episodes:
                 collector.collect(totals, schedules.Conditions(0.0, 1), lambda _: None)
@@ -238,7 +217,7 @@ class Trainer:
             self._checkpointer.save(self.policy, totals, self.collector.state(), is_final=True)
         while fraction < 1 and not interrupted:
             conditions = schedules.Conditions(
-                schedules.epsilon(self.learner_config, fraction, totals.episodes),
+                schedules.epsilon(self.setup.recipe.config, fraction, totals.episodes),
                 schedules.sources_in_play(config, fraction, len(self.sources)),
                 fraction,
             )
@@ -248,9 +227,8 @@ class Trainer:
             # The clock starts after the first decisions, as acting may have had to compile.
             now = time.perf_counter()
             gained.seconds, clock = now - (clock or now), now if clock or gained.decisions else None
-            gained, interrupted = torchrun.agree(
-                gained, bool(interrupts.received or (log and log.asks_to_stop))
-            )
+            is_told_to_stop = bool(interrupts.received or (log and log.asks_to_stop))
+            gained, interrupted = torchrun.agree(gained, is_told_to_stop)
             totals.add(gained)
             if not totals.decisions and totals.episodes >= MOST_IDLE_EPISODES:
                 raise KitError(
@@ -260,19 +238,28 @@ class Trainer:
             fraction, fraction_before = schedules.progress(config, totals), fraction
             if log:
                 self._record(log, conditions.eps, fraction_before, fraction, fraction == 1 or interrupted)
-        if log and self.builder.mask:
+        if log:
+            self._note_what_had_no_effect(is_finished=fraction == 1)
+
+    def _note_what_had_no_effect(self, is_finished: bool) -> None:
+        if self.builder.mask:
             lines = self.folder.read_metrics("training")
-            acted, ignored = (
-                int(sum(line.get(tag, 0) for line in lines)) for tag in ("mask/acted", "mask/ignored")
-            )
-            self.builder.mask.report(self.builder.control, acted, ignored)
-        if log and fraction == 1 and is_learner(self.policy) and self.policy.awaits_first_update:
+            counts = (int(sum(line.get(f"mask/{tag}", 0) for line in lines)) for tag in ("acted", "ignored"))
+            self.builder.mask.report(self.builder.control, *counts)
+        if not is_finished:
+            return
+        if is_learner(self.policy) and self.policy.awaits_first_update:
             logger.warning("The budget ended before the first update. Raise it, or lower --rollout-size.")
-        if log and fraction == 1 and not totals.episodes:
+        if not self.totals.episodes:
             logger.warning(
                 "No training episode ended, so there is no training score. Raise the budget, or lower "
                 "--concurrent-trains."
             )
+        recipe = self.setup.recipe
+        unread = InParameters.take_unread() & recipe.plain().keys() - {*self.setup.derived, *recipe.arguments}
+        if unread and not (is_learner(self.policy) or self.config.workers):
+            flags = ", ".join(map(flag, sorted(unread)))
+            logger.warning(f"{recipe.algorithm} never read {flags} from its in_parameters.")
 
     def _record(self, log: MetricsLog, eps: float, before: float, fraction: float, stopping: bool) -> None:
         """Log, validate and save, each when it is due."""
@@ -304,9 +291,8 @@ class Trainer:
 
 
 def _check_abilities(policy: Policy, config: RunSettings, resuming: bool) -> None:
-    if (config.save_replay_buffer or config.restore_replay_buffer) and not overrides(
-        policy, "save_replay_buffer"
-    ):
+    wants_buffer = config.save_replay_buffer or config.restore_replay_buffer
+    if wants_buffer and not overrides(policy, "save_replay_buffer"):
         raise KitError(f"{config.policy} keeps no replay buffer to save or restore. Use --policy dddqn.")
     if distributed.world_size() > 1 and not is_learner(policy):
         raise KitError(f"Only the built-in learners share gradients. Train {config.policy} without torchrun.")

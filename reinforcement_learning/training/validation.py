@@ -10,6 +10,7 @@ from reinforcement_learning.common.interrupts import OutOfTime
 from reinforcement_learning.envs.engines import CompiledEngine, fastest_engine
 from reinforcement_learning.formats.layout import Layout
 from reinforcement_learning.observations.registry import make_builder
+from reinforcement_learning.policies.abilities import for_evaluation, works_in_batches
 from reinforcement_learning.policies.player import Player
 from reinforcement_learning.policy import Policy
 from reinforcement_learning.railway.outcome import Outcome
@@ -48,8 +49,8 @@ class Validator:
         sources, rewards = [source for source, _ in self.cases], self._config.reward_name
         engine = fastest_engine(sources, builder, rewards)
         side_by_side = engine is CompiledEngine
-        num_envs = MOST_ENVS if side_by_side and policy.works_in_batches else 1
-        player, outcomes = Player(policy.for_evaluation(), builder, reseeds=False), []
+        num_envs = MOST_ENVS if side_by_side and works_in_batches(type(policy)) else 1
+        player, outcomes = Player(for_evaluation(policy), builder, reseeds=False), []
         try:
             for first in range(0, len(self.cases), num_envs):
                 outcomes += player.play(self.cases[first : first + num_envs], rewards, engine, watch)

@@ -39,9 +39,8 @@ print(len(evaluate([run / "best.pt", "random"], suite="quick", levels=1, process
 def test_evaluate_returns_the_rows_of_the_csv_for_names_and_objects_alike(tmp_path):
     rows = evaluate([load_policy("ppo"), "ppo", Planner(plan_rounds=3)], **FEW, csv=tmp_path / "rows.csv")
     with (tmp_path / "rows.csv").open() as file:
-        assert [{name: str(value) for name, value in row.items()} for row in rows] == list(
-            csv.DictReader(file)
-        )
+        texts = [{name: "" if value is None else str(value) for name, value in row.items()} for row in rows]
+        assert texts == list(csv.DictReader(file))
     scores = np.reshape([row["score"] for row in rows], (3, 4))
     assert scores[0].tolist() == scores[1].tolist() != scores[2].tolist()
 

@@ -190,9 +190,3 @@ def test_odd_names_stay_text(kit, tmp_path):
     flags = EvaluateSettings(envs=tmp_path / "set")
     command = _replay_command(flags, [], "random", "-dash/a b", str(tmp_path / "page.html"))
     assert "-dash/a b" in kit(*shlex.split(command)[1:])
-
-
-def test_a_cache_that_cannot_be_written_is_named(refusal, tmp_path, monkeypatch):
-    (tmp_path / "file").touch()
-    monkeypatch.setenv("FLATLAND_KIT_CACHE", str(tmp_path / "file/cache"))
-    assert "Set FLATLAND_KIT_CACHE" in refusal("evaluate", "random", *ONE)

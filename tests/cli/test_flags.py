@@ -13,8 +13,7 @@ from reinforcement_learning.cli.main import COMMANDS, main
 from reinforcement_learning.common.files import read_text
 from reinforcement_learning.common.settings import Settings
 from reinforcement_learning.formats.config_file import read_config
-from reinforcement_learning.learners.registry import ALGORITHMS
-from reinforcement_learning.policies.loading import config_type
+from reinforcement_learning.learners.registry import ALGORITHMS, learner_class
 from reinforcement_learning.training.settings import RunSettings
 from reinforcement_learning.training.setup import Places
 from tests.helpers import child_environment, data_path, metrics_of, settings_of
@@ -44,7 +43,7 @@ def test_every_command_has_help(capsys, command):
 def test_every_flag_has_a_description():
     for command in COMMANDS:
         import_module(f"reinforcement_learning.cli.{command}")
-    models = [*map(config_type, ALGORITHMS), *Settings.__subclasses__()]
+    models = [*(learner_class(name).config_type for name in ALGORITHMS), *Settings.__subclasses__()]
     for model in models:
         models += model.__subclasses__()
         if model.__module__.startswith("reinforcement_learning."):

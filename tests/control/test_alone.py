@@ -69,7 +69,7 @@ class Homing(Policy):
     ("policy", "flags"),
     [
         ("shortest-path", {}),
-        ("shortest-path", {"signals_version": 1}),
+        ("shortest-path", {"control": "signals-v1"}),
         ("shortest-path", {"ask_when_clear": True}),
         (FirstLegal, {}),
         (Homing, {"control": "decision-points"}),

@@ -7,8 +7,9 @@ from reinforcement_learning import RouteObservation, evaluate
 from reinforcement_learning.control.signals.order import _find_order
 from reinforcement_learning.formats.layout import Sizes
 from reinforcement_learning.learners.ppo import PPOAgent
-from reinforcement_learning.observations.registry import BuilderSettings, stored_builder
+from reinforcement_learning.observations.registry import BuilderSettings
 from reinforcement_learning.observations.route import OTHERS, FirstRoute
+from reinforcement_learning.policies.builders import builder_for
 from reinforcement_learning.railway.episode import NOWHERE
 from tests.control.test_signals import drive, first_legal
 from tests.helpers import EAST, LINE, crowded_loop, drawn_env, player_of, train
@@ -77,5 +78,5 @@ def test_a_file_from_a_loop_of_ones_own_gets_the_versions_of_its_size(tmp_path, 
 
 def test_an_older_file_for_another_observation_keeps_the_older_signals():
     settings = BuilderSettings(observation="tree")
-    assert stored_builder(Sizes(231, 3, signals_version=1), "", settings).control.version == 1
-    assert stored_builder(Sizes(231, 3), "", settings).control.version == 2
+    assert builder_for(Sizes(231, 3, signals_version=1), "", settings).control.version == 1
+    assert builder_for(Sizes(231, 3), "", settings).control.version == 2

@@ -10,7 +10,7 @@ from reinforcement_learning.evaluation.comparison.intervals import interquartile
 from reinforcement_learning.evaluation.comparison.runs import Run, group_runs, on_common_axis
 from tests.helpers import ROOT
 
-QUICK = ("--levels", 2, "--processes", 1)
+QUICK, MORE = (("--levels", levels, "--processes", 1) for levels in (2, 8))
 
 
 def test_means_and_interquartile_means_by_hand():
@@ -113,14 +113,14 @@ def test_a_sweep_is_compared_in_every_format(kit, tmp_path, sweep):
         "compare",
         sweep,
         "random",
-        *QUICK,
+        *MORE,
         *flags,
         "--curves",
         tmp_path / "curves.svg",
         "--checkpoint",
         "last",
     )
-    assert "6 episodes (suite quick" in " ".join(printed.split())
+    assert "24 episodes (suite quick" in " ".join(printed.split())
     with files["csv"].open() as file:
         bonus, none, random = csv.DictReader(file)
     assert [(row["group"], row["runs"]) for row in (bonus, none)] == [
@@ -129,7 +129,7 @@ def test_a_sweep_is_compared_in_every_format(kit, tmp_path, sweep):
     ]
     assert (bonus["verdict"], random["verdict"]) == ("reference", "worse")
 
-    kit("evaluate", *sweep.glob("1-*/last.pt"), "--suite", "quick", *QUICK, "--json", tmp_path / "out.json")
+    kit("evaluate", *sweep.glob("1-*/last.pt"), "--suite", "quick", *MORE, "--json", tmp_path / "out.json")
     scores = [policy["score"] for policy in json.loads((tmp_path / "out.json").read_text())["policies"]]
     assert float(none["mean_low"]) < float(none["mean"]) == pytest.approx(np.mean(scores))
     assert float(none["difference"]) == pytest.approx(float(none["mean"]) - float(bonus["mean"]))

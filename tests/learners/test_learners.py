@@ -6,6 +6,7 @@ import torch
 
 from reinforcement_learning import DDDQNPolicy, Decisions, KitError, PPOAgent, Transitions
 from reinforcement_learning.learners.registry import learner_class
+from reinforcement_learning.policies.abilities import works_in_batches
 from tests.learners.variants import VARIANTS
 
 STATE_SIZE, ACTIONS = 4, 3
@@ -183,7 +184,7 @@ def test_a_subclass_that_overrides_act_is_asked_through_it():
         np.arange(9), np.random.default_rng(0).random((9, STATE_SIZE)), np.ones((9, 3), bool)
     )
     assert policy.act_batch(decisions, 1.0).tolist() == [2] * 9
-    assert not policy.works_in_batches
+    assert not works_in_batches(type(policy))
 
 
 def test_a_nan_loss_is_refused_before_it_reaches_the_weights():

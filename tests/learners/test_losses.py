@@ -47,7 +47,6 @@ def test_entropy_and_kl_ignore_illegal_actions():
 def test_diagnostics():
     assert losses.approximate_kl(logs(2.0)).item() == pytest.approx(1 - math.log(2))
     assert losses.explained_variance(tensor([0.0, 1]), tensor([0.0, 2])).item() == pytest.approx(0.75)
-    assert losses.weighted_square(tensor([2.0, -1]), tensor([0.5, 1])).item() == pytest.approx(1.5)
 
 
 def test_q_target_bootstraps_at_a_cut_but_not_at_an_end():
@@ -75,9 +74,9 @@ def test_double_q_is_switchable_and_no_gradient_reaches_the_target_network(doubl
     state = torch.zeros(1, 2)
     batch = {"observation": state, "next_observation": state, "action": tensor([1]), "reward": tensor([1.0]),
              "discount": tensor([0.5]), "next_mask": tensor([[True, True]])}  # fmt: skip
-    error = policy.td_errors(batch)
-    assert error.item() == pytest.approx(2 - expected)
-    error.sum().backward()
+    loss = policy.loss_of(batch)
+    assert loss.item() == pytest.approx((2 - expected) ** 2)
+    loss.sum().backward()
     assert all(parameter.grad is None for parameter in policy.target_network.parameters())
 
 
@@ -96,7 +95,7 @@ def test_ppg_auxiliary_loss():
     batch = {"observation": torch.zeros(1, 2), "hidden": torch.zeros(1, 0), "mask": tensor([[True, True]]),
              "target": tensor([2.0])}  # fmt: skip
     kl = 0.5 * math.log(0.5 / 0.75) + 0.5 * math.log(0.5 / 0.25)
-    assert agent.auxiliary_loss_of(batch, before)[0].item() == pytest.approx(2 * 0.5 + 3 * 2 + 5 * kl)
+    assert agent.auxiliary_loss_of(batch, before).item() == pytest.approx(2 * 0.5 + 3 * 2 + 5 * kl)
 
 
 @pytest.mark.parametrize(
@@ -116,7 +115,7 @@ def test_dmc_loss_and_roles():
     states = tensor([[1.0, 0], [0, 1]])
     assert policy.network(states).tolist() == [[5, 5], [1, 1]]
     batch = {"observation": states, "action": tensor([0, 1]), "returns": tensor([2.0, 4])}
-    assert policy.loss_of("routing", batch).item() == pytest.approx((1 + 9) / 2)
+    assert policy.loss_of(batch, "routing").item() == pytest.approx((1 + 9) / 2)
 
 
 def test_moving_average_is_bias_corrected_and_resets():

@@ -126,7 +126,7 @@ def test_the_compiled_actor_equals_torchs_and_follows_its_updates(rows):
 
 def test_the_compiled_actor_follows_a_network_whose_memory_moves():
     policy, states = new_learner("ppo", "mlp"), right_of_way_task(np.random.default_rng(0), 9)[0]
-    policy.compile_actor()
+    policy.compiled_actor = CompiledActor(policy.network)
     copied = copy.deepcopy(policy)
     policy.network.share_memory()  # As sending it to another process does.
     for learner in (policy, copied):

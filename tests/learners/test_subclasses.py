@@ -114,7 +114,8 @@ def test_with_stale_data_the_clip_is_centred_on_the_policy_that_the_update_start
         policy.step(handle, STATE, policy.act(handle, STATE), float(handle), STATE, True)
     with torch.no_grad():
         policy.network.actor[-1].bias[0] = 2  # As by the update that ran while a worker collected.
-    policy._update()
+    with policy._updating():
+        policy._update()
     assert policy.metrics()["clip_fraction"] == clipped
 
 

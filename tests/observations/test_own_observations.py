@@ -11,9 +11,8 @@ from reinforcement_learning import KitError, Policy, VectorEnv, evaluate, kernel
 from reinforcement_learning.common.settings import plain_value
 from reinforcement_learning.common.user_code import name_of
 from reinforcement_learning.envs.engines import ExactEngine, StockEngine
-from reinforcement_learning.learners.sampling import sample
+from reinforcement_learning.learners.sampling import Preferences, sample
 from reinforcement_learning.observations.registry import BuilderSettings, make_builder
-from reinforcement_learning.policy import Preferences
 from reinforcement_learning.scenarios.selection import EvaluationEpisodes
 from reinforcement_learning.stock.reward_classes import new_rewards
 from reinforcement_learning.submission import SubmissionPolicy

@@ -80,8 +80,7 @@ def test_a_controls_options_are_stored_and_a_flag_overrides_them(kit, tmp_path):
 
 def test_a_policy_with_a_builder_of_its_own_says_which_flags_it_cannot_use(kit):
     printed = kit("evaluate", "planner", "shortest-path", *QUICK, "--tests", 0, "--hold-steps", 2)
-    assert "planner has a builder of its own, so it plays without --hold-steps" in printed
-    assert "shortest-path has" not in printed
+    assert "--hold-steps is for the other policies, and not for planner." in printed
 
 
 def test_a_new_observation_and_a_new_algorithm_each_take_one_line(kit, refusal, monkeypatch, tmp_path):

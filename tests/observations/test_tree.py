@@ -75,7 +75,7 @@ class MendedTree(TreeObsForRailEnv):
 def test_version_2_equals_the_stock_tree_with_its_conflicts_mended(seed):
     env = generate_env(seed=seed, n_agents=15, n_cities=3, rewards=new_rewards("default"))
     stock, conflicts = MendedTree(2, ShortestPathPredictorForRailEnv(30)), 0
-    ours, newest = (make_builder(BuilderSettings(tree_version=version)) for version in (2, 3))
+    ours, newest = (make_builder(BuilderSettings(observation=f"tree-v{version}")) for version in (2, 3))
     for builder in (stock, ours, newest):
         builder.reset(env)
     handles = env.get_agent_handles()

@@ -70,9 +70,9 @@ def test_a_submission_looks_ahead_as_evaluate_does(monkeypatch):
     assert arrivals[0] == arrivals[1] != arrivals[2]
 
 
-def test_what_cannot_look_ahead_is_told_so(capsys):
-    player_of("dddqn", lookahead=4)
-    assert "plays without --lookahead" in capsys.readouterr().err
+def test_what_cannot_look_ahead_is_told_so():
+    with pytest.raises(KitError, match="cannot use --lookahead"):
+        player_of("dddqn", lookahead=4)
     with pytest.raises(KitError, match="at least 2"):
         player_of("ppo", lookahead=1)
     with pytest.raises(KitError, match="at most 256"):

@@ -38,11 +38,11 @@ def run_program(folder):
     assert reinforcement_learning.policy.Policy is Policy
     torch.manual_seed(0)
     np.random.seed(0)
-    route, tree = RouteObservation(), TreeObservation(max_depth=1)
+    route, tree = RouteObservation(version=1), TreeObservation(max_depth=1)
     dddqn = DDDQNPolicy(route.size, route.action_count, in_parameters=FLAGS, evaluation_mode=False)
     ppo = PPOAgent(tree.size, tree.action_count, num_agents=7, in_parameters=FLAGS, evaluation_mode=False)
     return {
-        "sizes": [route.size, route.action_count, tree.size, tree.action_count, RouteObservation.size],
+        "sizes": [route.size, route.action_count, tree.size, tree.action_count, RouteObservation(1).size],
         "dddqn": own_loop(dddqn, route),
         "ppo": own_loop(ppo, tree),
         "files": files(dddqn, folder),
@@ -53,12 +53,7 @@ def run_program(folder):
             EveryHook, folder / "hooks", "--n-episodes", 2, "--control", "five-actions"
         ),
         "batch hooks": calls_in_training(
-            InBatches,
-            folder / "batches",
-            "--decisions",
-            150,
-            "--route-version",
-            1,
+            InBatches, folder / "batches", "--decisions", 150, "--observation", "route-v1"
         ),
     }
 
@@ -137,7 +132,7 @@ def submission():
             "FLATLAND_KIT_MAX_DEPTH": "1",
             "FLATLAND_KIT_CONTROL": "five-actions",
         },
-        {"FLATLAND_KIT_POLICY": "shortest-path", "FLATLAND_KIT_SIGNALS_VERSION": "1"},
+        {"FLATLAND_KIT_POLICY": "shortest-path", "FLATLAND_KIT_CONTROL": "signals-v1"},
     ):
         with mock.patch.dict(os.environ, variables):
             policy = SubmissionPolicy()

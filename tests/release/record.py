@@ -31,7 +31,8 @@ RUNS = {
     "own-features": f"{_PPO} {_KERNELS} --hold-steps 3 --network {OWN}:Scaled --factor 0.5",
     "bc": f"--policy bc {_PPO} --buffer-size 100",
     "ppg-recurrent": f"--policy ppg {_PPO} --policy-iterations 2 --recurrent-size 4",
-    "ppg-unmixed": f"--policy ppg {_PPO} --recurrent-size 4 --mix-rollouts False --separate-encoders False",
+    "versions": f"{_PPO} --observation route-v1 --control signals-v2",
+    "tree": "--policy dddqn --buffer-size 60 --buffer-min-size 32 --max-depth 1",
     "ppo-critic-free": f"{_PPO} --critic False --buffer-size 100 --max-depth 1 --control signals",
     "own-subclass": f"--policy {OWN}:Cautious {_PPO}",
     "own-policy": f"--policy {OWN}:PickledNetwork --buffer-size 40",
@@ -44,7 +45,7 @@ EPISODES = {
     "stops": lambda: varied_env(6, n_agents=12, line_length=3),
     "loop": lambda: crowded_loop(2, trains=12, rewards="ecml2026", breakdowns=(0.03, 1, 9)),
 }
-BUILDERS = {"route": RouteObservation, "tree": lambda: TreeObservation(2)}
+BUILDERS = {"route": lambda: RouteObservation(version=1), "tree": lambda: TreeObservation(2)}
 
 
 def kit(*arguments):

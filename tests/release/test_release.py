@@ -14,9 +14,10 @@ import pytest
 from reinforcement_learning import DDDQNPolicy
 from reinforcement_learning.formats.checkpoint import Checkpoint
 from reinforcement_learning.formats.migrations import old_pickles
+from reinforcement_learning.learners.hyperparameters import DDDQNConfig, Exploration
 from reinforcement_learning.observations.registry import make_builder
 from reinforcement_learning.training.trainer import Trainer
-from tests.helpers import require, settings_of
+from tests.helpers import require, settings_of, setup_of
 from tests.release.program import FLAGS, run_program
 from tests.release.record import BUILDERS, DECISIONS, EPISODES, ending_of, resumed, scores_of, trace_of
 
@@ -62,7 +63,7 @@ def assert_holds(restored, stored, place=""):
 def test_a_resume_takes_up_all_that_its_runs_stored(name, tmp_path):
     """Weights, optimisers, buffers, generators and the episodes under way."""
     folder = shutil.copytree(RELEASES / name, tmp_path / "run")
-    trainer, last = Trainer(*settings_of(["--resume", str(folder)])), Checkpoint.read(folder / "last.pt")
+    trainer, last = Trainer(setup_of("--resume", folder)), Checkpoint.read(folder / "last.pt")
     with closing(trainer.collector):
         trainer.collector.restore(Checkpoint.read(folder / "last.pt").training["collector"])
         assert_holds(trainer.collector.state(), last.training["collector"])
@@ -75,11 +76,14 @@ def test_a_resume_takes_up_all_that_its_runs_stored(name, tmp_path):
 @pytest.mark.parametrize("name", RUNS)
 def test_its_configs_are_read_whole(name):
     path = RELEASES / name / "config.toml"
-    run, learner, _ = settings_of(["--config", str(path)])
-    stored = tomllib.loads(path.read_text())
-    for gone in ("format_version", "mix_rollouts"):
-        stored.pop(gone, None)
-    assert stored.items() <= (run.plain() | learner.plain()).items()
+    setup, stored = setup_of("--config", path), tomllib.loads(path.read_text())
+    gone = ["format_version", "mix_rollouts"]
+    if name.endswith("own-wrapper"):  # It takes no in_parameters, so it never saw these.
+        gone += DDDQNConfig.flags().keys() - Exploration.flags().keys()
+    if name.endswith("versions"):
+        gone += ["route_version", "signals_version"]
+        assert (setup.run.observation, setup.run.control) == ("route-v1", "signals-v2")
+    assert {key: value for key, value in stored.items() if key not in gone}.items() <= setup.plain().items()
 
 
 @pytest.mark.parametrize("name", RUNS)

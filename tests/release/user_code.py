@@ -170,6 +170,9 @@ class InBatches(Policy):
 
     def load(self, filename): ...
 
+    def load_training_state(self, state):
+        self.reseed(0)  # The release did not keep this generator.
+
     def clone(self):
         self.calls.append("clone")
         return InBatches()

@@ -9,18 +9,18 @@ import torch
 from reinforcement_learning.learners import distributed
 from reinforcement_learning.training.trainer import Trainer
 from reinforcement_learning.training.workers import torchrun
-from tests.helpers import SMALL_RUN, settings_of
+from tests.helpers import SMALL_RUN, setup_of
 from tests.learners.variants import flags_of
 
 folder, variants = Path(sys.argv[1]), sys.argv[2:]
 common = [*SMALL_RUN, "--decisions", 12_000, "--evaluations", 1]
-settings = {v: settings_of([*map(str, common + flags_of(v)), "--out", str(folder / v)]) for v in variants}
+settings = {v: setup_of(*common, *flags_of(v), "--out", folder / v) for v in variants}
 with torchrun.joined():
     group = weakref.ref(torch.distributed.group.WORLD)
     for variant in variants:
         # The last is stopped by a callback, which only the first rank calls.
         stop = (lambda line: line["decisions"] > 6000) if variant == variants[-1] else None
-        trainer = Trainer(*settings[variant], stop)
+        trainer = Trainer(settings[variant], stop)
         trainer.run()
         ending = {"weights": trainer.policy.weights(), "loss": trainer.policy.loss}
         torch.save(ending, folder / f"{variant}-{distributed.rank()}.pt")

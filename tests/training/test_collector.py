@@ -9,7 +9,7 @@ from reinforcement_learning import KitError, RouteObservation, Transitions, Tree
 from reinforcement_learning.common.batches import concatenate
 from reinforcement_learning.envs.training_env import map_for_env
 from reinforcement_learning.learners.buffers.rollout import successors
-from reinforcement_learning.learners.hyperparameters import Hyperparameters
+from reinforcement_learning.learners.hyperparameters import Exploration, Hyperparameters
 from reinforcement_learning.policies.baselines import RandomPolicy
 from reinforcement_learning.scenarios.sources import Source
 from reinforcement_learning.stock.mirror import Mirror
@@ -39,7 +39,12 @@ class Drawn(Source):
 
 def one_episode(policy, source, builder=None, gamma=1.0, **shaping):
     collector = Collector(
-        RunSettings(**{**UNSHAPED, **shaping}), gamma, [source], policy, builder or RouteObservation(), 0
+        RunSettings(**{**UNSHAPED, **shaping}),
+        Exploration(gamma=gamma),
+        [source],
+        policy,
+        builder or RouteObservation(),
+        0,
     )
     collector.collect(Totals(), Conditions(0.0, 1), policy.step_batch)
     return collector
@@ -104,7 +109,9 @@ def test_anything_else_is_a_clear_error(action):
 
 def test_concurrent_episodes_keep_each_slots_trajectory_whole():
     config, batches, totals = RunSettings(suite="quick", maps=3, concurrent_trains=60), [], Totals()
-    collector = Collector(config, 0.9, config.sources(), RandomPolicy(), RouteObservation(), 0)
+    collector = Collector(
+        config, Exploration(gamma=0.9), config.sources(), RandomPolicy(), RouteObservation(), 0
+    )
     while totals.episodes < 20:
         collector.collect(totals, Conditions(0.0, 3), batches.append)
     rows = concatenate(batches)
@@ -146,7 +153,9 @@ def test_the_curriculum_adds_tests_one_by_one():
         3,
     ]
     config, totals = RunSettings(suite="quick", maps=3, concurrent_trains=60), Totals()
-    collector = Collector(config, 1.0, config.sources(), RandomPolicy(), RouteObservation(), 0)
+    collector = Collector(
+        config, Exploration(gamma=1), config.sources(), RandomPolicy(), RouteObservation(), 0
+    )
     while totals.episodes < 10:
         collector.collect(totals, Conditions(0.0, 1), lambda _: None)
     assert {outcome.trains for outcome in collector.stats.outcomes} == {4}

@@ -9,7 +9,7 @@ from reinforcement_learning import Policy
 from reinforcement_learning.common.user_code import name_of
 from reinforcement_learning.formats.checkpoint import Checkpoint
 from reinforcement_learning.training.trainer import Trainer
-from tests.helpers import child_environment, kit_command, metrics_of, settings_of
+from tests.helpers import child_environment, kit_command, metrics_of, settings_of, setup_of
 
 PLAIN = "tests.observations.plain_builders"
 
@@ -38,18 +38,8 @@ def test_a_slow_run_gets_small_tests_and_evaluates_less_on_large_ones():
 
 @pytest.mark.parametrize("policy", ["ppo", "dddqn", "ppg", "dmc"])
 def test_a_short_run_on_a_plain_builder_learns_many_times(policy, tmp_path):
-    flags = [
-        "--policy",
-        policy,
-        "--observation",
-        f"{PLAIN}:Lookout",
-        "--decisions",
-        "2500",
-        "--suite",
-        "quick",
-    ]
-    run, learner, folder = settings_of([*flags, "--evaluations=0", f"--out={tmp_path}"])
-    trainer = Trainer(run, learner, folder)
+    flags = ("--policy", policy, "--observation", f"{PLAIN}:Lookout", "--decisions", 2500, "--suite", "quick")
+    trainer = Trainer(setup_of(*flags, "--evaluations=0", f"--out={tmp_path}"))
     trainer.run()
     states = [
         state for own in trainer.policy.training_state()["optimisers"] for state in own["state"].values()

@@ -13,7 +13,6 @@ import torch
 from reinforcement_learning.common.batches import Decisions
 from reinforcement_learning.formats.checkpoint import Checkpoint
 from reinforcement_learning.observations.registry import make_builder
-from reinforcement_learning.policies.loading import make_policy
 from reinforcement_learning.training.schedules import Conditions
 from reinforcement_learning.training.workers.worker import Request, Worker, WorkerSpec
 from tests.helpers import (
@@ -27,7 +26,7 @@ from tests.helpers import (
     metrics_of,
     require,
     save_env,
-    settings_of,
+    setup_of,
     wait_until,
 )
 from tests.learners.variants import flags_of
@@ -187,11 +186,11 @@ def test_workers_are_told_the_progress_and_each_has_its_device(kit, refusal, tmp
 
 
 def test_a_worker_explores_although_its_policy_plays_greedily():
-    config, learner_config, _ = settings_of([*map(str, SMALL_RUN), "--greedy"])
-    builder = make_builder(config)
-    weights = pickle.dumps(make_policy("ppo", builder, learner_config, evaluation_mode=True).weights())
-    worker = Worker(WorkerSpec(config, learner_config, config.sources(), builder.layout(), seed=(0,)))
+    config, recipe, *_ = setup_of(*SMALL_RUN, "--greedy")
+    layout = make_builder(config).layout()
+    weights = pickle.dumps(recipe.make(layout, evaluation_mode=True).weights())
+    worker = Worker(WorkerSpec(config, recipe, config.sources(), layout, seed=(0,)))
     rows = worker.serve(Request(500, Conditions(0.0, 1), weights)).transitions
-    greedy = make_policy("ppo", builder, learner_config, evaluation_mode=True)
+    greedy = recipe.make(layout, evaluation_mode=True)
     greedy.load_weights(pickle.loads(weights))
     assert (greedy.act_batch(Decisions(rows.slot, rows.observation, rows.mask)) != rows.action).mean() > 0.2

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from reinforcement_learning import Transitions
+from reinforcement_learning.learners.hyperparameters import Exploration
 from reinforcement_learning.observations.registry import make_builder
 from reinforcement_learning.policies.baselines import RandomPolicy
 from reinforcement_learning.railway.episode import STOPPED
@@ -59,7 +60,7 @@ def test_the_return_of_every_decision_holds_the_lead_once(gamma):
 def test_plays_share_their_timetable_and_breakdowns_and_differ_in_their_decisions(control):
     config = RunSettings(suite="starter", tests="2", maps=2, concurrent_trains=120, plays=3, control=control)
     collector, totals, delivered = (
-        Collector(config, 1.0, config.sources(), RandomPolicy(), make_builder(config), 0),
+        Collector(config, Exploration(gamma=1), config.sources(), RandomPolicy(), make_builder(config), 0),
         Totals(),
         [],
     )

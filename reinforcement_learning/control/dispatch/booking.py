@@ -36,13 +36,11 @@ def choose_who_books(episode: Episode, plan: Plan, memory: DispatchMemory, after
         if after_delay:
             has_lost = request.times_booked == 0 or journey.cost > request.settled_cost + LEAST_COST
             has_waited = episode.clock[0].step - request.booked_at >= RETRY_STEPS
-            could_gain = (
-                journey.cost > journey.lower_bound + LEAST_COST and episode.trains[handle].state != DONE
-            )
+            has_arrived = episode.trains[handle].state == DONE
+            could_gain = journey.cost > journey.lower_bound + LEAST_COST and not has_arrived
             books |= (has_lost or has_waited) and could_gain and is_free_to_replan(episode, plan, handle)
-            request.settled_cost = (
-                request.settled_cost if request.displaced else min(request.settled_cost, journey.cost)
-            )
+            if not request.displaced:
+                request.settled_cost = min(request.settled_cost, journey.cost)
         if books:
             request.question = TO_BOOK_AGAIN if request.times_booked or journey.length else TO_BOOK
             memory.round[0].booking += 1
@@ -67,11 +65,8 @@ def book_in_order(
         _book(episode, plan, memory, handle)
         if request.displaced:
             gains[request.claimant] -= journey.cost - request.settled_cost
-        request.displaced, request.booked_at, request.settled_cost = (
-            False,
-            episode.clock[0].step,
-            journey.cost,
-        )
+        request.displaced, request.settled_cost = False, journey.cost
+        request.booked_at = episode.clock[0].step
         request.times_booked += 1
     plan.objective[0].demand_weight = 0.0
 

@@ -51,18 +51,14 @@ def make_offers(episode: Episode, plan: Plan, memory: DispatchMemory) -> None:
         request, journey = memory.requests[handle], plan.journeys[handle]
         if this_round.offers == MOST_OFFERS:
             return
-        if (
-            request.question != UNASKED
-            or clock.step < request.next_offer_at
-            or episode.trains[handle].state == DONE
-        ):
+        is_due = request.question == UNASKED and clock.step >= request.next_offer_at
+        if not is_due or episode.trains[handle].state == DONE:
             continue
         request.next_offer_at = clock.step + 3 + int(backoff * request.refusals)
         request.refusals += 1
         appraise_train(episode, plan, handle)
-        could_gain = journey.cost - journey.lower_bound >= LEAST_EXCESS and is_free_to_replan(
-            episode, plan, handle
-        )
+        excess = journey.cost - journey.lower_bound
+        could_gain = excess >= LEAST_EXCESS and is_free_to_replan(episode, plan, handle)
         if could_gain and _find_offer(episode, plan, memory, handle, this_round.offers):
             request.question, request.offer = TO_CLAIM, this_round.offers
             this_round.offers += 1
@@ -107,11 +103,10 @@ def _choose_obstacles(
         weights[other] = 0.0
     weigh_obstacles(episode, plan, handle, weights)
     for other in range(len(weights)):
-        if weights[other] > 0:
-            is_movable = other != handle and _can_be_displaced(episode, plan, memory, other)
-            weights[other] = (
-                weights[other] / (2 + delay_cost(episode, plan, other, DELAYS[1])) if is_movable else 0.0
-            )
+        if weights[other] > 0 and other != handle and _can_be_displaced(episode, plan, memory, other):
+            weights[other] /= 2 + delay_cost(episode, plan, other, DELAYS[1])
+        else:
+            weights[other] = 0.0
     wanted = 1 + below(plan.counters[0], MOST_DISPLACED)
     for count in range(wanted):
         other = draw_train(plan, weights)

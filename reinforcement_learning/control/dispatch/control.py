@@ -49,40 +49,28 @@ class Dispatch(Control):
         self.memories.put(env_index, new_memory(plan))
 
     def ask(self, env_indices: range, slots: np.ndarray, masks: np.ndarray) -> int:
-        return _ask(*self._typed(), env_indices.start, env_indices.stop, self.max_trains, slots, masks)
+        return _ask(*self.for_kernels(), env_indices.start, env_indices.stop, slots, masks)
 
     def command(self, env_indices: range, choices: np.ndarray) -> None:
-        _drive(
-            *self._typed(),
-            env_indices.start,
-            env_indices.stop,
-            self.max_trains,
-            choices,
-            self.gains,
-            self._waits,
-        )
+        _drive(*self.for_kernels(), env_indices.start, env_indices.stop, choices, self.gains, self._waits)
 
     def _find_blockers(self, env_indices: range, for_blame: bool) -> None:
         for env_index in env_indices:
             _find_blockers(self.episodes.typed, self.plans.typed, env_index, self._waits_in(env_index))
 
-    def _typed(self) -> tuple[Any, Any, Any]:
-        return self.episodes.typed, self.plans.typed, self.memories.typed
-
-    def _items(self, env_index: int) -> tuple[Episode, Plan, DispatchMemory]:
-        return self.episodes.items[env_index], self.plans.items[env_index], self.memories.items[env_index]
+    def for_kernels(self) -> tuple[Any, Any, Any, int]:
+        """The first arguments of a kernel that serves many episodes."""
+        return self.episodes.typed, self.plans.typed, self.memories.typed, self.max_trains
 
     def env_state(self, env_index: int) -> dict[str, Any]:
-        _, plan, memory = self._items(env_index)
-        own = {name: getattr(memory, name) for name in _STATE}
-        return super().env_state(env_index) | own | {"plan": plan_state(plan)}
+        own = {name: getattr(self.memories.items[env_index], name) for name in _STATE}
+        return super().env_state(env_index) | own | {"plan": plan_state(self.plans.items[env_index])}
 
     def restore_env(self, env_index: int, state: dict[str, Any]) -> None:
         super().restore_env(env_index, state)
-        _, plan, memory = self._items(env_index)
-        restore_plan(plan, state["plan"])
+        restore_plan(self.plans.items[env_index], state["plan"])
         for name in _STATE:
-            restore_array(getattr(memory, name), state[name])
+            restore_array(getattr(self.memories.items[env_index], name), state[name])
 
 
 @jit
@@ -90,9 +78,9 @@ def _ask(
     episodes: Any,
     plans: Any,
     memories: Any,
+    max_trains: int,
     first: int,
     end: int,
-    max_trains: int,
     slots: np.ndarray,
     masks: np.ndarray,
 ) -> int:
@@ -118,36 +106,29 @@ def _drive(
     episodes: Any,
     plans: Any,
     memories: Any,
+    max_trains: int,
     first: int,
     end: int,
-    max_trains: int,
     choices: np.ndarray,
     gains: np.ndarray,
     waits: np.ndarray,
 ) -> None:
     for env_index in range(first, end):
-        episode, actions = episodes[env_index], memories[env_index].actions
-        for slot in range(env_index * max_trains, (env_index + 1) * max_trains):
+        episode, plan, memory = episodes[env_index], plans[env_index], memories[env_index]
+        first_slot, actions = env_index * max_trains, memory.actions
+        for slot in range(first_slot, first_slot + max_trains):
             gains[slot] = 0.0
         if episode.clock[0].over:
             continue
-        if memories[env_index].round[0].asked:
-            close_round(
-                episode,
-                plans[env_index],
-                memories[env_index],
-                choices[env_index * max_trains :],
-                gains[env_index * max_trains :],
-            )
-        choose_actions(episode, plans[env_index], actions)
+        if memory.round[0].asked:
+            close_round(episode, plan, memory, choices[first_slot:], gains[first_slot:])
+        choose_actions(episode, plan, actions)
         for handle in range(len(actions)):
             train = episode.trains[handle]
             train.action = actions[handle]
             # No answer keeps a train at home. It is there for want of a path that begins now.
             is_blocked = train.node == NOWHERE or LEFT <= train.action <= RIGHT
-            note_wait(
-                episode, train, waits[env_index * max_trains + handle], BLOCKED if is_blocked else CHOSE
-            )
+            note_wait(episode, train, waits[first_slot + handle], BLOCKED if is_blocked else CHOSE)
 
 
 @jit

@@ -56,10 +56,8 @@ def set_in_demand(episode: Episode, plan: Plan, memory: DispatchMemory, handle: 
     request.in_demand, pace = wanted, episode.clock[0].cell_length / episode.trains[handle].max_speed
     for cells in range(_trace_shortest_path(episode, memory, handle)):
         here, (first, last) = memory.path[cells], _window(episode, memory, handle, cells)
-        share, opposite = (
-            DEMAND_UNIT // (last - first + 1) * (1 if wanted else -1),
-            episode.nodes[here].opposite,
-        )
+        share = DEMAND_UNIT // (last - first + 1) * (1 if wanted else -1)
+        opposite = episode.nodes[here].opposite
         for index in range(first, last + 1):
             plan.demand[here, index].following += share
             plan.demand[here, index].following_steps += int(share * pace)
@@ -98,10 +96,8 @@ def _survey_path(episode: Episode, plan: Plan, memory: DispatchMemory, handle: i
         opposing, peak = opposing + against / bins, max(peak, against / bins)
         following += (along - DEMAND_UNIT * request.in_demand) / bins
         faster, slower = faster + max(steps_saved, 0) / bins, slower + max(-steps_saved, 0) / bins
-        at_once, at_last = (
-            at_once + plan.demand[here, first].opposing,
-            at_last + plan.demand[here, last].opposing,
-        )
+        at_once += plan.demand[here, first].opposing
+        at_last += plan.demand[here, last].opposing
         booked += _is_taken(plan, episode.nodes[here].resource, request.start + int(cells * pace), handle)
     scale = 1 / (DEMAND_UNIT * bin_steps(clock))
     request.opposing, request.opposing_peak = opposing * scale, peak * scale
@@ -113,8 +109,7 @@ def _survey_path(episode: Episode, plan: Plan, memory: DispatchMemory, handle: i
 @inline_jit
 def _is_taken(plan: Plan, resource: int, step: int, handle: int) -> bool:
     position = first_booking_after(plan, resource, step) - 1
-    return (
-        position >= 0
-        and booking_at(plan, resource, position).end > step
-        and booking_at(plan, resource, position).train != handle
-    )
+    if position < 0:
+        return False
+    booking = booking_at(plan, resource, position)
+    return booking.end > step and booking.train != handle

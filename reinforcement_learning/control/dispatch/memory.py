@@ -22,9 +22,8 @@ KEEP, CLAIM = ANSWER_NAMES.index("keep"), ANSWER_NAMES.index("claim")
 # What a train is asked, and the answers that are legal then. Demand needs others who have yet to book.
 UNASKED, TO_BOOK, TO_BOOK_AGAIN, TO_CLAIM = range(4)
 LEGAL = np.zeros((4, len(ANSWER_NAMES)), bool)
-LEGAL[UNASKED, 0] = LEGAL[TO_BOOK, :KEEP] = LEGAL[TO_BOOK_AGAIN, : len(SHIFTS)] = LEGAL[TO_CLAIM, KEEP:] = (
-    True
-)
+LEGAL[UNASKED, 0] = LEGAL[TO_CLAIM, KEEP:] = True
+LEGAL[TO_BOOK, :KEEP] = LEGAL[TO_BOOK_AGAIN, : len(SHIFTS)] = True
 
 MOST_OFFERS = 12  # In one step. With more, they would often want the same track.
 MOST_DISPLACED = 4

@@ -52,11 +52,9 @@ def _is_due_to_decide(episode: Episode, train: Record, driver: Record) -> bool:
         return False
     if train.node != NOWHERE:
         node = episode.nodes[train.node]
-        decision_point = (
-            node.exit_count != 1 or driver.stop_here >= 0 or episode.nodes[node.exits[0]].junction
-        )
-        decision_point |= clock.step < driver.ask_until
-        driver.at_signal = decision_point and must_brake_now(train, clock)
+        must_decide = node.exit_count != 1 or driver.stop_here >= 0 or episode.nodes[node.exits[0]].junction
+        must_decide |= clock.step < driver.ask_until
+        driver.at_signal = must_decide and must_brake_now(train, clock)
     elif not can_depart(train, clock):
         return False
     return driver.at_signal and train.malfunction == 0 and clock.step >= driver.hold_until
@@ -77,9 +75,8 @@ def _offer_branches(episode: Episode, memory: SignalsMemory, train: Record, driv
         after = driver.branches[branch]
         passable = after != NOWHERE and episode.distances[train.goal, after] < UNREACHABLE
         free = passable and can_enter(episode, memory, train, after)
-        driver.legal[branch] = (free or (passable and train.node != NOWHERE)) and not is_trap(
-            episode, memory, train, after
-        )
+        is_open = free or (passable and train.node != NOWHERE)
+        driver.legal[branch] = is_open and not is_trap(episode, memory, train, after)
         can_move |= free and driver.legal[branch]
         is_masked |= free and not driver.legal[branch]
     driver.legal[HOLD] = True
@@ -98,9 +95,8 @@ def _offer_branches(episode: Episode, memory: SignalsMemory, train: Record, driv
     if cannot_brake(episode, train):
         driver.legal[HOLD] = False
         for branch in (BEST, OTHER):
-            driver.legal[branch] = driver.legal[branch] and can_enter(
-                episode, memory, train, driver.branches[branch]
-            )
+            after = driver.branches[branch]
+            driver.legal[branch] = driver.legal[branch] and can_enter(episode, memory, train, after)
     return True
 
 

@@ -54,9 +54,8 @@ class Signals(Control):
     def open(self, episodes: CompiledList[Episode], shares: list[range], max_trains: int) -> None:
         super().open(episodes, shares, max_trains)
         # A hold of NEVER outlasts any episode, and cannot overflow the clock.
-        options = {
-            name: min(value, NEVER) for name, value in self._options.items()
-        } | self.constants._asdict()
+        options: dict[str, float] = {name: min(value, NEVER) for name, value in self._options.items()}
+        options |= self.constants._asdict()
         self._shared = [arrays for share in shares for arrays in [new_shared_arrays(options)] * len(share)]
         self.memories: CompiledList[SignalsMemory] = CompiledList()
         self._served: dict[int, Episode] = {}
@@ -69,35 +68,26 @@ class Signals(Control):
             self.memories.put(env_index, new_memory(episode, self._shared[env_index]))
         _start(self.episodes.typed, self.memories.typed, env_index, seed)
 
+    def for_kernels(self) -> tuple[Any, Any, int]:
+        """The first arguments of a kernel that serves many episodes."""
+        return self.episodes.typed, self.memories.typed, self.max_trains
+
     def ask(self, env_indices: range, slots: np.ndarray, masks: np.ndarray) -> int:
-        return _ask_all(
-            self.episodes.typed,
-            self.memories.typed,
-            env_indices.start,
-            env_indices.stop,
-            self.max_trains,
-            slots,
-            masks,
-        )
+        return _ask_all(*self.for_kernels(), env_indices.start, env_indices.stop, slots, masks)
 
     def automatic_moves(self, env_indices: range) -> AutomaticMoves:
         slots = np.empty(len(env_indices) * self.max_trains, np.int64)
-        masks, branches = (
-            np.zeros((len(slots), len(self.action_names)), bool),
-            np.full_like(self._branches, NOWHERE),
-        )
+        masks = np.zeros((len(slots), len(self.action_names)), bool)
+        branches = np.full_like(self._branches, NOWHERE)
         lists, ends = (self.episodes.typed, self.memories.typed), (env_indices.start, env_indices.stop)
         count = _list_automatic_moves(*lists, *ends, slots, masks, branches)
         return AutomaticMoves(slots[:count], np.full(count, BEST), masks[:count], branches)
 
     def insist_on(self, slots: np.ndarray) -> None:
-        _insist_on(self.episodes.typed, self.memories.typed, self.max_trains, slots)
+        _insist_on(*self.for_kernels(), slots)
 
     def command(self, env_indices: range, choices: np.ndarray) -> None:
-        episodes, memories = self.episodes.typed, self.memories.typed
-        _command_all(
-            episodes, memories, env_indices.start, env_indices.stop, self.max_trains, choices, self._waits
-        )
+        _command_all(*self.for_kernels(), env_indices.start, env_indices.stop, choices, self._waits)
 
     def express(self, env_index: int, handle: int, node: int) -> int:
         branches = self.memories.items[env_index].drivers["branches"][handle]
@@ -108,13 +98,11 @@ class Signals(Control):
         return self._branches
 
     def _find_blockers(self, env_indices: range, for_blame: bool) -> None:
-        lists, ends = (self.episodes.typed, self.memories.typed), (env_indices.start, env_indices.stop)
-        _find_blockers(*lists, *ends, self.max_trains, self._waits, for_blame)
+        _find_blockers(*self.for_kernels(), env_indices.start, env_indices.stop, self._waits, for_blame)
 
     def env_state(self, env_index: int) -> dict[str, Any]:
-        return super().env_state(env_index) | {
-            name: getattr(self.memories.items[env_index], name) for name in KEPT_FIELDS
-        }
+        memory = self.memories.items[env_index]
+        return super().env_state(env_index) | {name: getattr(memory, name) for name in KEPT_FIELDS}
 
     def restore_env(self, env_index: int, state: dict[str, Any]) -> None:
         super().restore_env(env_index, state)
@@ -135,28 +123,19 @@ def _start(episodes: Any, memories: Any, env_index: int, seed: int) -> None:
 
 @jit
 def _ask_all(
-    episodes: Any, memories: Any, first: int, end: int, max_trains: int, slots: np.ndarray, masks: np.ndarray
+    episodes: Any, memories: Any, max_trains: int, first: int, end: int, slots: np.ndarray, masks: np.ndarray
 ) -> int:
     count = 0
     for env_index in range(first, end):
         _prefetch_env(episodes, memories, min(env_index + 1, end - 1))
-        count = _ask_one(
-            episodes[env_index], memories[env_index], env_index * max_trains, slots, masks, count
-        )
-    return count
-
-
-@inline_jit
-def _ask_one(
-    episode: Episode, memory: SignalsMemory, first_slot: int, slots: np.ndarray, masks: np.ndarray, count: int
-) -> int:
-    update_drivers(episode, memory)
-    for handle in range(len(episode.trains)):
-        if set_signal(episode, memory, handle):
-            slots[count] = first_slot + handle
-            for action in range(3):
-                masks[count, action] = memory.drivers[handle].legal[action]
-            count += 1
+        episode, memory = episodes[env_index], memories[env_index]
+        update_drivers(episode, memory)
+        for handle in range(len(episode.trains)):
+            if set_signal(episode, memory, handle):
+                slots[count] = env_index * max_trains + handle
+                for action in range(3):
+                    masks[count, action] = memory.drivers[handle].legal[action]
+                count += 1
     return count
 
 
@@ -203,25 +182,21 @@ def _copy_branches(memories: Any, first: int, end: int, branches: np.ndarray) ->
 def _command_all(
     episodes: Any,
     memories: Any,
+    max_trains: int,
     first: int,
     end: int,
-    max_trains: int,
     choices: np.ndarray,
     waits: np.ndarray,
 ) -> None:
     for env_index in range(first, end):
         _prefetch_env(episodes, memories, min(env_index + 1, end - 1))
-        command_trains(
-            episodes[env_index],
-            memories[env_index],
-            choices[env_index * max_trains :],
-            waits[env_index * max_trains :],
-        )
+        first_slot = env_index * max_trains
+        command_trains(episodes[env_index], memories[env_index], choices[first_slot:], waits[first_slot:])
 
 
 @jit
 def _find_blockers(
-    episodes: Any, memories: Any, first: int, end: int, max_trains: int, waits: np.ndarray, for_blame: bool
+    episodes: Any, memories: Any, max_trains: int, first: int, end: int, waits: np.ndarray, for_blame: bool
 ) -> None:
     for env_index in range(first, end):
         episode, memory = episodes[env_index], memories[env_index]
@@ -235,9 +210,8 @@ def _find_blocker(episode: Episode, memory: SignalsMemory, handle: int, wait: Re
     """Along a waiting train's route, or along its other branch."""
     train, driver, length = episode.trains[handle], memory.drivers[handle], 0
     if is_waiting(episode, train, wait):
-        best = (
-            train.start if train.node == NOWHERE else next_on_route(episode, memory, train.node, driver.goal)
-        )
+        off_map = train.node == NOWHERE
+        best = train.start if off_map else next_on_route(episode, memory, train.node, driver.goal)
         entry = second_way(episode, train, best, wait.reason) if way else best
         length = 0 if entry == NOWHERE else trace_path(episode, memory, train, driver, entry, 0)
     wait.blockers[way] = train_in_the_way(episode, handle, memory.scratch[:length], wait.reason)

@@ -165,13 +165,11 @@ def _command_train(episode: Episode, memory: SignalsMemory, handle: int, choice:
             memory.summary[0].granted += 1
             place_beyond(episode, memory, handle, after)
         _book(episode, memory, driver, after)
-        start = episode.nodes[train.start]
-        off_map = train.node == NOWHERE
-        train.action = (
-            action_towards(start, start.exits[0])
-            if off_map
-            else action_towards(episode.nodes[train.node], after)
-        )
+        if train.node == NOWHERE:
+            start = episode.nodes[train.start]
+            train.action = action_towards(start, start.exits[0])
+        else:
+            train.action = action_towards(episode.nodes[train.node], after)
 
 
 @inline_jit
@@ -186,7 +184,5 @@ def _hold_steps(episode: Episode, options: Record, train: Record, driver: Record
     if driver.stop_here < 0:
         return options.hold_steps
     # At a stop, the train is asked again as soon as it may leave.
-    return min(
-        max(episode.stops[driver.stop_here].earliest_departure - episode.clock[0].step - 1, 1),
-        options.hold_steps,
-    )
+    steps_left = episode.stops[driver.stop_here].earliest_departure - episode.clock[0].step - 1
+    return min(max(steps_left, 1), options.hold_steps)

@@ -56,9 +56,8 @@ def _run_on(episode: Episode, memory: SignalsMemory, handle: int, here: int) -> 
     cells = 0
     while cells < LONGEST_RUN and episode.nodes[here].exit_count == 1:
         after = episode.nodes[here].exits[0]
-        is_barred = (
-            episode.nodes[after].junction or memory.holders[episode.nodes[after].resource, 0] != NOBODY
-        )
+        node = episode.nodes[after]
+        is_barred = node.junction or memory.holders[node.resource, 0] != NOBODY
         if is_barred or episode.distances[episode.trains[handle].goal, here] == 0:
             break
         here, cells = after, cells + 1
@@ -115,12 +114,8 @@ def _gets_clear(episode: Episode, memory: SignalsMemory, handle: int, reach: int
     summary, driver, stack = memory.summary[0], memory.drivers[handle], memory.escape_stack
     distances = episode.distances[episode.trains[handle].goal]
     summary.searches += 1
-    stack[0].start, stack[0].cells, size, longest = (
-        driver.place,
-        0,
-        1,
-        distances[driver.place] + LONGEST_DETOUR,
-    )
+    stack[0].start, stack[0].cells = driver.place, 0
+    size, longest = 1, distances[driver.place] + LONGEST_DETOUR
     while size > 0:
         size -= 1
         here, cells = stack[size].start, stack[size].cells

@@ -25,9 +25,8 @@ def look_ahead(episode: Episode, memory: SignalsMemory, handle: int, entry: int,
     if episode.distances[train.goal, entry] == UNREACHABLE:
         return
     into_section = entry - episode.sections[episode.nodes[entry].section].first
-    outlook.congestion = (
-        cost_to_go(episode, memory, entry, driver.goal) / PLAIN_COST - distance - into_section
-    )
+    cost = cost_to_go(episode, memory, entry, driver.goal)
+    outlook.congestion = cost / PLAIN_COST - distance - into_section
     if entry == driver.branches[BEST]:
         length = trace_best_path(episode, memory, handle, entry)
     else:

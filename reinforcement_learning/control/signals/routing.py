@@ -54,11 +54,8 @@ def _add_congestion(episode: Episode, memory: SignalsMemory) -> None:
             continue
         node = episode.nodes[train.node]
         waited = episode.clock[0].step - memory.drivers[handle].since
-        jam = (
-            DEADLOCK_COST
-            if train.deadlocked
-            else min(options.jam_cost * max(waited - PATIENCE, 0), DEADLOCK_COST)
-        )
+        waiting_cost = min(options.jam_cost * max(waited - PATIENCE, 0), DEADLOCK_COST)
+        jam = DEADLOCK_COST if train.deadlocked else waiting_cost
         costs[node.section] += jam + (options.halted_cost + train.malfunction) * (train.state != MOVING)
         for index in range(node.exit_count):
             facing = episode.nodes[node.exits[index]].opposite
@@ -160,11 +157,8 @@ def trace_best_path(episode: Episode, memory: SignalsMemory, handle: int, entry:
     if last.routed == memory.routed[driver.goal]:
         for passed in range(min(last.length, MOST_PASSED)):
             if last.nodes[passed] == entry:
-                known, entry, rest = (
-                    last.length - passed - 1,
-                    last.nodes[last.length - 1],
-                    last.nodes[passed:],
-                )
+                known, entry = last.length - passed - 1, last.nodes[last.length - 1]
+                rest = last.nodes[passed:]
                 for cells in range(known):
                     memory.scratch[cells] = rest[cells]
                 break

@@ -14,8 +14,7 @@ from reinforcement_learning.evaluation.rendering import chart, colours, short
 from reinforcement_learning.formats.checkpoint import Checkpoint
 from reinforcement_learning.formats.config_file import read_config
 from reinforcement_learning.formats.run_folder import RunFolder
-from reinforcement_learning.learners.hyperparameters import network_settings
-from reinforcement_learning.policies.loading import config_type
+from reinforcement_learning.policies.classes import PolicyFlags
 
 BASE = "base"
 # They say how a run was carried out or watched, and not what was tried.
@@ -102,8 +101,7 @@ def _titles(runs: list[Run], known: list[str]) -> list[str]:
 
 
 def _learner_settings(run: Run) -> list[str]:
-    learner = config_type(run.settings["policy"])
-    return [*learner.model_fields, *network_settings(run.settings.get("network", "mlp"), learner).flags()]
+    return list(PolicyFlags(run.settings["policy"], run.settings.get("network")).defaults())
 
 
 def _varies(runs: list[Run], key: str) -> bool:

@@ -8,12 +8,9 @@ import flatland
 import numpy as np
 
 from reinforcement_learning.errors import printable
-from reinforcement_learning.evaluation.comparison.intervals import (
-    Estimate,
-    interquartile_mean,
-    mean,
-)
+from reinforcement_learning.evaluation.comparison.intervals import Estimate, interquartile_mean, mean
 from reinforcement_learning.evaluation.results import (
+    EpisodeResult,
     PolicyResult,
     by_test,
     mean_of,
@@ -24,6 +21,7 @@ from reinforcement_learning.evaluation.results import (
 
 LEAST_SEEDS = 3  # With fewer, the luck of a seed cannot be told from a real difference.
 Cells = list[list[str]]  # The first row is the header.
+_STYLES = {"mean": ".3f", "iqm": ".3f", "arrived": ".0%", "stops_served": ".0%", "difference": "+.3f"}
 
 
 @dataclass
@@ -31,6 +29,10 @@ class Group:
     title: str
     results: list[PolicyResult]
     is_trained: bool  # If not, it is one given POLICY, and has no seeds.
+
+    @property
+    def episodes(self) -> list[EpisodeResult]:
+        return [episode for result in self.results for episode in result.episodes]
 
     def values(self, field: str) -> np.ndarray:
         return np.array([[getattr(episode, field) for episode in result.episodes] for result in self.results])
@@ -49,24 +51,19 @@ def compare(groups: list[Group], reference: Group) -> list[Row]:
     for group in groups:
         scores = group.values(field)
         estimates = {"arrived": _cut(mean(tests, group.values("arrived")))}
-        if (served := stops_served([own for result in group.results for own in result.episodes])) is not None:
+        if (served := stops_served(group.episodes)) is not None:
             estimates["stops_served"] = Estimate(served, None, None)
         if field == "score":
-            estimates |= {
-                "mean": _cut(mean(tests, scores)),
-                "iqm": _cut(interquartile_mean(tests, scores)),
-            }
+            estimates |= {"mean": _cut(mean(tests, scores)), "iqm": _cut(interquartile_mean(tests, scores))}
         verdict = "reference"
         if group is not reference:
             difference = estimates["difference"] = mean(tests, scores, reference.values(field))
             if any(side.is_trained and len(side.results) < LEAST_SEEDS for side in (group, reference)):
                 verdict = "too few seeds"
+            elif difference.excludes_zero:
+                verdict = "better" if difference.value > 0 else "worse"
             else:
-                verdict = (
-                    ("better" if difference.value > 0 else "worse")
-                    if difference.excludes_zero
-                    else "not clear"
-                )
+                verdict = "not clear"
         rows.append(Row(group, estimates, verdict))
     return rows
 
@@ -74,70 +71,48 @@ def compare(groups: list[Group], reference: Group) -> list[Row]:
 def _cut(share: Estimate) -> Estimate:
     """At 0 and 1, unless it lies beyond them, as a score by rewards of one's own may."""
     value, low, high = share
-    return (
-        share
-        if low is None or high is None or not 0 <= value <= 1
-        else Estimate(value, max(low, 0), min(high, 1))
-    )
+    if low is None or high is None or not 0 <= value <= 1:
+        return share
+    return Estimate(value, max(low, 0), min(high, 1))
 
 
 def summary_cells(rows: list[Row]) -> Cells:
-    def text(row: Row, name: str, style: str) -> str:
-        if name not in row.estimates:
-            return ""
-        value, low, high = row.estimates[name]
-        return f"{value:{style}}" + ("" if low is None else f" [{low:{style}}, {high:{style}}]")
-
     has_stops = "stops_served" in rows[0].estimates
-    return [
-        ["Group", "Seeds", "Mean", "IQM", "Arrived", *["Stops served"] * has_stops, "Difference", "Verdict"],
-        *(
-            [
-                row.group.title,
-                str(len(row.group.results)) if row.group.is_trained else "",
-                text(row, "mean", ".3f"),
-                text(row, "iqm", ".3f"),
-                text(row, "arrived", ".0%"),
-                *[text(row, "stops_served", ".0%")] * has_stops,
-                text(row, "difference", "+.3f"),
-                row.verdict,
-            ]
-            for row in rows
-        ),
-    ]
+    styles = {name: style for name, style in _STYLES.items() if has_stops or name != "stops_served"}
+    headings = ["Mean", "IQM", "Arrived", *["Stops served"] * has_stops, "Difference"]
+    cells = [["Group", "Seeds", *headings, "Verdict"]]
+    for row in rows:
+        seeds = str(len(row.group.results)) if row.group.is_trained else ""
+        texts = [_estimate_text(row.estimates.get(name), style) for name, style in styles.items()]
+        cells.append([row.group.title, seeds, *texts, row.verdict])
+    return cells
+
+
+def _estimate_text(estimate: Estimate | None, style: str) -> str:
+    if estimate is None:
+        return ""
+    value, low, high = estimate
+    return f"{value:{style}}" + ("" if low is None else f" [{low:{style}}, {high:{style}}]")
 
 
 def by_test_cells(groups: list[Group]) -> Cells:
     """Score and share arrived."""
-    columns = [
-        by_test([episode for result in group.results for episode in result.episodes]) for group in groups
-    ]
-    return [
-        ["Test", *(group.title for group in groups)],
-        *(
-            [
-                test,
-                *(f"{score_text(own[test])} / {mean_of(own[test], 'arrived'):.0%}" for own in columns),
-            ]
-            for test in columns[0]
-        ),
-    ]
+    columns = [by_test(group.episodes) for group in groups]
+    cells = [["Test", *(group.title for group in groups)]]
+    for test in columns[0]:
+        cells.append([test, *(" / ".join(_score_and_arrived(own[test])) for own in columns)])
+    return cells
 
 
 def each_run_cells(groups: list[Group]) -> Cells:
-    return [
-        ["Checkpoint", "Group", "Score", "Arrived"],
-        *(
-            [
-                r.name,
-                group.title,
-                score_text(r.episodes),
-                f"{mean_of(r.episodes, 'arrived'):.0%}",
-            ]
-            for group in groups
-            for r in group.results
-        ),
-    ]
+    cells = [["Checkpoint", "Group", "Score", "Arrived"]]
+    for group in groups:
+        cells += [[run.name, group.title, *_score_and_arrived(run.episodes)] for run in group.results]
+    return cells
+
+
+def _score_and_arrived(episodes: list[EpisodeResult]) -> tuple[str, str]:
+    return score_text(episodes), f"{mean_of(episodes, 'arrived'):.0%}"
 
 
 def markdown(tables: list[Cells], caption: str) -> str:
@@ -181,13 +156,6 @@ def comparison_rows(rows: list[Row]) -> list[dict[str, Any]]:
         for name in ("mean", "iqm", "arrived", "difference"):
             columns = (name, f"{name}_low", f"{name}_high")
             line |= zip(columns, row.estimates.get(name, (None,) * 3), strict=True)
-        lines.append(
-            line
-            | {
-                "verdict": row.verdict,
-                "stops_served": row.estimates.get("stops_served", (None,))[0],
-                "rewards": row.group.results[0].rewards,
-                "flatland": flatland.__version__,
-            }
-        )
+        line |= {"verdict": row.verdict, "stops_served": stops_served(row.group.episodes)}
+        lines.append(line | {"rewards": row.group.results[0].rewards, "flatland": flatland.__version__})
     return lines

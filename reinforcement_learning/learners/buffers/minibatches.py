@@ -22,19 +22,15 @@ def joined(rollouts: list[tuple[Batch, Any]]) -> tuple[Batch, np.ndarray]:
     """Several batches, each with its rows' successors, as one."""
     batches, successors = zip(*rollouts, strict=True)
     offsets = np.cumsum([0, *map(len, successors)])
-    moved = [
-        np.where(own == NO_SUCCESSOR, own, own + offset)
-        for own, offset in zip(successors, offsets, strict=False)
-    ]
+    moved = [np.where(own == NO_SUCCESSOR, own, own + offsets[index]) for index, own in enumerate(successors)]
     return {name: torch.cat([batch[name] for batch in batches]) for name in batches[0]}, np.concatenate(moved)
 
 
 def shuffled_rows(batch: Batch, size: int, random: np.random.Generator) -> Iterator[Batch]:
     rows = len(batch["observation"])
     if distributed.all_reduce_min(rows) > 0:
-        for part in np.array_split(
-            random.permutation(rows), distributed.all_reduce_min(max(rows // size, 1))
-        ):
+        count = distributed.all_reduce_min(max(rows // size, 1))
+        for part in np.array_split(random.permutation(rows), count):
             yield select(batch, part)
 
 

@@ -7,11 +7,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from reinforcement_learning.common.batches import Transitions
 from reinforcement_learning.errors import KitError
 from reinforcement_learning.formats.archive import read_archive, write_archive
 from reinforcement_learning.kernels.compiler import jit
 
 _FORMAT, _VERSION = "flatland-kit replay buffer", 1
+_KEPT = ("observation", "mask", "action", "reward", "discount", "next_observation", "next_mask", "ended")
 
 
 class ReplayBuffer:
@@ -51,8 +53,21 @@ class ReplayBuffer:
     def sample(self) -> tuple[Tensor, ...]:
         """States, actions, rewards, next states and done flags, each with `batch_size` rows."""
         batch = self.rows(self.draw())
-        names = ("observation", "action", "reward", "next_observation", "ended")
+        names, batch["ended"] = (
+            ("observation", "action", "reward", "next_observation", "ended"),
+            batch["ended"].float(),
+        )
         return tuple(batch[name].reshape(self.batch_size, -1) for name in names)
+
+    def add_batch(self, transitions: Transitions) -> np.ndarray:
+        """Store what `step_batch` is given, with its discounts and masks. Returns where the rows went."""
+        return self.extend(**{name: getattr(transitions, name) for name in _KEPT})
+
+    def sample_batch(self) -> dict[str, Tensor]:
+        """Tensors with `batch_size` rows, named as in `Transitions`, but without `slot` and `note`."""
+        if "discount" not in self.columns:
+            raise KitError("This buffer has no batches to sample from. Fill it with add_batch first.")
+        return self.rows(self.draw())
 
     def extend(self, **columns: np.ndarray) -> np.ndarray:
         """Overwrites the oldest rows when full. Returns where the new ones went."""
@@ -61,6 +76,7 @@ class ReplayBuffer:
         for name, values in columns.items():
             if name not in self.columns:
                 self.columns[name] = np.zeros((self.capacity, *values.shape[1:]), values.dtype)
+                self.columns[name][: self._size] = name == "mask"  # Older files lack it.
             self.columns[name][places] = values[len(values) - count :]
         self._next = (self._next + count) % self.capacity
         self._size = min(self._size + count, self.capacity)

@@ -44,9 +44,8 @@ class ActorCritic(nn.Module):
         self.critic = perceptron(sizes[1] + recurrent_size, width, width, 1)
         self.recurrent_size = recurrent_size
         self.recurrent = nn.GRUCell(sizes[0], recurrent_size) if recurrent_size else None
-        self.critic_recurrent = (
-            nn.GRUCell(sizes[1], recurrent_size) if recurrent_size and separate_encoders else None
-        )
+        has_own_memory = recurrent_size and separate_encoders
+        self.critic_recurrent = nn.GRUCell(sizes[1], recurrent_size) if has_own_memory else None
 
     def forward(self, state: Tensor, hidden: Tensor | None = None) -> tuple[Tensor, ...]:
         """Logits, and with a GRU also the next hidden state."""
@@ -68,9 +67,8 @@ class ActorCritic(nn.Module):
         """The actor's, and the critic's."""
         actors, critics = self.actor_features(normalised, hidden, step_sizes), self.critic_encoder(normalised)
         if self.critic_recurrent is not None:
-            critics = _with_memory(
-                self.critic_recurrent, critics, hidden[:, self.recurrent_size :], step_sizes
-            )
+            own_hidden = hidden[:, self.recurrent_size :]
+            critics = _with_memory(self.critic_recurrent, critics, own_hidden, step_sizes)
         elif self.recurrent is not None:
             critics = torch.cat([critics, actors[:, self.encoder.size :]], dim=1)
         return actors, critics
@@ -123,9 +121,8 @@ class PhasicActorCritic(ActorCritic):
         architecture: str,
         separate_encoders: bool = True,
     ) -> None:
-        super().__init__(
-            inputs, action_size, width, recurrent_size, separate_encoders and architecture == "dual"
-        )
+        is_separate = separate_encoders and architecture == "dual"
+        super().__init__(inputs, action_size, width, recurrent_size, is_separate)
         self.architecture = architecture
         self.auxiliary = perceptron(width, 1)
         if architecture != "dual":
@@ -140,9 +137,9 @@ class PhasicActorCritic(ActorCritic):
         return self.all_heads(actors, critics)[:2]
 
     def value(self, actors: Tensor, critics: Tensor) -> Tensor:
-        return (
-            super().value(actors, critics) if self.architecture == "dual" else self.heads(actors, critics)[1]
-        )
+        if self.architecture == "dual":
+            return super().value(actors, critics)
+        return self.heads(actors, critics)[1]
 
     def value_heads(self) -> list[Any]:
         return [self.critic, self.auxiliary]

@@ -23,6 +23,9 @@ class Inputs(NamedTuple):
     def flat(cls, size: int) -> "Inputs":
         return cls(size, unnamed(size))
 
+    def encoder(self) -> "Encoder":
+        return Encoder(self)
+
 
 class Encoder(nn.Module):
     """Only a critic's encoder passes on the parts that are for critics. No user's network sees them."""
@@ -30,9 +33,8 @@ class Encoder(nn.Module):
     def __init__(self, inputs: Inputs, for_critic: bool = False) -> None:
         super().__init__()
         self.parts = {name: part for name, part in inputs.parts.items() if not part.critic_only}
-        self.seen = min(
-            (part.start for part in inputs.parts.values() if part.critic_only), default=inputs.size
-        )
+        critics_starts = [part.start for part in inputs.parts.values() if part.critic_only]
+        self.seen = min(critics_starts, default=inputs.size)
         self.end = inputs.size if for_critic else self.seen
         shapes = {name: part.shape for name, part in self.parts.items()}
         try:
@@ -59,10 +61,8 @@ class Encoder(nn.Module):
         """Found by trying it, which also gives lazy layers their sizes."""
         if self.body is None:
             return self.seen
-        name, shapes = (
-            type(self.body).__name__,
-            ", ".join(f"{n} {list(p.shape)}" for n, p in self.parts.items()),
-        )
+        name = type(self.body).__name__
+        shapes = ", ".join(f"{n} {list(p.shape)}" for n, p in self.parts.items())
         try:
             with torch.no_grad():
                 output = self._through_body(torch.zeros(2, state_size))

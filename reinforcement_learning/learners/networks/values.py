@@ -50,9 +50,8 @@ class ActionScorer(nn.Module):
         self.actions = nn.Embedding(action_size, width)
         self.joint_layers = perceptron(width, width, 1, output_gain=0.1)
         nn.init.normal_(self.actions.weight, std=0.1)
-        self.history = (
-            nn.LSTMCell(len(inputs.parts["own"].features) + action_size, width) if history else None
-        )
+        decision_size = len(inputs.parts["own"].features) + action_size
+        self.history = nn.LSTMCell(decision_size, width) if history else None
 
     def _embed(self, state: Tensor, history: Tensor | None) -> Tensor:
         features = self.encoder(self.observations(state))
@@ -80,13 +79,11 @@ class RoleScorers(nn.Module):
         self, inputs: Inputs, action_size: int, width: int, departure_feature: int | None, history: int = 0
     ) -> None:
         super().__init__()
-        self.scorers: Any = nn.ModuleDict(
-            {role: ActionScorer(inputs, action_size, width, history) for role in ROLES}
-        )
+        scorers = {role: ActionScorer(inputs, action_size, width, history) for role in ROLES}
+        self.scorers: Any = nn.ModuleDict(scorers)
         self.own_size = len(inputs.parts["own"].features)
-        self.register_buffer(
-            "departure_flag", torch.tensor([float(i == departure_feature) for i in range(inputs.size)])
-        )
+        flag = [float(feature == departure_feature) for feature in range(inputs.size)]
+        self.register_buffer("departure_flag", torch.tensor(flag))
 
     def is_departure(self, state: Tensor) -> Tensor:
         return (state * self.departure_flag).sum(dim=1) > 0

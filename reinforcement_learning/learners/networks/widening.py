@@ -39,9 +39,8 @@ def start_from(narrow: Any, wide: Any) -> bool:
 
 
 def _with_columns(tensor: Tensor, at: int, count: int, value: float) -> Tensor:
-    return torch.cat(
-        [tensor[..., :at], tensor.new_full((*tensor.shape[:-1], count), value), tensor[..., at:]], -1
-    )
+    columns = tensor.new_full((*tensor.shape[:-1], count), value)
+    return torch.cat([tensor[..., :at], columns, tensor[..., at:]], -1)
 
 
 @torch.no_grad()

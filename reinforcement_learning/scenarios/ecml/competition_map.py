@@ -66,16 +66,13 @@ class CompetitionMap:
 
     @cached_property
     def _platforms_by_station(self) -> list[tuple[int, list[Place]]]:
-        groups = [
-            (station, [((int(row), int(column)), heading) for (row, column), _ in tracks])
-            for station, tracks in enumerate(self._station_column("train_stations"))
-            for heading in range(4)
-        ]
-        usable = (
-            (station, [place for place in group if self.network.nodes_at([place])])
-            for station, group in groups
-        )
-        return [(station, group) for station, group in usable if group]
+        groups = []
+        for station, tracks in enumerate(self._station_column("train_stations")):
+            for heading in range(4):
+                places = [((int(row), int(column)), heading) for (row, column), _ in tracks]
+                if usable := [place for place in places if self.network.nodes_at([place])]:
+                    groups.append((station, usable))
+        return groups
 
     @cached_property
     def groups(self) -> list[list[Place]]:

@@ -52,9 +52,8 @@ class Route(NamedTuple):
 class DenseSource(EcmlSource):
     def __init__(self, competition_map: CompetitionMap, number: int, level: Level) -> None:
         self.level = level
-        super().__init__(
-            competition_map, number, max(level.train_counts), level.breakdowns, level.breakdowns[0] > 0
-        )
+        stop_delays = level.breakdowns[0] > 0
+        super().__init__(competition_map, number, max(level.train_counts), level.breakdowns, stop_delays)
 
     def identity(self, key: EpisodeKey) -> tuple:
         return "dense", self.map.digests, self.number, self.level, tuple(map(int, key))
@@ -85,9 +84,8 @@ class DenseSource(EcmlSource):
 
     def _draw_routes(self, scene: int, random: np.random.Generator) -> list[Route]:
         """In pairs, out and back."""
-        stations = [
-            station for station, scenes in enumerate(self.map.station_scenes) if f"scene_{scene}" in scenes
-        ]
+        regions = enumerate(self.map.station_scenes)
+        stations = [station for station, scenes in regions if f"scene_{scene}" in scenes]
         routes: list[Route] = []
         while len(routes) < LINE_COUNTS[scene - 1]:
             is_central = random.random() < CENTRAL_SHARE
@@ -107,12 +105,11 @@ class DenseSource(EcmlSource):
                 break
         others.sort(key=lambda station: station != CENTRAL_STATION)
         for station in others:
+            if len(line) - 2 >= most_stops:
+                break
             options = [[*line[:place], station, *line[place:]] for place in range(1, len(line))]
             longer = min(options, key=lambda option: self._best_groups(option)[0])
-            if (
-                len(line) - 2 < most_stops
-                and self._best_groups(longer)[0] <= self._best_groups(line)[0] + LONGEST_DETOUR
-            ):
+            if self._best_groups(longer)[0] <= self._best_groups(line)[0] + LONGEST_DETOUR:
                 line = longer
         return line
 
@@ -140,10 +137,9 @@ def dense_suite(competition_map: CompetitionMap, scene: int | None, trains: int 
         raise KitError(
             f"There are scenes 1 to 5, and at most {MOST_TRAINS:,} trains. Change --scene or --trains."
         )
-    levels = (
-        level._replace(
-            scene=scene or level.scene, train_counts=(trains,) * 5 if trains else level.train_counts
-        )
-        for level in LEVELS
-    )
-    return [DenseSource(competition_map, number, level) for number, level in enumerate(levels)]
+    sources: list[Source] = []
+    for number, level in enumerate(LEVELS):
+        counts = (trains,) * 5 if trains else level.train_counts
+        level = level._replace(scene=scene or level.scene, train_counts=counts)
+        sources.append(DenseSource(competition_map, number, level))
+    return sources

@@ -47,13 +47,9 @@ class EasySource(EcmlSource):
     def _timetable(self, key: EpisodeKey) -> tuple[list[Service], int]:
         random = np.random.default_rng([seed_of(self.number, key), key.draw])
         count = self.level.train_counts[key.level % len(self.level.train_counts)]
-        lines = [
-            *self.map.public_lines,
-            *(self._draw_line(random) for _ in range(count // TRAINS_PER_LINE + 2)),
-        ]
-        routes = [
-            (line, cells) for line in lines if (cells := self.map.cells_to_each_call(line))[-1] < UNREACHABLE
-        ]
+        drawn = [self._draw_line(random) for _ in range(count // TRAINS_PER_LINE + 2)]
+        routes = [(line, self.map.cells_to_each_call(line)) for line in self.map.public_lines + drawn]
+        routes = [(line, cells) for line, cells in routes if cells[-1] < UNREACHABLE]
         routes = [routes[index] for index in random.permutation(len(routes))]
         speeds = random.integers(len(SPEEDS), size=len(routes))
         services = []
@@ -61,9 +57,7 @@ class EasySource(EcmlSource):
             (line, cells), speed = routes[handle % len(routes)], SPEEDS[speeds[handle % len(routes)]]
             departure = handle * self.level.steps_per_train
             due = [departure + ceil(1.3 * so_far / speed) + 2 * stops for stops, so_far in enumerate(cells)]
-            calls = [
-                Call(platforms, step, step + 2) for platforms, step in zip(line[1:-1], due, strict=False)
-            ]
+            calls = [Call(places, step, step + 2) for places, step in zip(line[1:-1], due, strict=False)]
             services.append(Service(line[0][0], line[-1], speed, departure, due[-1], calls))
         return services, ceil(1.1 * max(service.latest_arrival for service in services))
 
@@ -72,19 +66,15 @@ class EasySource(EcmlSource):
         network = self.map.network
         groups, distances, node_of = self.map.groups, self.map.group_distances, network.node_of
         while True:
-            origin, last = random.choice(len(groups), 2, replace=False)
-            start, (target, _) = (
-                groups[group][random.integers(len(groups[group]))] for group in (origin, last)
-            )
+            ends = [groups[group] for group in random.choice(len(groups), 2, replace=False)]
+            start, (target, _) = (places[random.integers(len(places))] for places in ends)
             targets = self.map.in_any_heading(target)
             to_target = network.distances_to([network.nodes_at(targets)])[0]
             if 20 < to_target[node_of[start]] < UNREACHABLE:
                 break
         onward = np.array([min(to_target[node_of[place]] for place in group) for group in groups])
-        before = distances[:, node_of[start]]
-        on_the_way = np.flatnonzero(
-            (before + onward <= to_target[node_of[start]] + 4) & (before > 10) & (onward > 10)
-        )
+        before, direct = distances[:, node_of[start]], to_target[node_of[start]]
+        on_the_way = np.flatnonzero((before + onward <= direct + 4) & (before > 10) & (onward > 10))
         calls = random.permutation(on_the_way)[: random.integers(MOST_STOPS + 1)]
         return [[start], *(groups[call] for call in sorted(calls, key=lambda call: before[call])), targets]
 

@@ -60,22 +60,14 @@ class EcmlSource(Source):
 
     def open_env(self, key: EpisodeKey, rewards: str) -> RailEnv:
         services, step_limit = self._timetable(key)
-        waypoints = {
-            handle: [
-                [Waypoint(*place) for place in places]
-                for places in ([s.start], *(c.platforms for c in s.calls), s.targets)
-            ]
-            for handle, s in enumerate(services)
-        }
-        timetable = Timetable(
-            earliest_departures=[
-                [s.earliest_departure, *(c.earliest_departure for c in s.calls), None] for s in services
-            ],
-            latest_arrivals=[
-                [None, *(c.latest_arrival for c in s.calls), s.latest_arrival] for s in services
-            ],
-            max_episode_steps=step_limit,
-        )
+        waypoints, departures, arrivals = {}, [], []
+        for handle, (start, targets, _, departure, arrival, calls) in enumerate(services):
+            line = [start], *(call.platforms for call in calls), targets
+            waypoints[handle] = [[Waypoint(*place) for place in places] for places in line]
+            departures.append([departure, *(call.earliest_departure for call in calls), None])
+            arrivals.append([None, *(call.latest_arrival for call in calls), arrival])
+        timetable = Timetable(departures, arrivals, step_limit)
+        delays = IntermediateStopMalfunctionEffectsGenerator(*STOP_DELAYS) if self._stop_delays else None
         public = self.map.env
         env = RailEnv(
             width=public.width,
@@ -86,9 +78,7 @@ class EcmlSource(Source):
             number_of_agents=len(services),
             obs_builder_object=DummyObservationBuilder(),
             malfunction_generator=ParamMalfunctionGen(MalfunctionParameters(*self._breakdowns)),
-            effects_generator=IntermediateStopMalfunctionEffectsGenerator(*STOP_DELAYS)
-            if self._stop_delays
-            else None,
+            effects_generator=delays,
             rewards=new_rewards(rewards),
         )
         env.reset(random_seed=seed_of(self.number, key) + key.draw)

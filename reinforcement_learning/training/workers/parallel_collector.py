@@ -12,6 +12,8 @@ import numpy as np
 from reinforcement_learning.common.batches import Transitions, concatenate
 from reinforcement_learning.common.stopwatch import Stopwatch
 from reinforcement_learning.errors import KitError, logger
+from reinforcement_learning.formats.checkpoint import weights_of
+from reinforcement_learning.policies.abilities import works_in_batches
 from reinforcement_learning.policy import Policy
 from reinforcement_learning.training.metrics import Stats
 from reinforcement_learning.training.schedules import Conditions, Totals
@@ -35,7 +37,7 @@ class ParallelCollector:
 
     def __init__(self, spec: WorkerSpec, policy: Policy) -> None:
         config = spec.config
-        if not policy.works_in_batches:
+        if not works_in_batches(type(policy)):
             raise KitError(
                 "--workers needs a policy with act_batch and step_batch. Add those, or drop the flag."
             )
@@ -97,7 +99,7 @@ class ParallelCollector:
         idle = [
             number for number in range(self._count) if number not in self._working and number not in resting
         ]
-        weights = pickle.dumps(_on_cpu(self._policy.weights())) if idle else b""
+        weights = pickle.dumps(_on_cpu(weights_of(self._policy))) if idle else b""
         for number in idle:
             if number not in self.workers:
                 self.workers[number] = self._new_worker(number)

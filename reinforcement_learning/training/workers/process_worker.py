@@ -14,7 +14,7 @@ class ProcessWorker:
         self._pipe, theirs = SPAWN.Pipe()
         self.process = SPAWN.Process(target=_serve, args=(spec, theirs), daemon=True)
         # It needs the user's script only if that defines a class or a function of this run.
-        needs_script = "__main__:" in str(spec.config) + str(spec.learner_config)
+        needs_script = "__main__:" in str(spec.config) + str(spec.policy)
         with starting_children(needs_script):
             self.process.start()
         theirs.close()  # So that its death shows as the end of the pipe.

@@ -3,9 +3,10 @@
 import logging
 import math
 import os
+from importlib import import_module
 from typing import Any
-from unittest import mock
 
+from reinforcement_learning.common.imports import replaced
 from reinforcement_learning.errors import KitError, first_line
 from reinforcement_learning.training.workers.worker import Request, Result, Worker, WorkerDied, WorkerSpec
 
@@ -25,15 +26,15 @@ def start_ray(address: str = "local") -> Any:
             # Even with dashboard and statistics off, Ray starts a server that asks cloud metadata
             # addresses where it runs. There is no setting against that, so do not let it start.
             with (
-                mock.patch("ray._private.node.Node.start_api_server"),
-                mock.patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False),
+                replaced(import_module("ray._private.node").Node, "start_api_server", lambda *_, **__: None),
+                replaced(import_module("ray._private.ray_constants"), "ENABLE_RAY_CLUSTER", False),
             ):
                 ray.init(
                     "local", include_dashboard=False, object_store_memory=2**28, logging_level=logging.ERROR
                 )
         else:
             ray.init(address, logging_level=logging.ERROR)
-    except (ConnectionError, ValueError, RuntimeError, AttributeError) as error:
+    except (ConnectionError, ValueError, RuntimeError, AttributeError, ImportError) as error:
         raise KitError(
             f"Cannot use Ray at {address} ({first_line(error)}). Check --ray, or leave it out."
         ) from error

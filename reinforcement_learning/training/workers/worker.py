@@ -8,11 +8,11 @@ from typing import NamedTuple, Protocol
 import torch
 
 from reinforcement_learning.common.batches import Transitions
+from reinforcement_learning.formats.checkpoint import load_weights
 from reinforcement_learning.formats.layout import Layout
 from reinforcement_learning.learners.buffers.rollout import Rollout
-from reinforcement_learning.learners.hyperparameters import Hyperparameters
 from reinforcement_learning.observations.registry import make_builder
-from reinforcement_learning.policies.loading import make_policy
+from reinforcement_learning.policies.classes import Recipe
 from reinforcement_learning.scenarios.sources import Source
 from reinforcement_learning.training.collector import Collector
 from reinforcement_learning.training.metrics import Stats
@@ -25,7 +25,7 @@ class WorkerSpec:
     """All that a worker needs to start, wherever it runs."""
 
     config: RunSettings
-    learner_config: Hyperparameters
+    policy: Recipe
     sources: list[Source]
     layout: Layout
     seed: tuple[int, ...]
@@ -66,15 +66,16 @@ class Worker:
         """Made for the first request, so that a fault in here is reported, and not taken for a death."""
         torch.set_num_threads(1)
         spec, config = self._spec, self._spec.config
-        learner_config = spec.learner_config.replace(device=config.worker_device)
         builder = make_builder(layout=spec.layout)
-        policy = make_policy(config.policy, builder, learner_config, evaluation_mode=False)  # It explores.
+        policy = spec.policy.on_device(config.worker_device).make(
+            builder.layout(), evaluation_mode=False
+        )  # It explores.
         policy.reseed(hash(spec.seed) % 2**32)
-        return Collector(config, learner_config.gamma, spec.sources, policy, builder, spec.seed)
+        return Collector(config, spec.policy.config, spec.sources, policy, builder, spec.seed)
 
     def serve(self, request: Request) -> Result:
         collector = self._collector
-        collector.policy.load_weights(pickle.loads(request.weights))
+        load_weights(collector.policy, pickle.loads(request.weights))
         collector.policy.set_progress(request.conditions.progress)
         rollout, totals = Rollout(), Totals()
         while rollout.fresh < request.transitions:
