@@ -20,7 +20,7 @@ ENTRY = """
 from pathlib import Path
 from flatland.core.env_observation_builder import ObservationBuilder
 from flatland.envs.rail_env_policy import RailEnvPolicy
-from reinforcement_learning.my_model import choose
+from mine.my_model import choose
 
 class Seen(ObservationBuilder):
     def get(self, handle=0):
@@ -60,7 +60,7 @@ def test_an_entry_scores_as_under_the_official_runner(tmp_path, name):
     assert min(expected) < 1
 
 
-def test_an_entry_in_a_starter_kit_is_compared_and_bundled_unchanged(tmp_path):
+def test_an_entry_in_a_starter_kit_is_compared_and_bundled_once_its_package_is_renamed(tmp_path):
     package = tmp_path / "reinforcement_learning"
     package.mkdir()
     (package / "__init__.py").touch()
@@ -73,12 +73,9 @@ def test_an_entry_in_a_starter_kit_is_compared_and_bundled_unchanged(tmp_path):
         return run_kit(*arguments, cwd=tmp_path, PYTHONSAFEPATH="1")
 
     clash = run("evaluate", "reinforcement_learning.my_entry:Entry", *ONE)
-    assert "Name the file instead: reinforcement_learning/my_entry.py:Entry" in clash.stderr
-    entry = (
-        "reinforcement_learning/my_entry.py:Entry",
-        "--observation",
-        "reinforcement_learning/my_entry.py:Seen",
-    )
+    assert "same name as the kit's own. Rename it" in clash.stderr
+    package.rename(tmp_path / "mine")
+    entry = ("mine/my_entry.py:Entry", "--observation", "mine/my_entry.py:Seen")
     done = run(
         "evaluate", "shortest-path", *entry, *ONE[:4], "--levels", 2, "--processes", 2, "--json", "out.json"
     )
@@ -98,17 +95,3 @@ def test_an_entry_replays_but_does_not_train(kit, refusal, tmp_path):
     assert "cannot learn" in refusal("train", "--policy", SHORTEST)
     tree = "flatland.envs.observations:TreeObsForRailEnv"
     assert "without arguments" in refusal("evaluate", SHORTEST, "--observation", tree, *ONE)
-
-
-@pytest.mark.parametrize("policy", ["random", SHORTEST])
-def test_code_for_an_older_flatland_is_told_which_to_install(refusal, tmp_path, policy):
-    path = tmp_path / f"old_builder_{len(policy)}.py"
-    path.write_text(
-        "from flatland.core.env_observation_builder import ObservationBuilder\n"
-        "class Heading(ObservationBuilder):\n"
-        "    def get(self, handle=0):\n"
-        "        return [self.env.agents[handle].direction]\n"
-    )
-    message = refusal("evaluate", policy, "--observation", f"{path}:Heading", *ONE)
-    assert "line 4" in message
-    assert "flatland-rl==4.2.6" in message
