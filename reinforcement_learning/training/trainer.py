@@ -237,7 +237,7 @@ class Trainer:
                 )
             fraction, fraction_before = schedules.progress(config, totals), fraction
             if log:
-                self._record(log, conditions.eps, fraction_before, fraction, fraction == 1 or interrupted)
+                interrupted = self._record(log, conditions.eps, fraction_before, fraction, interrupted)
         if log:
             self._note_what_had_no_effect(is_finished=fraction == 1)
 
@@ -261,9 +261,9 @@ class Trainer:
             flags = ", ".join(map(flag, sorted(unread)))
             logger.warning(f"{recipe.algorithm} never read {flags} from its in_parameters.")
 
-    def _record(self, log: MetricsLog, eps: float, before: float, fraction: float, stopping: bool) -> None:
-        """Log, validate and save, each when it is due."""
-        policy, totals = self.policy, self.totals
+    def _record(self, log: MetricsLog, eps: float, before: float, fraction: float, interrupted: bool) -> bool:
+        """Log, validate and save, each when it is due. Returns whether the run is interrupted by then."""
+        policy, totals, stopping = self.policy, self.totals, fraction == 1 or interrupted
         if stopping or log.is_due(totals):
             metrics = self.collector.take_stats().metrics(self.builder.control.action_names)
             metrics |= {f"training/{name}": float(value) for name, value in policy.metrics().items()}
@@ -273,8 +273,10 @@ class Trainer:
                 logger.info(pace_sentence(logged, self.config, self.builder, policy))
         if self._validator.is_due(before, fraction, totals.seconds):
             self._evaluate(log)
-        if stopping or self._checkpointer.is_due(totals):
-            self._checkpointer.save(policy, totals, self.collector.state(), is_final=stopping)
+        interrupted = interrupted or self._must_stop()  # A resume then evaluates the very same weights.
+        if stopping or interrupted or self._checkpointer.is_due(totals):
+            self._checkpointer.save(policy, totals, self.collector.state(), is_final=stopping or interrupted)
+        return interrupted
 
     def _evaluate(self, log: MetricsLog) -> None:
         generators = global_generators()

@@ -43,7 +43,7 @@ def test_a_short_runs_sizes_do_not_stay_for_a_long_one(short_run, source):
 
 
 def test_a_shipped_checkpoints_sizes_do_not_stay_for_a_short_run():
-    assert sizes("--load-policy", "ppo", *BRIEF) == sizes(*BRIEF)
+    assert sizes("--load-policy", "ppg", *BRIEF) == sizes(*BRIEF)
 
 
 def test_a_chosen_size_stays_although_it_equals_the_derived_one(tmp_path):

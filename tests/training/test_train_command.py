@@ -26,7 +26,7 @@ USER = "tests.training.user_classes"
 
 def test_a_run_folder_holds_what_the_docs_promise(trained_run):
     assert list((trained_run / "checkpoints").glob("*.pt"))
-    assert torch.load(trained_run / "last.pt", weights_only=True)["format_version"] == 3
+    assert torch.load(trained_run / "last.pt", weights_only=True)["format_version"] == 4
     assert Checkpoint.read(trained_run / "best.pt").training is None
     last = metrics_of(trained_run)[-1]
     assert last["train_steps"] > last["decisions"] >= 30_000 > last["episodes"] > 0
@@ -66,7 +66,7 @@ def test_training_ends_with_a_table(kit, tmp_path):
 def test_the_table_says_if_its_files_were_trained_on(kit, tmp_path):
     options = ("--envs", save_env(generate_env(seed=1), tmp_path / "env.pkl"), "--final-levels", 1)
     printed = kit("train", *options, "--decisions", 9, "--evaluations", 0, "--out", tmp_path / "run")
-    assert "it has trained on them" in printed
+    assert "The table plays the files of training" in printed
 
 
 # Between them, these have every piece of training state.
@@ -118,7 +118,7 @@ def test_the_documented_builder_trains_on_the_stock_environment_and_resumes(kit,
         0,
     )
     command += ("--learning-rate-schedule", "constant")
-    assert "much slower, for the observation builder" in kit(
+    assert "on one thread, for the observation builder" in kit(
         *command, "--decisions", 1500, "--out", tmp_path / "whole"
     )
     kit(*command, "--decisions", 700, "--out", tmp_path / "halves")
