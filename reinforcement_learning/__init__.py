@@ -35,7 +35,7 @@ _MODULE_OF = {
     "evaluate": "api.evaluating",
     "train": "api.training",
     "Planner": "policies.planner",
-    "kernel": "kernels.user_kernels",
+    "kernel": "kernels.freezing",
 }
 _NEEDS = {"gym_env": "gymnasium", "parallel_env": "pettingzoo"}
 __all__ = [name for name in _MODULE_OF if name not in (*_NEEDS, "inspect")]  # That would hide Python's own.

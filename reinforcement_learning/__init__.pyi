@@ -12,7 +12,7 @@ from reinforcement_learning.api.pettingzoo_env import FlatlandParallelEnv
 from reinforcement_learning.common.batches import Decisions as Decisions
 from reinforcement_learning.common.batches import Transitions as Transitions
 from reinforcement_learning.errors import KitError as KitError
-from reinforcement_learning.kernels.user_kernels import kernel as kernel
+from reinforcement_learning.kernels.freezing import kernel as kernel
 from reinforcement_learning.learners.bc import BCPolicy as BCPolicy
 from reinforcement_learning.learners.buffers.replay_buffer import ReplayBuffer as ReplayBuffer
 from reinforcement_learning.learners.dddqn import DDDQNPolicy as DDDQNPolicy
@@ -99,8 +99,8 @@ class VectorEnv(_vector_env.VectorEnv):
             scene: For ecml2026-dense: the region of the map, 1 to 5. By default scenario k has scene k.
             rewards: default, ecml2026, or a flatland-rl reward class as module:Class. The ECML suites bring
                 their own.
-            trust_files: Load environment files even if they name classes that are not known to be harmless.
-                Default: False.
+            trust_files: Run the code in a run folder that your kit did not write, and load environment
+                files of any classes. Default: False.
             observation: What a train sees: route (the default), neighbours, tree, dispatch, or your own as
                 module:name.
             features: Kernels of your own whose values it sees too, as module:function, with commas between
@@ -169,6 +169,7 @@ def bundle(
     plan_seconds: float | None = None,
     device: str | None = None,
     lookahead: int | None = None,
+    trust_files: bool | None = None,
     out: str | Path,
     platform: Literal["ecml2026", "flatland3"] | None = None,
     flatland: str | None = None,
@@ -176,7 +177,6 @@ def bundle(
     rewards: str | type | None = None,
     include: str | Path | Sequence[str | Path] | None = None,
     envs: str | Path | None = None,
-    trust_files: bool | None = None,
 ) -> Path:
     """Write a self-contained submission. Returns its folder.
 
@@ -210,6 +210,8 @@ def bundle(
         plan_seconds: A cap on the time for the first plan. By default 540.
         device: A torch device: cpu, cuda, cuda:1, mps. Default: 'cpu'.
         lookahead: For a policy that samples its actions: simulate so many futures, and follow the best.
+        trust_files: Run the code in a run folder that your kit did not write, and load environment
+            files of any classes. Default: False.
         out: A new or empty folder.
         platform: The competition: the bundle gets its flatland-rl and its rewards, and keeps to its
             time.
@@ -220,8 +222,6 @@ def bundle(
         include: More files or folders to take along, with commas between them.
         envs: For the check, and for trying your own code: an environment file, in place of a generated
             episode.
-        trust_files: Use that file even if it names classes that are not known to be harmless. Default:
-            False.
     """
 
 def compare(
@@ -288,8 +288,8 @@ def compare(
         scene: For ecml2026-dense: the region of the map, 1 to 5. By default scenario k has scene k.
         rewards: default, ecml2026, or a flatland-rl reward class as module:Class. The ECML suites bring
             their own.
-        trust_files: Load environment files even if they name classes that are not known to be harmless.
-            Default: False.
+        trust_files: Run the code in a run folder that your kit did not write, and load environment
+            files of any classes. Default: False.
         levels: Episodes of each test. By default the suite's own number.
         seed: Another number gives other episodes of a suite. Default: 0.
         observation: What a train sees: route (the default), neighbours, tree, dispatch, or your own as
@@ -394,8 +394,8 @@ def evaluate(
         scene: For ecml2026-dense: the region of the map, 1 to 5. By default scenario k has scene k.
         rewards: default, ecml2026, or a flatland-rl reward class as module:Class. The ECML suites bring
             their own.
-        trust_files: Load environment files even if they name classes that are not known to be harmless.
-            Default: False.
+        trust_files: Run the code in a run folder that your kit did not write, and load environment
+            files of any classes. Default: False.
         levels: Episodes of each test. By default the suite's own number.
         seed: Another number gives other episodes of a suite. Default: 0.
         observation: What a train sees: route (the default), neighbours, tree, dispatch, or your own as
@@ -455,6 +455,7 @@ def export(
     hold_steps: int | None = None,
     hold_steps_off_map: int | None = None,
     onnx: str | Path,
+    trust_files: bool | None = None,
 ) -> Path:
     """Write a checkpoint as an ONNX file, which plays without torch. Returns that file.
 
@@ -482,6 +483,7 @@ def export(
         hold_steps: At decision points: how long a hold lasts on the map. By default 3.
         hold_steps_off_map: At decision points: how long a hold lasts before departure. By default 8.
         onnx: The file to write.
+        trust_files: Run the code in a run folder that your kit did not write. Default: False.
     """
 
 def generate(
@@ -511,8 +513,8 @@ def generate(
         size: Its width and height in cells, such as 40x60. By default 30x30.
         cities: The most cities on its maps. By default 3.
         scene: For ecml2026-dense: the region of the map, 1 to 5. By default scenario k has scene k.
-        trust_files: Load environment files even if they name classes that are not known to be harmless.
-            Default: False.
+        trust_files: Run the code in a run folder that your kit did not write, and load environment
+            files of any classes. Default: False.
         levels: Episodes of each test. By default the suite's own number.
         seed: Another number gives other episodes of a suite. Default: 0.
         out: A new or empty folder.
@@ -569,8 +571,8 @@ def gym_env(
         scene: For ecml2026-dense: the region of the map, 1 to 5. By default scenario k has scene k.
         rewards: default, ecml2026, or a flatland-rl reward class as module:Class. The ECML suites bring
             their own.
-        trust_files: Load environment files even if they name classes that are not known to be harmless.
-            Default: False.
+        trust_files: Run the code in a run folder that your kit did not write, and load environment
+            files of any classes. Default: False.
         observation: What a train sees: route (the default), neighbours, tree, dispatch, or your own as
             module:name.
         features: Kernels of your own whose values it sees too, as module:function, with commas between
@@ -639,6 +641,7 @@ def load_policy(
     repair_rounds: int | None = None,
     plan_seconds: float | None = None,
     device: str | None = None,
+    trust_files: bool | None = None,
 ) -> Policy:
     """Any POLICY, ready to play. Its attribute `builder` is the control and observation that it needs.
 
@@ -671,6 +674,8 @@ def load_policy(
         repair_rounds: Iterations after each delay. By default as --effort allows.
         plan_seconds: A cap on the time for the first plan. By default 540.
         device: A torch device: cpu, cuda, cuda:1, mps. Default: 'cpu'.
+        trust_files: Run the code in a run folder that your kit did not write, and load environment
+            files of any classes. Default: False.
     """
 
 def parallel_env(
@@ -727,8 +732,8 @@ def parallel_env(
         scene: For ecml2026-dense: the region of the map, 1 to 5. By default scenario k has scene k.
         rewards: default, ecml2026, or a flatland-rl reward class as module:Class. The ECML suites bring
             their own.
-        trust_files: Load environment files even if they name classes that are not known to be harmless.
-            Default: False.
+        trust_files: Run the code in a run folder that your kit did not write, and load environment
+            files of any classes. Default: False.
         observation: What a train sees: route (the default), neighbours, tree, dispatch, or your own as
             module:name.
         features: Kernels of your own whose values it sees too, as module:function, with commas between
@@ -820,8 +825,8 @@ def replay(
         scene: For ecml2026-dense: the region of the map, 1 to 5. By default scenario k has scene k.
         rewards: default, ecml2026, or a flatland-rl reward class as module:Class. The ECML suites bring
             their own.
-        trust_files: Load environment files even if they name classes that are not known to be harmless.
-            Default: False.
+        trust_files: Run the code in a run folder that your kit did not write, and load environment
+            files of any classes. Default: False.
         levels: Episodes of each test. By default the suite's own number.
         seed: Another number gives other episodes of a suite. Default: 0.
         observation: What a train sees: route (the default), neighbours, tree, dispatch, or your own as
@@ -1002,8 +1007,8 @@ def train(
         scene: For ecml2026-dense: the region of the map, 1 to 5. By default scenario k has scene k.
         rewards: default, ecml2026, or a flatland-rl reward class as module:Class. The ECML suites bring
             their own.
-        trust_files: Load environment files even if they name classes that are not known to be harmless.
-            Default: False.
+        trust_files: Run the code in a run folder that your kit did not write, and load environment
+            files of any classes. Default: False.
         observation: What a train sees: route (the default), neighbours, tree, dispatch, or your own as
             module:name.
         features: Kernels of your own whose values it sees too, as module:function, with commas between

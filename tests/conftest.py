@@ -1,9 +1,11 @@
 import os
 import shutil
 import subprocess
+import tempfile
 
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+os.environ["XDG_STATE_HOME"] = tempfile.mkdtemp()  # Where the kit notes which copies of code it wrote.
 for display in ("DISPLAY", "WAYLAND_DISPLAY"):  # Everything must work without a screen.
     os.environ.pop(display, None)
 

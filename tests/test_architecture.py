@@ -68,6 +68,7 @@ def test_only_stock_reaches_into_private_attributes():
         "_replace",
         "_asdict",
         "_fields",
+        "_field_defaults",
         "_getvalue",
         "_utils",
         "_rebuild_tensor_v2",

@@ -32,8 +32,6 @@ class BundleSettings(PolicySettings):
     """More files or folders to take along, with commas between them."""
     envs: Path | None = None
     """For the check, and for trying your own code: an environment file, in place of a generated episode."""
-    trust_files: bool = False
-    """Use that file even if it names classes that are not known to be harmless."""
 
 
 @takes(BundleSettings)
@@ -55,8 +53,6 @@ def run_bundling(name: str, options: BundleSettings) -> None:
         )
     if options.envs and not options.check and _is_all_ours(name, options):
         raise KitError("--envs is for the check. Add --check, or leave it out.")
-    if options.trust_files and not options.envs:
-        raise KitError("--trust-files is for the file of --envs. Add that, or leave it out.")
     env_file = EnvFile(options.envs, trusted=options.trust_files) if options.envs else None
     if env_file:  # The official runner would unpickle anything.
         env_file.read_environment()

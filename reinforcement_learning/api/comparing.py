@@ -12,12 +12,14 @@ from reinforcement_learning.api.global_state import callers_state_kept
 from reinforcement_learning.api.notebooks import Rows, chart_html, tables_html
 from reinforcement_learning.api.signatures import takes
 from reinforcement_learning.common.files import plain_key, write_text
+from reinforcement_learning.common.kept_code import offer_code
 from reinforcement_learning.common.processes import Helpers
 from reinforcement_learning.errors import KitError, suggestion
 from reinforcement_learning.evaluation.comparison import table
 from reinforcement_learning.evaluation.comparison.runs import (
     Run,
     XAxis,
+    code_differences,
     find_runs,
     group_runs,
     learning_curves,
@@ -82,7 +84,7 @@ def run_comparison(
             "No finished run is named. Finish one with train --resume, or try: flatland-kit compare runs"
         )
     keys = [plain_key(key) for key in options.group_by.split(",")] if options.group_by else None
-    grouped = group_runs(runs, keys)
+    grouped = group_runs(runs, RunSettings.flags(), keys)
     policies = {
         title: [str(getattr(run.folder, options.checkpoint)) for run in own] for title, own in grouped.items()
     }
@@ -117,6 +119,7 @@ def run_comparison(
         f"{engines_sentence(results)}. {held_out}Brackets hold 95% intervals over seeds and episodes. "
         f"IQM is the interquartile mean. Differences in the mean are paired, and from {reference}."
     )
+    caption = " ".join([caption, *code_differences(runs)])
     summary, by_test = table.summary_cells(rows), table.by_test_cells(list(groups.values()))
     shown, lines = comparison_table(summary, caption), table.comparison_rows(rows)
     show(shown)
@@ -143,6 +146,8 @@ def _as_html(shown: Table, curves: Axes | None) -> str:
 def _with_episodes_of(runs: list[Run], options: CompareSettings) -> CompareSettings:
     """Those of the runs' own evaluations."""
     given = options.plain()
+    for run in runs:
+        offer_code(run.folder.config, [run.settings.get("rewards", "")], options.trust_files)
     agreed: dict[str, Any] = {}
     for name in ("suite", "envs", "ecml_folder", "rewards", "tests", "trains", "size", "cities", "scene"):
         values = {run.settings.get(name) for run in runs}
@@ -156,9 +161,9 @@ def _with_episodes_of(runs: list[Run], options: CompareSettings) -> CompareSetti
 
 def _held_out_cases(runs: list[Run], options: CompareSettings) -> tuple[list[Case], str]:
     """The files of the runs' closing tables, and a sentence on them."""
-    names = ("envs", "tests", "evaluation_tests", "evaluations", "held_out", "trust_files")
+    names = ("envs", "tests", "evaluation_tests", "evaluations", "held_out")
     kinds = {tuple((name, run.settings[name]) for name in names if name in run.settings) for run in runs}
-    splits = [split_sources(RunSettings.parse(dict(kind))) for kind in kinds]
+    splits = [split_sources(RunSettings.parse(dict(kind, trust_files=options.trust_files))) for kind in kinds]
     if not splits[0].sentence:  # A metadata.csv without files generates its episodes, as a suite does.
         return options.cases(), ""
     cases = [

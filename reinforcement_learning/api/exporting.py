@@ -5,7 +5,9 @@ from typing import Any
 
 from reinforcement_learning.api.global_state import callers_state_kept
 from reinforcement_learning.api.signatures import takes
+from reinforcement_learning.common.code_copies import code_beside
 from reinforcement_learning.common.files import check_writable
+from reinforcement_learning.common.kept_code import write_code
 from reinforcement_learning.errors import KitError
 from reinforcement_learning.formats.checkpoint import Checkpoint
 from reinforcement_learning.formats.onnx_file import OnnxDescription, export_onnx
@@ -18,6 +20,8 @@ from reinforcement_learning.policies.spec import CheckpointFile, parse_policy
 class ExportSettings(BuilderSettings):
     onnx: Path
     """The file to write."""
+    trust_files: bool = False
+    """Run the code in a run folder that your kit did not write."""
 
 
 @takes(ExportSettings)
@@ -53,3 +57,4 @@ def run_export(name: str, options: ExportSettings) -> None:
         checkpoint.config.get("rewards"),
     )
     export_onnx(policy.network, description, options.onnx)
+    write_code(code_beside(options.onnx), description.layout.code_names())

@@ -9,6 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from reinforcement_learning.common.interrupts import endless_kernels_ended
+
 _TURN = threading.RLock()
 
 
@@ -18,7 +20,7 @@ def callers_state_kept() -> Iterator[Callable[..., Any]]:
 
     It gives a function that calls one of the caller's with the caller's own state.
     """
-    with _TURN:
+    with _TURN, endless_kernels_ended():
         callers = _state()
 
         def call_back(function: Callable[..., Any], *arguments: Any) -> Any:

@@ -12,6 +12,7 @@ from reinforcement_learning.api.global_state import callers_state_kept
 from reinforcement_learning.api.inspecting import learning_curve_html
 from reinforcement_learning.api.signatures import takes
 from reinforcement_learning.common.settings import plain_value
+from reinforcement_learning.common.user_code import unpinned
 from reinforcement_learning.errors import KitError
 from reinforcement_learning.evaluation.tables import fates_table, results_table
 from reinforcement_learning.formats.config_file import read_config
@@ -65,7 +66,7 @@ def run_training(setup: Setup, callback: Callback | None = None) -> None:
             files = (
                 f" It plays {len(split.training)} files, and holds the others out." * split.has_held_out_files
             )
-            what = f"{config.policy} on {builder.name} under {builder.control.name}"
+            what = f"{unpinned(config.policy)} on {unpinned(builder.name)} under {builder.control.name}"
             print(f"Training {what}, in {folder.path}.{files}", flush=True)
             closing_table = stack.enter_context(ClosingTable(config, split))
             trainer.run(closing_table.begin)

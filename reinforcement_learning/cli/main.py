@@ -11,7 +11,12 @@ import traceback
 from reinforcement_learning import __version__
 from reinforcement_learning.common.cache import trim_cache
 from reinforcement_learning.common.imports import import_quickly
-from reinforcement_learning.common.interrupts import handling, interrupt, lost_interrupts_repeated
+from reinforcement_learning.common.interrupts import (
+    endless_kernels_ended,
+    handling,
+    interrupt,
+    lost_interrupts_repeated,
+)
 from reinforcement_learning.errors import KitError, first_line, logger, printable, suggestion
 from reinforcement_learning.stock.quick_import import import_flatland
 
@@ -44,7 +49,7 @@ def main(arguments: list[str] | None = None) -> None:
         elif command == "--version":
             print(__version__)
         elif command in COMMANDS:
-            with handling(signal.SIGTERM, interrupt), lost_interrupts_repeated():
+            with handling(signal.SIGTERM, interrupt), lost_interrupts_repeated(), endless_kernels_ended():
                 _run(command, options)
         else:
             hint = suggestion(command, COMMANDS)

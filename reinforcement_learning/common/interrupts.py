@@ -1,16 +1,19 @@
 """Ending work early: by Ctrl-C, by SIGTERM, or at a time limit."""
 
+import os
 import signal
+import socket
 import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from typing import Any, NoReturn, Self
 
 from reinforcement_learning.errors import KitError
 
 GRACE_SECONDS = 2
+_kernel_calls: dict[object, str] = {}  # Those that are running, with their kernels' names.
 
 
 class Interrupted(KeyboardInterrupt):
@@ -57,6 +60,50 @@ def lost_interrupts_repeated() -> Iterator[None]:
         yield
     finally:
         sys.unraisablehook = previous
+
+
+@contextmanager
+def running_kernel(name: str) -> Iterator[None]:
+    _kernel_calls[call := object()] = name
+    try:
+        yield
+    finally:
+        del _kernel_calls[call]
+
+
+@contextmanager
+def endless_kernels_ended() -> Iterator[None]:
+    """By the second signal. Python's handlers cannot run while a user's kernel does, so a thread listens."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    listening, ringing = socket.socketpair()
+    ringing.setblocking(False)
+    previous = signal.set_wakeup_fd(ringing.fileno())
+    threading.Thread(target=_end_endless_kernel, args=(listening, previous), daemon=True).start()
+    try:
+        yield
+    finally:
+        signal.set_wakeup_fd(previous)
+        ringing.close()
+
+
+def _end_endless_kernel(listening: socket.socket, previous: int) -> None:
+    count = 0
+    with listening:
+        while number := listening.recv(1):
+            with suppress(OSError):  # An event loop may have listened before.
+                os.write(previous, number)
+            count += number[0] in (signal.SIGINT, signal.SIGTERM)
+            if count > 1 and (calls := dict(_kernel_calls)):
+                time.sleep(GRACE_SECONDS)
+                for name in (name for call, name in calls.items() if call in _kernel_calls):
+                    print(
+                        f"{name} does not return. Look for a loop in it that never ends.",
+                        file=sys.stderr,
+                        flush=True,
+                    )
+                    os._exit(128 + number[0])
 
 
 @contextmanager

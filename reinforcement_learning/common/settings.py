@@ -19,7 +19,7 @@ from pydantic import (
 )
 from pydantic.fields import FieldInfo
 
-from reinforcement_learning.common.user_code import name_of
+from reinforcement_learning.common.kept_code import name_for
 from reinforcement_learning.errors import KitError, suggestion
 
 
@@ -129,7 +129,7 @@ def plain_value(value: Any) -> Any:
         return os.fspath(value)
     if isinstance(value, str):
         return None if value == "None" else value
-    return name_of(value) if hasattr(value, "__qualname__") else value
+    return name_for(value) if hasattr(value, "__qualname__") else value
 
 
 def kind_of(field: FieldInfo) -> Any:

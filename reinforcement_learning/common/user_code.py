@@ -3,6 +3,7 @@
 import importlib.util
 import inspect
 import os
+import re
 import site
 import sys
 import sysconfig
@@ -28,11 +29,25 @@ def names_code(name: str) -> bool:
     return ":" in name
 
 
+def unpinned(name: str) -> str:
+    """Without the digest that pins it to one version. Also of several, with commas between them."""
+    return re.sub(r"(?:#\d+)?@[0-9a-f]{12}(?=,|$)", "", name)
+
+
+def is_pinned(name: str) -> bool:
+    return name != unpinned(name)
+
+
+def short_name(name: str) -> str:
+    """Without its module, which may have moved."""
+    return unpinned(name).rpartition(":")[2]
+
+
 def name_of(code: Any) -> str:
     name = f"{code.__module__}:{code.__qualname__}"
     if is_importable(name):
         return name
-    # A factory's functions share a name, and so does one that a notebook has defined again.
+    # A factory's classes share a name, and so does one that a notebook has defined again.
     for numbered in chain([name], (f"{name}#{number}" for number in count(2))):
         if _DEFINED_HERE.setdefault(numbered, code) is code:
             break
@@ -45,20 +60,11 @@ def is_importable(name: str) -> bool:
     return module != "__main__" and "." not in inner
 
 
-def importable_name_of(kind: type) -> str | None:
-    """A script counts as a module only if importing it would not run it again."""
-    name = name_of(kind)
-    script = getattr(sys.modules["__main__"], "__file__", None)
-    if kind.__module__ == "__main__" and script and b"__name__" in Path(script).read_bytes():
-        name = f"{Path(script).stem}:{kind.__qualname__}"
-    return name if is_importable(name) else None
-
-
 def import_named(name: str, kind: str) -> Any:
     if name in _DEFINED_HERE:
         return _DEFINED_HERE[name]
     place, _, inner = name.rpartition(":")
-    _search(Path.cwd())  # A console script does not by itself.
+    search_working_folder()
     if place.endswith(".py") and place not in MODULE_NAMES:
         MODULE_NAMES[place] = _module_at(Path(place))
     module_name = module_of(name)
@@ -76,7 +82,7 @@ def import_named(name: str, kind: str) -> Any:
     if not is_importable(name):
         raise KitError(
             f"{name} exists only in the script or notebook that defined it. "
-            "Use it there, or move it to the top level of a module and train from that."
+            "Use it there, or put it at the top level of a module."
         )
     raise KitError(f"{module_name} has no {kind.lower()} {inner!r}.{suggestion(inner, dir(module))}")
 
@@ -89,6 +95,11 @@ def module_of(name: str) -> str:
 def has_namesake(folder: Path) -> bool:
     """Whether it holds another package with the kit's name, as every starter kit does."""
     return (folder / _KIT.name).is_dir() and (folder / _KIT.name).resolve() != _KIT
+
+
+def search_working_folder() -> None:
+    """A console script does not by itself."""
+    _search(Path.cwd())
 
 
 def _search(folder: Path) -> None:
@@ -137,13 +148,6 @@ def construct_plainly(kind: type, name: str) -> Any:
     return kind()
 
 
-def import_class(name: str, base: type) -> type:
-    found = import_named(name, "Class")
-    if not (isinstance(found, type) and issubclass(found, base)):
-        raise KitError(f"{name} must be a subclass of {base.__module__}.{base.__name__}.")
-    return found
-
-
 def listed_names(text: str | None) -> list[str]:
     """Of a flag that takes several, with commas between them."""
     return [name.strip() for name in (text or "").split(",") if name.strip()]
@@ -154,7 +158,9 @@ def module_files(modules: Iterable[str]) -> dict[Path, Path]:
     files = {}
     for name in modules:
         file = getattr(sys.modules.get(name), "__dict__", {}).get("__file__")
-        if file and file.endswith(".py") and _is_users(source := Path(file).resolve()):
+        # Thousands are of libraries, and resolving their paths would take seconds.
+        is_candidate = file and file.endswith(".py") and not file.startswith(_libraries())
+        if is_candidate and is_users_file(source := Path(str(file)).resolve()):
             inner = Path(*name.split("."))
             files[inner / source.name if source.name == "__init__.py" else inner.with_suffix(".py")] = source
     return files
@@ -170,7 +176,7 @@ def data_files() -> Iterator[list[Path]]:
         yield found
     finally:
         paths = {Path(name).resolve() for name in _recorders.pop()}
-    found += sorted(path for path in paths if path.suffix not in (".py", ".pyc") and _is_users(path))
+    found += sorted(path for path in paths if path.suffix not in (".py", ".pyc") and is_users_file(path))
 
 
 @cache
@@ -183,10 +189,16 @@ def _listen() -> None:
     sys.addaudithook(note)
 
 
-def _is_users(path: Path) -> bool:
-    ours = [str(_KIT), str(cache_folder())]
-    libraries = [sysconfig.get_path("stdlib"), *site.getsitepackages(), *ours, *_SYSTEM]
-    is_library = any(path.is_relative_to(Path(folder).resolve()) for folder in libraries)
+@cache
+def _libraries() -> tuple[str, ...]:
+    folders = [sysconfig.get_path("stdlib"), *site.getsitepackages(), str(_KIT), *_SYSTEM]
+    return tuple(
+        os.path.join(form(folder), "") for folder in folders for form in (os.path.abspath, os.path.realpath)
+    )
+
+
+def is_users_file(path: Path) -> bool:
+    is_library = str(path).startswith(_libraries()) or path.is_relative_to(cache_folder().resolve())
     is_library |= path.parent == Path(sysconfig.get_path("scripts")).resolve()
     is_metadata = path.parent.suffix in (".egg-info", ".dist-info")
     return path.is_file() and not (is_library or is_metadata or "site-packages" in path.parts)
@@ -197,7 +209,7 @@ def with_colon(name: str) -> str:
     module, _, inner = name.rpartition(".")
     if not (module and all(map(str.isidentifier, name.split(".")))) or Path(name).exists():
         return name
-    _search(Path.cwd())
+    search_working_folder()
     with suppress(ImportError, ValueError):
         if importlib.util.find_spec(module) and inner not in ("pt", "pth", "onnx"):
             return f"{module}:{inner}"

@@ -10,8 +10,9 @@ import numpy as np
 
 from reinforcement_learning.common.batches import Decisions
 from reinforcement_learning.common.interrupts import OutOfTime, time_limit
+from reinforcement_learning.common.kept_code import SOURCES, adopt_code, travels
+from reinforcement_learning.common.module_copies import Files
 from reinforcement_learning.common.processes import Helpers
-from reinforcement_learning.common.user_code import is_importable
 from reinforcement_learning.control.dispatch.control import Dispatch
 from reinforcement_learning.envs.engines import CompiledEngine, Engine, StockEngine
 from reinforcement_learning.envs.vector import BaseVectorEnv
@@ -54,15 +55,17 @@ def evaluate_with(
 ) -> list[PolicyResult]:
     """If it raises, the journal holds what was finished."""
     specs, cases, rewards = list(dict.fromkeys(journal.specs)), journal.cases, journal.rewards
-    helpers.prepare(_reload_players, [spec for spec in specs if not isinstance(spec, PolicyObject)])
-    _reload_players(specs)  # Refuses a bad policy before any long work.
+    helpers.prepare(
+        _reload_players, [spec for spec in specs if not isinstance(spec, PolicyObject)], dict(SOURCES)
+    )
+    _reload_players(specs, {})  # Refuses a bad policy before any long work.
     engines = choose_engines({spec.name: _player(spec) for spec in specs}, cases, rewards, engine, helpers)
     local = []
     for spec in specs:
         journal.engines[spec] = [kind.name for kind in engines[spec.name]]
         names = [rewards, *code_names(_player(spec))]
-        # Another process, or a later one, cannot import what a script or a notebook defines.
-        if isinstance(spec, PolicyObject) or not all(map(is_importable, names)):
+        # Another process, or a later one, cannot import a class that a notebook defines.
+        if isinstance(spec, PolicyObject) or not all(map(travels, names)):
             local.append(spec)
         else:
             journal.recall(spec, any(map(is_users_code, names)))
@@ -107,7 +110,8 @@ def report_mask(player: Player, episodes: list[EpisodeResult]) -> None:
         mask.report(player.builder.control, acted, ignored)
 
 
-def _reload_players(specs: list[PolicySpec]) -> None:
+def _reload_players(specs: list[PolicySpec], sources: dict[str, Files]) -> None:
+    adopt_code(sources)
     _player.cache_clear()  # A checkpoint file may have changed since the last evaluation.
     _warm_player.cache_clear()
     for spec in specs:

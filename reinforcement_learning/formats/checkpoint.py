@@ -8,6 +8,8 @@ from typing import Any, Self
 import numpy as np
 from flatland import __version__
 
+from reinforcement_learning.common.kept_code import modules_of
+from reinforcement_learning.common.user_code import names_code
 from reinforcement_learning.errors import KitError
 from reinforcement_learning.formats.archive import read_archive, write_archive
 from reinforcement_learning.formats.layout import Layout, Sizes, read_layout
@@ -51,9 +53,14 @@ class Checkpoint:
         except KeyError as error:
             raise KitError(f"{path} lacks its {error} section. Use another checkpoint.") from error
 
+    def code_names(self) -> list[str]:
+        """Of the classes and kernels that it plays with."""
+        own = self.algorithm, self.config.get("network", "")
+        return [*filter(names_code, own), *self.layout.code_names()]
+
     def load_into(self, policy: Policy, path: Path) -> None:
         try:
-            with old_pickles():
+            with old_pickles(), modules_of(type(policy)):
                 load_weights(policy, self.weights)
         except (RuntimeError, KeyError, ValueError) as error:
             detail = " ".join(str(error).split())[:600]  # torch names the layers on its later lines.
@@ -71,7 +78,7 @@ def weights_of(policy: Any) -> dict[str, Any]:
     """A learner's tensors, or else the files that the policy's `save` writes."""
     if _has_weights(policy):
         return policy.weights()
-    with tempfile.TemporaryDirectory() as folder:
+    with tempfile.TemporaryDirectory() as folder, modules_of(type(policy)):
         policy.save(str(Path(folder) / "policy"))
         files = [path for path in Path(folder).rglob("*") if path.is_file()]
         return {path.relative_to(folder).as_posix(): np.fromfile(path, np.uint8) for path in files}

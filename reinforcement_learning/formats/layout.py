@@ -1,7 +1,9 @@
 """What a stored policy has to be shown, and what its actions mean."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
+
+from reinforcement_learning.common.user_code import names_code, short_name
 
 # The name and shape of each number and array in what a user's code returns.
 Leaves = list[tuple[str, tuple[int, ...]]]
@@ -15,6 +17,9 @@ class Sizes(NamedTuple):
     tree_version: int = 1  # If it turns out to be for the tree: that of `TreeObservation`.
     signals_version: int | None = None  # Likewise. By default that of its observation.
 
+    def code_names(self) -> list[str]:
+        return []
+
     def stored(self) -> dict[str, Any]:
         return {"size": self.size, "actions": self.actions}
 
@@ -26,7 +31,7 @@ class Sizes(NamedTuple):
 class Layout:
     """All that it takes to make a builder again. Two are equal if their values and actions mean the same."""
 
-    observation: str  # A built-in one's name, or module:Class.
+    observation: str  # A built-in one's name. Users' code has pinned names, here and below.
     version: int
     size: int
     actions: int
@@ -40,6 +45,19 @@ class Layout:
     # What a learner's network is told of the values. These follow from the rest, and are not stored.
     parts: Any = field(default=None, compare=False)
     departure_feature: int | None = field(default=None, compare=False)
+
+    def code_names(self) -> list[str]:
+        return list(filter(names_code, [self.observation, *self.features, self.mask or ""]))
+
+    def fits(self, other: "Layout") -> bool:
+        """Whether the two are equal, but for where users' code is, and its version."""
+        ours, theirs = (
+            replace(
+                own, observation=short_name(own.observation), features=tuple(map(short_name, own.features))
+            )
+            for own in (self, other)
+        )
+        return ours == theirs
 
     def stored(self) -> dict[str, Any]:
         sizes = Sizes(self.size, self.actions).stored()

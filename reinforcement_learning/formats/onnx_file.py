@@ -14,7 +14,7 @@ from reinforcement_learning.formats.layout import Layout, read_layout
 from reinforcement_learning.formats.migrations import upgrade_layout
 
 METADATA_KEY = "flatland-kit"
-_VERSION = 3
+_VERSION = 4
 
 
 @dataclass

@@ -19,6 +19,7 @@ class RunFolder:
         self.config, self.metrics = path / "config.toml", path / "metrics.jsonl"
         self.last, self.best = path / "last.pt", path / "best.pt"
         self.previous = path / "previous.pt"  # The save before last.pt.
+        self.code = path / "code"
         self.replay_buffer = path / "replay_buffer.pt"
         self.unsaved_mark = path / ".unsaved"  # There from a run's start until its first save.
         self._lock: Any = None

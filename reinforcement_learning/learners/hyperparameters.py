@@ -8,8 +8,9 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import ConfigDict, Field
 
+from reinforcement_learning.common.kept_code import import_class
 from reinforcement_learning.common.settings import Amount, Count, PositiveCount, Settings, Share, plain_value
-from reinforcement_learning.common.user_code import import_class, names_code
+from reinforcement_learning.common.user_code import names_code
 from reinforcement_learning.errors import KitError, logger, suggestion
 from reinforcement_learning.learners.constructors import is_variable, settings_for
 

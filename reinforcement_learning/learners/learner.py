@@ -16,9 +16,11 @@ import torch
 from torch import Tensor, nn
 
 from reinforcement_learning.common.batches import Decisions, Transitions
+from reinforcement_learning.common.code_copies import code_beside
+from reinforcement_learning.common.kept_code import name_for, offer_code, pinned, write_code
 from reinforcement_learning.common.per_train import LearnerCalls, goes_train_by_train
-from reinforcement_learning.common.user_code import importable_name_of, name_of
-from reinforcement_learning.errors import KitError, first_line, warn_once
+from reinforcement_learning.common.user_code import is_pinned
+from reinforcement_learning.errors import KitError, first_line
 from reinforcement_learning.formats.checkpoint import Checkpoint
 from reinforcement_learning.formats.layout import Layout, Sizes
 from reinforcement_learning.learners import distributed
@@ -28,7 +30,6 @@ from reinforcement_learning.learners.constructors import construct_policy, const
 from reinforcement_learning.learners.hyperparameters import Hyperparameters, network_class
 from reinforcement_learning.learners.networks.compiled_actor import CompiledActor
 from reinforcement_learning.learners.networks.encoders import Inputs
-from reinforcement_learning.learners.registry import ACTING
 from reinforcement_learning.learners.sampling import Preferences
 from reinforcement_learning.observations.parts import Parts, unnamed
 from reinforcement_learning.policy import Policy
@@ -67,7 +68,7 @@ class Learner(Policy):
     trained_rewards: str | None = None
     derived: list[str] | None = None  # The settings that the user did not choose.
     built_in_attributes: set[str] | None = None
-    _arguments: dict[str, Any] | None = None  # Of a subclass's constructor.
+    given_arguments: dict[str, Any] | None = None  # Of a subclass's constructor.
 
     def __init__(
         self,
@@ -116,7 +117,7 @@ class Learner(Policy):
             raise KitError(
                 f"{layout.observation} has several parts. Let {cls.__name__} take `parts`, and pass that on."
             )
-        learner.layout, learner._arguments = layout, arguments
+        learner.layout, learner.given_arguments = layout, arguments
         if learner.is_built_in and CompiledActor.fits(learner.network):  # Nobody will replace a layer.
             learner.compiled_actor = CompiledActor(learner.network)
         return learner
@@ -310,14 +311,19 @@ class Learner(Policy):
 
     def save(self, filename: str | Path) -> None:
         # One that the user has made may keep its constructor's arguments by their names.
-        arguments = self._arguments or constructor_settings(type(self)).own(vars(self))
+        arguments = self.given_arguments or constructor_settings(type(self)).own(vars(self))
         settings = self.config.plain() | ({"rewards": self.trained_rewards} if self.trained_rewards else {})
-        stored = self._stored_name(), self.stored_layout(), settings, self.weights()
-        Checkpoint(*stored, derived=self.derived, arguments=arguments).write(Path(filename))
+        settings["network"] = pinned(settings["network"])
+        algorithm = self.algorithm if self.is_built_in else pinned(name_for(type(self)))
+        stored = algorithm, self.stored_layout(), settings, self.weights()
+        checkpoint = Checkpoint(*stored, derived=self.derived, arguments=arguments)
+        checkpoint.write(Path(filename))
+        write_code(code_beside(Path(filename)), checkpoint.code_names())
 
     def load(self, filename: str | Path) -> None:
         checkpoint = Checkpoint.read(Path(filename))
         checkpoint.load_into(self, Path(filename))
+        offer_code(Path(filename), filter(is_pinned, checkpoint.code_names()), trusted=False)
         if isinstance(checkpoint.layout, Layout):
             self.layout, self.trained_rewards = checkpoint.layout, checkpoint.config.get("rewards")
 
@@ -336,20 +342,6 @@ class Learner(Policy):
     def differs_in(self, *methods: str) -> bool:
         """From its built-in parent."""
         return any(getattr(type(self), name) is not getattr(self._built_in_class(), name) for name in methods)
-
-    def _stored_name(self) -> str:
-        if self.is_built_in:
-            return self.algorithm
-        if name := importable_name_of(type(self)):
-            return name
-        if self.differs_in(*ACTING, "make_network", "algorithm"):
-            return name_of(type(self))  # Loaded as its parent, it would play differently.
-        warn_once(
-            f"Other programs cannot import {type(self).__name__}, so they will load its file as "
-            f"{self.algorithm}. Move the class to a module, or put the script's work under `if __name__ "
-            "== '__main__':`."
-        )
-        return self.algorithm
 
     def log(self, **numbers: Tensor | float) -> None:
         """From `loss_of`. The mean of each over an update goes into the metrics."""

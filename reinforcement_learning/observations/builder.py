@@ -11,7 +11,7 @@ from flatland.core.env_observation_builder import ObservationBuilder
 from flatland.envs.rail_env import RailEnv
 
 from reinforcement_learning.common.batches import Decisions
-from reinforcement_learning.common.user_code import name_of
+from reinforcement_learning.common.kept_code import name_for
 from reinforcement_learning.control.base import Control
 from reinforcement_learning.control.five_actions import FiveActions
 from reinforcement_learning.control.signals.control import FirstSignals, Signals
@@ -40,17 +40,20 @@ class Builder(ObservationBuilder):
     def __init__(self, control: Control, observation: Observation, shapes: Shapes | None = None) -> None:
         super().__init__()
         self.name, self.observation = observation.name, observation
-        self.use_features([name_of(function) for function in self.features], shapes or Shapes())
+        self.use_features([name_for(function) for function in self.features], shapes or Shapes())
         self.use_control(control)
         self.use_mask(None)
         self._mirror: Mirror | None = None
 
     def use_features(self, names: list[str], shapes: Shapes) -> None:
         """These kernels' values follow the observation's own."""
-        self._feature_names = tuple(names)
-        self._kernels = [UserKernel(name) for name in (*self.observation.kernels, *names)]
+        features = {kernel.name: kernel for kernel in map(UserKernel, names)}
+        self._feature_names = tuple(features)
+        self._kernels = [*map(UserKernel, self.observation.kernels), *features.values()]
         leaves = [(own.name, shapes.of(own.name, partial(_leaves_of, own, shapes))) for own in self._kernels]
         self.parts, self._columns = with_kernels(self.observation.parts(), leaves)
+        for kernel, (_, own_leaves) in zip(self._kernels, leaves, strict=True):
+            kernel.expect(own_leaves)
         self._shapes = {**self.observation.shapes, **dict(leaves)}
         # A user's subclass may state a larger size.
         stated = [vars(kind).get("size", 0) for kind in type(self).__mro__ if kind.__module__ != __name__]
@@ -79,7 +82,7 @@ class Builder(ObservationBuilder):
             control=control.name,
             control_version=control.version,
             control_options=control.options(),
-            mask=self.mask.name if self.mask else None,
+            mask=self.mask.kernel.name if self.mask else None,
             shapes=self._shapes,
             parts=self.parts,
             departure_feature=observation.departure_feature,

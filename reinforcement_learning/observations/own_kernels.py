@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from reinforcement_learning.common.user_code import unpinned
 from reinforcement_learning.errors import KitError
 from reinforcement_learning.formats.layout import Leaves
 from reinforcement_learning.observations.base import Blank
@@ -27,7 +28,7 @@ def with_kernels(parts: Parts, kernels: list[tuple[str, Leaves]]) -> tuple[Parts
         for name, shape in leaves:
             if len(shape) > 2 or 0 in shape:
                 raise KitError(
-                    f"{kernel} returned an array of the shape {shape}. Return numbers, vectors, or "
+                    f"{unpinned(kernel)} returned an array of the shape {shape}. Return numbers, vectors, or "
                     "[row, feature] for a set, always with as many rows, and with zeros as padding."
                 )
             features = tuple(f"{name}_{index}" for index in range(shape[-1])) if shape else (name,)

@@ -7,7 +7,8 @@ import numpy as np
 from flatland.core.env_observation_builder import ObservationBuilder
 from flatland.envs.rail_env import RailEnv
 
-from reinforcement_learning.common.user_code import construct_plainly, import_named
+from reinforcement_learning.common.kept_code import import_code
+from reinforcement_learning.common.user_code import construct_plainly
 from reinforcement_learning.errors import KitError, first_line
 from reinforcement_learning.formats.layout import Leaves
 from reinforcement_learning.observations.base import Observation
@@ -84,7 +85,7 @@ class Plain(Raw):
 
 def new_builder(name: str) -> Any:
     """From a class, or a function that makes one, as flatland-rl's runners take it."""
-    maker = import_named(name, "Class")
+    maker = import_code(name, "Class")
     builder = construct_plainly(maker, name) if callable(maker) else maker
     if not (callable(maker) and isinstance(builder, ObservationBuilder)):
         raise KitError(

@@ -7,8 +7,9 @@ from typing import Any, TypeVar
 
 from pydantic import Field
 
+from reinforcement_learning.common.kept_code import import_code, is_kernel, pinned
 from reinforcement_learning.common.settings import Count, PositiveCount, Settings, flag
-from reinforcement_learning.common.user_code import import_named, listed_names, names_code, with_colon
+from reinforcement_learning.common.user_code import listed_names, names_code, short_name, unpinned, with_colon
 from reinforcement_learning.control.base import Control
 from reinforcement_learning.control.decision_points import DecisionPoints, FirstDecisionPoints
 from reinforcement_learning.control.dispatch.control import Dispatch
@@ -99,7 +100,8 @@ def make_builder(
         or (layout.observation if layout else _implied(settings, default))
     )
     # Widening from route to neighbours keeps the version.
-    if layout and (name == layout.observation or {name, layout.observation} == {Route.name, Neighbours.name}):
+    names = {short_name(name), short_name(layout.observation if layout else "")}
+    if layout and (len(names) == 1 or names == {Route.name, Neighbours.name}):
         version = version or layout.version
     options = layout.options if layout and layout.observation == name else {}
     builder = _with_observation(name, version, settings, options, shapes)
@@ -114,24 +116,23 @@ def make_builder(
     kind = _find(CONTROLS, "control", control, version)
     builder.use_control(kind(**_options(kind, settings, stored.control_options if stored else {})))
     added = layout.features if layout and settings.features is None else listed_names(settings.features)
-    builder.use_features(list(dict.fromkeys([*builder.layout().features, *added])), shapes)
+    builder.use_features([*builder.layout().features, *added], shapes)
 
     builder.use_mask(layout.mask if layout and settings.mask is None else settings.mask)
 
     used = {"observation", "control", "features", "mask", *kind.option_names}
     used.update(() if names_code(name) else builder.observation.option_names)
     for unused in sorted(BuilderSettings.own(settings.plain()).keys() - used):
-        raise KitError(f"{flag(unused)} does nothing for {name} under {kind.name}. {_way_out(unused)}")
+        raise KitError(
+            f"{flag(unused)} does nothing for {unpinned(name)} under {kind.name}. {_way_out(unused)}"
+        )
     return builder
 
 
 def split_version(name: str) -> tuple[str, int | None]:
     """`route-v1` names an earlier version of `route`."""
-    return (
-        (match[1], int(match[2]))
-        if (match := re.fullmatch(r"([a-z-]+)-v([1-9]\d{0,3})", name))
-        else (name, None)
-    )
+    match = re.fullmatch(r"([a-z-]+)-v([1-9]\d{0,3})", name)
+    return (match[1], int(match[2])) if match else (name, None)
 
 
 def _implied(settings: BuilderSettings, default: str) -> str:
@@ -151,9 +152,9 @@ def _with_observation(
     elif settings.control == EveryStep.name:  # For an entry on flatland-rl's interface.
         new_builder(name)  # Refuses one that cannot be made.
         observation = Raw(name)
-    elif _is_meant_as_kernel(import_named(name, "Class")):
-        observation = KernelObservation(name)
-    elif isinstance(builder := new_builder(name), Builder):
+    elif _is_meant_as_kernel(import_code(name, "Class")):
+        observation = KernelObservation(pinned(name, classes=False))
+    elif isinstance(builder := new_builder(name := pinned(name)), Builder):
         if version and isinstance(builder, RouteObservation):  # That of a stored layout.
             builder.use_version(version)
         builder.name = name
@@ -170,7 +171,7 @@ def _is_meant_as_kernel(code: Any) -> bool:
         return False
     parameters = inspect.signature(getattr(code, "py_func", code)).parameters.values()
     needs = any(own.default is own.empty and own.kind is own.POSITIONAL_OR_KEYWORD for own in parameters)
-    return needs or hasattr(code, "is_kernel")
+    return needs or is_kernel(code)
 
 
 def _refuse_unused_hooks(builder: Builder) -> None:

@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 from flatland.envs.rail_env import RailEnv
 
+from reinforcement_learning.common.user_code import unpinned
 from reinforcement_learning.formats.layout import Leaves
 from reinforcement_learning.kernels.references import CompiledList
 from reinforcement_learning.railway.episode import NOWHERE, Episode
@@ -26,7 +27,7 @@ class Shapes:
 
     def of(self, name: str, measure: Callable[[], Leaves]) -> Leaves:
         if name not in self._known:
-            self._known[name] = measure()
+            self._known[name] = self._known.get(unpinned(name)) or measure()
         return self._known[name]
 
     def env(self) -> RailEnv:

@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 
 import numpy as np
 
+from reinforcement_learning.common.user_code import unpinned
 from reinforcement_learning.control.base import Control
 from reinforcement_learning.errors import logger
 from reinforcement_learning.railway.user_functions import UserKernel
@@ -14,7 +15,8 @@ ENOUGH_TO_TELL = 2000  # Decisions, in a loop whose end the kit does not see.
 
 class UserMask:
     def __init__(self, name: str) -> None:
-        self.name, self.kernel = name, UserKernel(name, is_mask=True)
+        self.kernel = UserKernel(name, is_mask=True)
+        self.name = unpinned(self.kernel.name)
         self._counts: defaultdict[int, Counter[str]] = defaultdict(Counter)  # By thread.
         self._has_told = False
 

@@ -1,11 +1,12 @@
 """The builder that a policy needs."""
 
+from itertools import product
 from typing import Any
 
 from reinforcement_learning.common.settings import flag, plain_value
-from reinforcement_learning.common.user_code import names_code, with_colon
+from reinforcement_learning.common.user_code import is_pinned, names_code, short_name, with_colon
 from reinforcement_learning.control.five_actions import EveryStep
-from reinforcement_learning.errors import KitError, logger
+from reinforcement_learning.errors import KitError, logger, warn_once
 from reinforcement_learning.formats.layout import Layout, Sizes
 from reinforcement_learning.observations.builder import Builder
 from reinforcement_learning.observations.registry import (
@@ -39,11 +40,17 @@ def builder_for(
     if isinstance(source, Sizes):
         return _by_size(source, owner, settings, example)
     if isinstance(source, Layout):  # Settings may change the control's options and the mask, and no more.
-        if (builder := make_builder(settings, source, example=example)).layout() != source and not may_widen:
+        builder = make_builder(settings, source, example=example)
+        if not (builder.layout().fits(source) or may_widen):
             raise KitError(
                 f"{owner} was trained on {source}, not {builder.layout()}. Undo any edit of its code, "
                 "and leave out --observation, its options, --features and --control. Or train it anew."
             )
+        for old, new in product(
+            source.code_names(), set(builder.layout().code_names()) - set(source.code_names())
+        ):
+            if is_pinned(old) and short_name(old) == short_name(new):
+                warn_once(f"{owner} was trained with {old}, and is given {new} in its place.")
         return builder
     if source is EntryPolicy:
         is_given = names_code(with_colon(settings.observation or ""))

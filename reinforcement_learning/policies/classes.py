@@ -4,8 +4,9 @@ from collections.abc import Collection, Mapping
 from types import SimpleNamespace
 from typing import Any, ClassVar, NamedTuple, Self
 
+from reinforcement_learning.common.kept_code import import_class
 from reinforcement_learning.common.settings import Settings, plain_value
-from reinforcement_learning.common.user_code import import_class, names_code
+from reinforcement_learning.common.user_code import names_code
 from reinforcement_learning.errors import KitError, suggestion
 from reinforcement_learning.formats.layout import Layout
 from reinforcement_learning.learners.constructors import construct_policy, constructor_settings, parameters_of

@@ -5,7 +5,8 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from reinforcement_learning.common.user_code import module_of, name_of, names_code
+from reinforcement_learning.common.kept_code import name_for, offer_code
+from reinforcement_learning.common.user_code import module_of, names_code
 from reinforcement_learning.envs.engines import stock_only_features
 from reinforcement_learning.errors import KitError, first_line
 from reinforcement_learning.formats.checkpoint import Checkpoint
@@ -26,6 +27,7 @@ from reinforcement_learning.policies.spec import (
     FlatlandEntry,
     KitClass,
     OnnxFile,
+    PolicyFile,
     PolicyObject,
     PolicySpec,
 )
@@ -56,11 +58,13 @@ def _policy_maker_and_builder(spec: PolicySpec) -> tuple[Callable[[], Policy], B
     match spec:
         case CheckpointFile(path=path):
             checkpoint = Checkpoint.read(path)
+            offer_code(path, checkpoint.code_names(), settings.trust_files)
             policy_class(checkpoint.algorithm)  # First, as its file may hold the observation too.
             builder = builder_of(checkpoint.layout)
             return partial(restore, checkpoint, path, builder.layout(), settings.device), builder
         case OnnxFile(path=path):
             exported = OnnxPolicy(path)
+            offer_code(path, exported.description.layout.code_names(), settings.trust_files)
             return lambda: exported, builder_of(exported.description.layout)
         case BuiltIn():
             arguments = PlannerSettings.own(vars(settings)) if BUILT_IN[name] is Planner else {}
@@ -108,10 +112,15 @@ def restore(checkpoint: Checkpoint, path: Path, layout: Layout, device: str) -> 
 def rewards_of(spec: PolicySpec) -> str | None:
     """That it was trained with, if that is known."""
     match spec:
-        case CheckpointFile(path=path):
-            return Checkpoint.read(path).config.get("rewards")
-        case OnnxFile(path=path):
-            return OnnxPolicy(path).description.rewards
+        case PolicyFile(path=path):
+            is_onnx = isinstance(spec, OnnxFile)
+            rewards = (
+                OnnxPolicy(path).description.rewards
+                if is_onnx
+                else Checkpoint.read(path).config.get("rewards")
+            )
+            offer_code(path, [rewards or ""], spec.settings.trust_files)
+            return rewards
         case PolicyObject(policy=policy):
             loaded = getattr(policy, "loaded_as", None)
             return loaded.rewards if loaded else policy.trained_rewards if is_learner(policy) else None
@@ -120,10 +129,10 @@ def rewards_of(spec: PolicySpec) -> str | None:
 
 def code_names(player: Player) -> list[str]:
     """The `module:name` of every class and function that playing needs, the user's included."""
-    policy, layout = player.policy, player.builder.layout()
-    own = policy.name if isinstance(policy, EntryPolicy) else name_of(type(policy))
+    policy = player.policy
+    own = policy.name if isinstance(policy, EntryPolicy) else name_for(type(policy))
     network = policy.config.network if is_learner(policy) else ""
-    return list(filter(names_code, [own, network, layout.observation, *layout.features, layout.mask or ""]))
+    return [*filter(names_code, [own, network]), *player.builder.layout().code_names()]
 
 
 def has_users_code(player: Player) -> bool:

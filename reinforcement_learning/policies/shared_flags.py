@@ -15,7 +15,8 @@ from reinforcement_learning.scenarios.sources import Case
 
 def share_out_flags(specs: list[PolicySpec], example: Case | None = None) -> list[PolicySpec]:
     """Each with only the flags that it can use. `example` is an episode that they will play."""
-    settings, specs = specs[0].settings, [replace(spec, example=example) for spec in specs]
+    settings = specs[0].settings.frozen()
+    specs = [replace(spec, example=example, settings=spec.settings.frozen()) for spec in specs]
     if BuiltIn("planner", settings) not in specs:
         for option in PlannerSettings.own(settings.plain()):
             raise KitError(f"{flag(option)} does nothing here. Leave it out, or add the POLICY planner.")

@@ -1,11 +1,13 @@
 """What a POLICY can be. `parse_policy` decides that once, and `loading.load` makes it ready to play."""
 
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from pydantic import Field
 
+from reinforcement_learning.common.kept_code import pinned_list
 from reinforcement_learning.common.settings import PositiveCount, Settings
 from reinforcement_learning.common.user_code import name_of, names_code, with_colon
 from reinforcement_learning.errors import KitError, suggestion
@@ -42,6 +44,17 @@ class PolicySettings(PlannerSettings, BuilderSettings):
     """A torch device: cpu, cuda, cuda:1, mps."""
     lookahead: PositiveCount | None = Field(default=None, ge=2, le=256)
     """For a policy that samples its actions: simulate so many futures, and follow the best."""
+    trust_files: bool = False
+    """Run the code in a run folder that your kit did not write, and load environment files of any classes."""
+
+    def frozen(self) -> Self:
+        """With its kernels as they are now, so that every process gets the same."""
+        names = {name: getattr(self, name) for name in ("observation", "features", "mask")}
+        with suppress(KitError):  # Loading reports it.
+            return self.replace(
+                **{name: pinned_list(own, classes=False) for name, own in names.items() if own}
+            )
+        return self
 
 
 @dataclass(frozen=True)

@@ -1,19 +1,33 @@
 """Calling a user's kernel with the view, for many trains at once."""
 
+import math
+import random
+import re
+import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
+from itertools import takewhile
+from pathlib import Path
 from typing import Any
 
 import numba
 import numpy as np
-from numba import NumbaError, literal_unroll, types
-from numba.extending import overload
+from numba import literal_unroll, types
+from numba.extending import overload, register_jitable
 
-from reinforcement_learning.errors import KitError
-from reinforcement_learning.kernels import user_kernels
+from reinforcement_learning.common.code_copies import KERNEL
+from reinforcement_learning.common.interrupts import running_kernel
+from reinforcement_learning.common.kept_code import SOURCES, import_code, names_kernel, pinned
+from reinforcement_learning.common.user_code import names_code, short_name, unpinned
+from reinforcement_learning.errors import KitError, suggestion
+from reinforcement_learning.formats.layout import Leaves
 from reinforcement_learning.kernels.compiler import jit
+from reinforcement_learning.kernels.index_checks import BadIndex
 from reinforcement_learning.railway.view import TRAIN_VIEW, View, copy_trains, kernels_view
+
+MOST_VALUES = 50_000
+_PRIME = 4_294_967_291  # A seed has 32 bits.
 
 
 def leaves_of(result: Any, name: str) -> Iterator[tuple[str, tuple[int, ...]]]:
@@ -23,8 +37,10 @@ def leaves_of(result: Any, name: str) -> Iterator[tuple[str, tuple[int, ...]]]:
             yield from leaves_of(
                 item, result._fields[index] if hasattr(result, "_fields") else f"{name}_{index}"
             )
+    elif np.asarray(result).dtype.kind in "biuf":
+        yield name, np.shape(result)
     else:
-        yield name, np.asarray(result, np.float32).shape
+        raise TypeError(f"it has returned {result!r:.40}, which is no number")
 
 
 def _write(result: Any, row: np.ndarray, at: int) -> int:
@@ -59,6 +75,64 @@ def _compiled_write(result: Any, row: Any, at: Any) -> Any:
     return write_each if isinstance(result, types.IterableType) else write_number
 
 
+def _write_leaves(result: Any, row: np.ndarray, at: int, ends: np.ndarray) -> int:
+    """As `_write`. A number or an array that begins in a column must end in that column's `ends`."""
+    if not isinstance(result, tuple):
+        return _checked_end(at, _write(result, row, at), ends)
+    for item in result:
+        at = _write_leaves(item, row, at, ends)
+    return at
+
+
+@overload(_write_leaves, strict=False)
+def _compiled_write_leaves(result: Any, row: Any, at: Any, ends: Any) -> Any:
+    def write_each(result: Any, row: Any, at: Any, ends: Any) -> Any:
+        for item in literal_unroll(result):
+            at = _write_leaves(item, row, at, ends)
+        return at
+
+    if isinstance(result, types.BaseTuple):
+        return write_each
+    return lambda result, row, at, ends: _checked_end(at, _write(result, row, at), ends)
+
+
+@register_jitable
+def _checked_end(start: int, end: int, ends: np.ndarray) -> int:
+    if start >= len(ends) or end != ends[start]:
+        raise ValueError("its result has another size than before")
+    return end
+
+
+def _is_allowed(answer: Any) -> bool:
+    if not isinstance(answer, bool | int | float | np.bool_ | np.number) or answer != answer:
+        raise ValueError("it has returned no truth value")
+    return bool(answer)
+
+
+@overload(_is_allowed, strict=False, jit_options={"forceinline": True})
+def _compiled_is_allowed(answer: Any) -> Any:
+    is_number = isinstance(answer, types.Boolean | types.Integer | types.Float)
+
+    def is_allowed(answer: Any) -> bool:
+        if not is_number or answer != answer:
+            raise ValueError("it has returned no truth value")
+        return bool(answer)
+
+    return is_allowed
+
+
+@register_jitable
+def _seed_for(view: View, handle: int, salt: int) -> None:
+    """By what the train sees, so that noise is the same on any thread and engine, and after a resume."""
+    train, seed = view.trains[handle], (salt + handle) % _PRIME
+    for number in (int(view.step), int(view.step_limit)):
+        seed = (seed * 1_000_003 + number) % _PRIME
+    for own in (train.node, train.goal, train.earliest_departure):
+        seed = (seed * 1_000_003 + int(own)) % _PRIME
+    np.random.seed(seed)
+    random.seed(seed)
+
+
 @jit
 def _checksum(words: np.ndarray) -> int:
     """In 32 bits, so that the processor adds many at once."""
@@ -69,24 +143,25 @@ def _checksum(words: np.ndarray) -> int:
 
 
 @cache
-def _loop_over_slots(function: Any, version: str, is_mask: bool) -> Callable[..., None]:
-    def fill(view: View, handle: int, row: np.ndarray) -> None:
-        if _write(function(view, handle), row, 0) != len(row):
+def _loop_over_slots(function: Any, is_mask: bool, salt: int | None) -> Callable[..., None]:
+    """With a `salt`, the function draws random numbers."""
+
+    def fill(view: View, handle: int, row: np.ndarray, ends: np.ndarray) -> None:
+        if _write_leaves(function(view, handle), row, 0, ends) != len(row):
             raise ValueError("its result has another size than before")
 
-    def narrow(view: View, handle: int, row: np.ndarray) -> None:
+    def narrow(view: View, handle: int, row: np.ndarray, ends: np.ndarray) -> None:
         for action in range(len(row)):
-            if row[action] and not function(view, handle, action):
-                row[action] = False
+            row[action] = row[action] and _is_allowed(function(view, handle, action))
 
-    call: Any = numba.njit(forceinline=True)(
-        narrow if is_mask else fill
-    )  # Passing a view costs more than most kernels.
+    inline: Any = numba.njit(forceinline=True)  # Passing a view costs more than most kernels.
+    call = inline(narrow if is_mask else fill)
+    seed = inline(
+        (lambda view, handle: None) if salt is None else lambda view, handle: _seed_for(view, handle, salt)
+    )
 
     @numba.njit(nogil=True)
-    def loop(
-        episodes: Any, slots: np.ndarray, branches: np.ndarray, trains: np.ndarray, rows: np.ndarray
-    ) -> None:
+    def loop(episodes: Any, slots: Any, branches: Any, trains: Any, rows: Any, ends: Any) -> None:
         index, max_trains = 0, trains.shape[1]
         words = trains.view(np.uint32)[0]  # numba lets a kernel write to read-only records, so compare.
         while index < len(slots):
@@ -96,7 +171,8 @@ def _loop_over_slots(function: Any, version: str, is_mask: bool) -> Callable[...
             used = words[: len(view.trains) * len(words) // max_trains]
             before = _checksum(used)
             while index < len(slots) and slots[index] < (env_index + 1) * max_trains:
-                call(view, slots[index] - env_index * max_trains, rows[index])
+                seed(view, slots[index] % max_trains)
+                call(view, slots[index] % max_trains, rows[index], ends)
                 index += 1
             if _checksum(used) != before:
                 raise ValueError("it has written to the view")
@@ -108,26 +184,46 @@ class UserKernel:
     """An observation, a feature or a reward term, of a view and a handle. Or a mask, of an action too."""
 
     def __init__(self, name: str, is_mask: bool = False) -> None:
-        self.name, self._function, self._is_mask = name, user_kernels.import_kernel(name), is_mask
-        self._loop = _loop_over_slots(self._function, user_kernels.refresh(self._function), is_mask)
+        """It is frozen now, unless its name is pinned already."""
+        if not names_code(name):
+            raise KitError(f"{name!r} names no function. Write module:function, with commas between several.")
+        import_code(name, "function")
+        self.name, self._is_mask = pinned(name, classes=False), is_mask
+        if not names_kernel(self.name):
+            raise KitError(f"{name} is not compiled. Put @kernel, from reinforcement_learning, above it.")
+        self._function, self._ends = import_code(self.name), np.ones(1, np.int64)
+        is_random = re.search(r"imported\('[\w.]*random|\.random\.", SOURCES[self.name][KERNEL])
+        self._loop = _loop_over_slots(self._function, is_mask, int(self.name[-8:], 16) if is_random else None)
         self._way_out = (
             "take a view, a handle and an action, only read, and return True or False"
             if is_mask
             else "take a view and a handle, only read, and always return as many numbers, padded with 0"
         )
 
-    def leaves(self, view: View) -> list[tuple[str, tuple[int, ...]]]:
+    def leaves(self, view: View) -> Leaves:
         with self._failure_explained():
-            return list(leaves_of(self._function(view, 0), self.name.rpartition(":")[2]))
+            leaves = list(leaves_of(self._function(view, 0), short_name(self.name)))
+        if not 0 < (size := sum(math.prod(shape) for _, shape in leaves)) <= MOST_VALUES:
+            raise KitError(
+                f"{unpinned(self.name)} has returned {size:,} numbers. Return 1 to {MOST_VALUES:,}."
+            )
+        return leaves
+
+    def expect(self, leaves: Leaves) -> None:
+        """In place of one number."""
+        bounds = np.cumsum([0, *(math.prod(shape) for _, shape in leaves)])
+        self._ends = np.zeros(bounds[-1], np.int64)
+        self._ends[bounds[:-1]] = bounds[1:]
 
     def __call__(
         self, episodes: Any, slots: np.ndarray, branches: np.ndarray, rows: np.ndarray
     ) -> np.ndarray:
         """Fills, or narrows, a row for each slot. The slots rise, and `branches` is [env, handle, 2]."""
         with self._failure_explained():
-            self._loop(episodes, slots, branches, np.empty((1, branches.shape[1]), TRAIN_VIEW), rows)
+            trains = np.empty((1, branches.shape[1]), TRAIN_VIEW)
+            self._loop(episodes, slots, branches, trains, rows, self._ends)
         if not np.isfinite(rows).all():
-            raise KitError(f"{self.name} returned NaN or infinity. Return finite numbers.")
+            raise KitError(f"{unpinned(self.name)} returned NaN or infinity. Return finite numbers.")
         return rows
 
     def compile(self, episodes: Any) -> None:
@@ -138,15 +234,44 @@ class UserKernel:
     @contextmanager
     def _failure_explained(self) -> Iterator[None]:
         try:
-            yield
-        except (NumbaError, ArithmeticError, IndexError, TypeError, ValueError) as error:
+            with running_kernel(unpinned(self.name)):
+                yield
+        except Exception as error:
             raise KitError(
-                f"{self.name} failed: {_cause_of(error)} It must {self._way_out}. "
-                "NUMBA_DISABLE_JIT=1 runs it as plain Python."
+                f"{unpinned(self.name)} failed{_place_of(error)}: {_cause_of(error)} It must "
+                f"{self._way_out}. NUMBA_DISABLE_JIT=1 runs it as plain Python."
             ) from error
+
+
+def _place_of(error: Exception) -> str:
+    """The innermost line of the user's that it knows."""
+    if isinstance(error, BadIndex):
+        return f" in {error.args[1]}"
+    frames = [(own.filename, own.lineno) for own in traceback.extract_tb(error.__traceback__)][::-1]
+    places = [*re.findall(r'File "(.+)", line (\d+)', str(error)), *frames]
+    users = (f" in {file}, line {line}" for file, line in places if not _is_librarys(file))
+    return next(users, "")
+
+
+def _is_librarys(file: str) -> bool:
+    """A frozen kernel names its file by a relative path, and so may numba name the kit's."""
+    return (
+        Path(file).is_absolute()
+        or file[0] == "<"
+        or bool({"numba", "reinforcement_learning"} & {*Path(file).parts})
+    )
 
 
 def _cause_of(error: Exception) -> str:
     """numba begins with lines about its pipeline."""
-    lines = [line.strip() for line in str(error).splitlines() if line.strip() and "pipeline" not in line]
-    return " ".join(lines[:2])[:200].rstrip(".:") + "."
+    if isinstance(error, KeyError):
+        return f"a train has no field {error}.{suggestion(str(error.args[0]), TRAIN_VIEW.names or ())}"
+    text = error.args[0] if isinstance(error, BadIndex) else str(error)
+    lines = [line.strip() for line in text.splitlines() if line.strip() and "pipeline" not in line]
+    lines = list(takewhile(lambda line: not line.startswith(("File ", "During:")), lines))
+    cause = " ".join(lines[:2])[:200].rstrip(".:")
+    return (
+        f"an assertion does not hold{': ' * bool(cause)}{cause}."
+        if isinstance(error, AssertionError)
+        else f"{cause}."
+    )

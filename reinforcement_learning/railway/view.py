@@ -75,6 +75,8 @@ class View(NamedTuple):
         """The next node of the shortest path, and of equal ones the leftmost. -1 where the track ends."""
         if node < 0:
             return NOWHERE
+        if goal < 0:
+            raise IndexError("it has used -1 as a goal in view.towards")
         best = self.exits[node, 0]
         for index in (1, 2):
             other = self.exits[node, index]

@@ -49,7 +49,7 @@ class EpisodeSettings(Settings):
     rewards: str | None = None
     """default, ecml2026, or a flatland-rl reward class as module:Class. The ECML suites bring their own."""
     trust_files: bool = False
-    """Load environment files even if they name classes that are not known to be harmless."""
+    """Run the code in a run folder that your kit did not write, and load environment files of any classes."""
 
     @property
     def reward_name(self) -> str:
@@ -67,8 +67,6 @@ class EpisodeSettings(Settings):
             raise KitError(f"--scene does nothing here. Leave it out, or use --suite {DENSE}.")
         if self.ecml_folder and self.suite not in ECML_SUITES:
             warn_once(f"--ecml-folder does nothing here. It is for the suites {EASY} and {DENSE}.")
-        if self.trust_files and not (self.envs or self.suite in ECML_SUITES):
-            warn_once("--trust-files does nothing here, as no environment file is read.")
         if self.is_own_test:
             if self.suite or self.envs or self.tests:
                 raise KitError(

@@ -7,7 +7,8 @@ import flatland
 import numpy as np
 from flatland.envs import rewards as stock
 
-from reinforcement_learning.common.user_code import import_class, names_code, with_colon
+from reinforcement_learning.common.kept_code import import_class
+from reinforcement_learning.common.user_code import names_code, with_colon
 from reinforcement_learning.errors import KitError
 from reinforcement_learning.railway.episode import REWARD_PARAMETERS
 from reinforcement_learning.stock.internals import itemised_rewards

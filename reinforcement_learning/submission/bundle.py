@@ -13,12 +13,13 @@ from string import Template
 
 import reinforcement_learning as kit
 from reinforcement_learning.common.files import atomic_folder
+from reinforcement_learning.common.kept_code import names_kernel, sources_of, write_code
 from reinforcement_learning.common.user_code import MODULE_NAMES, data_files, module_files, module_of
 from reinforcement_learning.envs.engines import StockEngine
 from reinforcement_learning.errors import KitError, first_line, logger
 from reinforcement_learning.formats.checkpoint import Checkpoint
 from reinforcement_learning.learners.registry import is_learner
-from reinforcement_learning.policies.loading import code_names, has_users_code, load
+from reinforcement_learning.policies.loading import code_names, has_users_code, is_users_code, load
 from reinforcement_learning.policies.onnx_policy import OnnxPolicy
 from reinforcement_learning.policies.player import Player
 from reinforcement_learning.policies.shared_flags import share_out_flags
@@ -49,6 +50,7 @@ _PACKAGE = Path(__file__).parent.parent
 _NEVER_COPIED = ("__pycache__", "checkpoints", "cli", "templates")
 _NOT_FOR_PLAYING = ("api", "training", "evaluation", "bundle*.py")
 _TEMPLATES = Path(__file__).parent / "templates"
+KEPT = "kept_code"
 TRIAL_STEPS = 60
 _CPU_TORCH = "RUN pip install --no-cache-dir --index-url https://download.pytorch.org/whl/cpu torch=={}\n"
 
@@ -69,20 +71,23 @@ def write_bundle(
     with atomic_folder(out) as folder:
         known_modules = set(sys.modules)
         with data_files() as opened:  # Playing makes it import and read all that it needs.
-            spec = parse_policy(name, settings)
             case = env_file and (FileSource(env_file, "trial", "trial"), EpisodeKey(Purpose.EVALUATION, 0))
-            player = load(*share_out_flags([spec], case))
+            (spec,) = share_out_flags([parse_policy(name, settings)], case)
+            player = load(spec)
             _play_once(spec, player, case or TRIAL)
-        sources = module_files((set(sys.modules) - known_modules) | _class_modules(player))
+        kept = list(sources_of(_in_use(spec, player)))
+        modules = (set(sys.modules) - known_modules) | _class_modules(player)
+        sources = module_files(modules) if any(map(is_users_code, _class_names(player))) else {}
         ours = {path.resolve() for path in (getattr(spec, "path", None), env_file and env_file.path) if path}
         data = [path for path in opened if path not in ours] if sources else []
         is_name_taken = any(inner.parts[0] in ("submission", "submission.py") for inner in sources)
         entry = "kit_submission" if is_name_taken else "submission"
 
-        _copy_kit(folder, sources.values())
+        write_code(folder / KEPT, kept)
+        _copy_kit(folder, [*sources.values(), *(folder / KEPT).rglob("*.py")])
         policy = _copy_policy(spec, player, folder, target)
         packages = _packages_of(spec, player, sources)
-        _write_texts(folder, spec, policy, entry, {}, target)
+        _write_texts(folder, spec, policy, entry, kept, {}, target)
         for inner, source in sources.items():
             _copy_users(source, folder / inner)
         included = [file for path in include for file in _files_in(path)]
@@ -99,7 +104,7 @@ def write_bundle(
         steps = None if isinstance(spec, FlatlandEntry) else TRIAL_STEPS * has_users_code(player)
         trial = Trial(entry, list(map(str, data)), env_file and str(env_file.path.resolve()), steps)
         packages = packages_that_it_plays_with(folder, packages, trial)
-        _write_texts(folder, spec, policy, entry, pin(packages, target.flatland, folder), target)
+        _write_texts(folder, spec, policy, entry, kept, pin(packages, target.flatland, folder), target)
 
 
 def _play_once(spec: PolicySpec, player: Player, case: Case) -> None:
@@ -174,19 +179,30 @@ def _packages_of(spec: PolicySpec, player: Player, sources: dict[Path, Path]) ->
 
 
 def _write_texts(
-    folder: Path, spec: PolicySpec, policy: str, entry: str, versions: dict[str, str], target: Target
+    folder: Path,
+    spec: PolicySpec,
+    policy: str,
+    entry: str,
+    kept: list[str],
+    versions: dict[str, str],
+    target: Target,
 ) -> None:
     """`policy` is the Python expression that names it, and `entry` the module with the entry classes."""
     requirements = "".join(f"{name}=={version}\n" for name, version in versions.items())
     (folder / "requirements.txt").write_text(requirements)
     given = spec.settings.plain()
-    settings = {variable_for(name): str(value) for name, value in given.items() if name != "device"}
+    settings = {
+        variable_for(name): str(value)
+        for name, value in given.items()
+        if name not in ("device", "trust_files")
+    }
     settings[PLATFORM_VARIABLE] = target.platform.name if target.platform else ""
     values = {
         "policy": policy,
         "entry": entry,
         "settings": "".join(f"os.environ[{name!r}] = {value!r}\n" for name, value in settings.items()),
         "modules": repr(MODULE_NAMES),
+        "kept": repr(kept),
         "flatland": target.flatland,
         "rewards": f"ENV REWARDS={reward_class(target.rewards)}\n" if target.rewards else "",
         "python": f"{sys.version_info.major}.{sys.version_info.minor}",
@@ -254,7 +270,17 @@ def _copy(source: Path, destination: Path) -> None:
     shutil.copyfile(source, destination)  # Not its permissions: the kit may be installed read-only.
 
 
+def _in_use(spec: PolicySpec, player: Player) -> list[str]:
+    stored = [Checkpoint.read(spec.path).algorithm] if isinstance(spec, CheckpointFile) else []
+    return [*stored, *code_names(player)]
+
+
+def _class_names(player: Player) -> list[str]:
+    """A kernel needs nothing but its copy."""
+    return [name for name in code_names(player) if not names_kernel(name)]
+
+
 def _class_modules(player: Player) -> set[str]:
     """With the packages that they are in."""
-    modules = [module_of(name).split(".") for name in code_names(player)]
+    modules = [module_of(name).split(".") for name in _class_names(player)]
     return {".".join(parts[:length]) for parts in modules for length in range(1, len(parts) + 1)}

@@ -31,7 +31,7 @@ def builder_of_run(
     """Of a new run, which may start from a checkpoint."""
     if start:
         return builder_for(start.layout, run.load_policy, run, first_case(sources), may_widen=True)
-    if network == "attention" and not run.observation:
+    if network == "attention" and not run.observation and (run.control or "signals").startswith("signals"):
         run = run.replace(observation="neighbours")
     return builder_for(policy_class(run.policy), run.policy, run, first_case(sources))
 

@@ -40,7 +40,7 @@ class ClosingTable(ExitStack):
             and is_importable(config.reward_name)
         ):
             helpers = self.enter_context(Helpers(2))
-            helpers.prepare(policy_class, config.policy)  # Importing torch takes seconds.
+            helpers.prepare(policy_class, "ppo")  # Importing torch takes seconds.
             (baselines,) = helpers.prepare(evaluate, self._baselines, self._cases, config.reward_name, 1)
             self._begun = helpers, baselines
 

@@ -5,7 +5,9 @@ from pathlib import Path
 from typing import NamedTuple
 from uuid import uuid4
 
-from reinforcement_learning.common.settings import Settings, flag, refuse_unknown_flags
+from reinforcement_learning.common.kept_code import offer_code, pinned_list
+from reinforcement_learning.common.settings import Settings, flag, plain_value, refuse_unknown_flags
+from reinforcement_learning.common.user_code import is_pinned, listed_names, names_code, short_name
 from reinforcement_learning.control.decision_points import DecisionPoints
 from reinforcement_learning.errors import KitError, logger, suggestion
 from reinforcement_learning.formats.checkpoint import Checkpoint
@@ -24,8 +26,9 @@ from reinforcement_learning.training.settings import BUDGETS, EPISODES, PATHS, R
 
 _MAY_CHANGE_ON_RESUME = (
     *BUDGETS, "ecml_folder", "device", "worker_device", "ray", "stragglers", "num_threads", "threads",
-    "checkpoint_seconds", "keep_checkpoints", "final_levels",
+    "checkpoint_seconds", "keep_checkpoints", "final_levels", "trust_files",
 )  # fmt: skip
+_CODE = ("policy", "network", "observation", "features", "mask", "reward_terms")  # A run keeps a copy of it.
 _DEFAULTS_FOLLOW = (*BUDGETS, "policy", "observation", "max_depth", "control")
 
 
@@ -44,23 +47,31 @@ class Setup(NamedTuple):
     folder: RunFolder
     derived: list[str]  # The settings that the user did not choose.
     origins: dict[str, str]  # For messages: where each unusual value comes from, if not from a flag.
+    trusts_code: bool
 
     def plain(self) -> Values:
         return self.run.plain() | self.recipe.plain()
+
+    def code_names(self) -> list[str]:
+        return [own for name in _CODE for own in listed_names(self.plain().get(name))]
 
 
 def read_setup(flags: Values) -> Setup:
     places = Places.parse(flags)
     flags = _with_plain_policy({name: value for name, value in flags.items() if name not in Places.flags()})
     path = _config_path(places)
-    file, derived = _file_layer(path, flags, bool(places.resume)) if path else ({}, [])
+    trusted = RunSettings.parse(flags).trust_files  # Not by a file's own word.
+    file, derived = _file_layer(path, flags, bool(places.resume), trusted) if path else ({}, [])
     given, origins = file | flags, dict.fromkeys(file.keys() - flags.keys(), str(path))
 
-    # The policy and its network decide which other settings exist. A resume can change neither.
-    deciding = file if places.resume else given
+    # The policy and its network decide which other settings exist. A resume can only give newer code.
+    newer_code = {name: flags[name] for name in ("policy", "network") if names_code(str(flags.get(name)))}
+    deciding = file | newer_code if places.resume else given
     asked = RunSettings.parse(deciding, origins)
     start_path = None if places.resume else asked.starting_checkpoint()
     start = Checkpoint.read(start_path) if start_path else None
+    if start and start_path:
+        offer_code(start_path, [*start.code_names(), start.config.get("rewards", "")], trusted)
     deciding = (start.config | {"policy": start.algorithm} if start else {}) | deciding
     offered = flags_of(str(deciding.get("policy", asked.policy)), deciding.get("network"))
     _refuse_unknown(flags, file, path, offered)
@@ -75,11 +86,13 @@ def read_setup(flags: Values) -> Setup:
     values = usual_defaults(offered) | {name: default.value for name, default in suited.items()} | chosen
     origins |= {name: default.reason for name, default in suited.items() if name not in chosen}
 
-    run, policy = _with_full_paths(RunSettings.parse(values, origins)), offered.parse(values, origins)
+    values |= {name: pinned_list(str(values[name])) for name in _CODE if values.get(name)}
+    run = _with_full_paths(RunSettings.parse(values, origins))
+    policy = offered.parse(values, origins)._replace(algorithm=run.policy)
     run.refuse_contradictions()
     _note_idle(flags, {} if places.resume else file, run, policy)
     derived = [name for name in values if name not in chosen or (name in derived and name not in flags)]
-    return Setup(run, policy, _folder(places, run), derived, origins)
+    return Setup(run, policy, _folder(places, run), derived, origins, trusted)
 
 
 def flags_of(algorithm: str, network: str | None) -> PolicyFlags:
@@ -90,12 +103,16 @@ def flags_of(algorithm: str, network: str | None) -> PolicyFlags:
     return offered
 
 
-def _file_layer(path: Path, flags: Values, resumes: bool) -> tuple[Values, list[str]]:
+def _file_layer(path: Path, flags: Values, resumes: bool, trusted: bool) -> tuple[Values, list[str]]:
     """What counts of the file, and which of that was derived. A new run derives those values again."""
     values, derived = read_config_file(path)
     values = _with_plain_policy(values)
     paths = PATHS if values.get("load_policy") in SHIPPED else (*PATHS, "load_policy")  # From its folder.
     values |= {name: str(path.parent / values[name]) for name in paths if isinstance(values.get(name), str)}
+    for name in (name for name in (*_CODE, "rewards", "teacher") if isinstance(values.get(name), str | list)):
+        names = [_from_folder_of(path, own) for own in listed_names(plain_value(values[name]))]
+        offer_code(path, names, trusted)
+        values[name] = ",".join(names)
     # A flag displaces its alternatives: a budget the file's budget, and a suite its episodes.
     dropped = [*BUDGETS] if flags.keys() & BUDGETS else []
     if derived is None:  # An older file. Unless the flags change the run, it is repeated as it stands.
@@ -113,6 +130,13 @@ def _file_layer(path: Path, flags: Values, resumes: bool) -> tuple[Values, list[
     return {name: value for name, value in values.items() if name not in dropped}, derived
 
 
+def _from_folder_of(config: Path, name: str) -> str:
+    """A run's own config has the name as it was typed, which counts from the working folder."""
+    file, _, inner = name.rpartition(":")
+    is_beside = file.endswith(".py") and not is_pinned(name) and (config.parent / file).exists()
+    return f"{config.parent / file}:{inner}" if is_beside else name
+
+
 def _control_in(values: Values) -> str:
     usual = {"route": "signals", "neighbours": "signals", "dispatch": "dispatch"}
     observation = values.get("observation", "tree" if "max_depth" in values else "route")
@@ -124,7 +148,7 @@ def _inherited(start: Checkpoint, offered: PolicyFlags, given: Values) -> Values
     control = start.layout.control if isinstance(start.layout, Layout) else ""
     derived = guess_derived(start.config, control, offered) if start.derived is None else start.derived
     shapes, usual = (*offered.config.shape_names, *offered.network.flags()), offered.defaults()
-    is_same = start.algorithm.rpartition(":")[2] == offered.algorithm.rpartition(":")[2]  # From any file.
+    is_same = short_name(start.algorithm) == short_name(offered.algorithm)
     stored = offered.config.own(start.config) | offered.network.own(start.config)
     values = {
         name: value
@@ -161,8 +185,12 @@ def _refuse_changes(flags: Values, stored: Values, offered: PolicyFlags) -> None
         return _with_full_paths(RunSettings.parse(values)).plain() | offered.parse(values).plain()
 
     before, after = parsed(stored), parsed(stored | flags)
-    for name in flags:
-        if before.get(name) != after.get(name) and name not in _MAY_CHANGE_ON_RESUME:
+    for name in flags.keys() - _MAY_CHANGE_ON_RESUME:
+        old, new = (str(own.get(name, "")) for own in (before, after))
+        if name in _CODE and [*map(short_name, listed_names(old))] == [*map(short_name, listed_names(new))]:
+            if is_pinned(old) and old != pinned_list(new):
+                logger.warning(f"The run has had {old}, and goes on with {pinned_list(new)}.")
+        elif old != new:
             raise KitError(f"{flag(name)} cannot change on --resume. Start a new run with --load-policy.")
 
 
@@ -215,7 +243,9 @@ def _config_path(places: Places) -> Path | None:
 
 def _folder(places: Places, run: RunSettings) -> RunFolder:
     # The random end keeps apart runs that start together.
-    new_name = f"{run.policy.rpartition(':')[2]}-{time.strftime('%Y%m%d-%H%M%S')}-{uuid4().hex[:4]}"
+    new_name = (
+        f"{short_name(run.policy).rpartition('.')[2]}-{time.strftime('%Y%m%d-%H%M%S')}-{uuid4().hex[:4]}"
+    )
     folder = RunFolder(places.resume or places.out or Path("runs") / new_name)
     if folder.is_taken() and not places.resume:
         raise KitError(f"{folder.path} already holds a run. Go on with --resume, or choose another --out.")

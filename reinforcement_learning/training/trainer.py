@@ -12,8 +12,9 @@ import torch
 
 from reinforcement_learning.common.files import command_line, write_text
 from reinforcement_learning.common.interrupts import HeldInterrupts, Interrupted
+from reinforcement_learning.common.kept_code import offer_code, sources_of, write_code
 from reinforcement_learning.common.settings import flag
-from reinforcement_learning.common.user_code import names_code
+from reinforcement_learning.common.user_code import names_code, short_name
 from reinforcement_learning.envs.engines import stock_only_features
 from reinforcement_learning.errors import KitError, logger
 from reinforcement_learning.formats.checkpoint import Checkpoint
@@ -82,7 +83,11 @@ class Trainer:
         start = latest[1] if latest else Checkpoint.read(origin) if origin else None
         self._last_is_damaged = bool(latest) and origin == folder.previous and folder.last.exists()
         if start and latest:
-            self.builder = builder_for(start.layout, origin, BuilderSettings(), first_case(self.sources))
+            offer_code(latest[0], start.code_names(), self.setup.trusts_code)
+            own = {name: value for name, value in vars(config).items() if names_code(str(value))}
+            self.builder = builder_for(
+                start.layout, origin, BuilderSettings.parse(own), first_case(self.sources)
+            )
             # Before version 4, an argument kept its default beside a learner's flag of the same name.
             unset = recipe.config.flags().keys() - start.arguments.keys()
             arguments = {name: value for name, value in recipe.arguments.items() if name not in unset}
@@ -102,6 +107,9 @@ class Trainer:
         elif config.restore_replay_buffer:
             self.policy.load_replay_buffer(config.restore_replay_buffer)
 
+    def _code_names(self) -> list[str]:
+        return [*self.setup.code_names(), *self.builder.layout().code_names()]
+
     def _new_policy(self) -> Any:
         return self.setup.recipe.make(self.builder.layout(), evaluation_mode=False)
 
@@ -113,14 +121,18 @@ class Trainer:
         restore_policy(self.policy, latest.training.pop("attributes", None), latest.training.pop("policy"))
 
     def _start_from(self, start: Checkpoint, origin: Path) -> None:
-        narrow = make_builder(layout=start.layout) if isinstance(start.layout, Layout) else self.builder
+        fits = not isinstance(start.layout, Layout) or start.layout.fits(self.builder.layout())
+        narrow = self.builder if fits else make_builder(layout=start.layout)  # type: ignore[arg-type]
         network, device = start.config.get("network", "mlp"), self.setup.recipe.device
-        if network == self.setup.recipe.network and narrow.layout() == self.builder.layout():
+        if fits and short_name(network) == short_name(self.setup.recipe.network):
             start.load_into(self.policy, origin)
         elif (
             is_learner(self.policy)
             and narrow.control.name == self.builder.control.name
-            and (narrow.name == self.builder.name or not narrow.observation.needs_stock_env)
+            and (
+                short_name(narrow.name) == short_name(self.builder.name)
+                or not narrow.observation.needs_stock_env
+            )
             and widening.extends(self.builder.parts, narrow.parts)
             and widening.start_from(restore(start, origin, narrow.layout(), device), self.policy)
         ):
@@ -142,7 +154,9 @@ class Trainer:
             self.policy.reseed(hash(seed) % 2**32)
         self.collector: Collector | OverlappingCollector | ParallelCollector
         if config.workers:
-            spec = WorkerSpec(config, recipe, self.sources, self.builder.layout(), seed)
+            spec = WorkerSpec(
+                config, recipe, self.sources, self.builder.layout(), seed, sources_of(self._code_names())
+            )
             self.collector = ParallelCollector(spec, self.policy)
             return
         saved = self._resumed_state["collector"] if self._resumed_state else {}
@@ -175,6 +189,7 @@ class Trainer:
                 if not self._resumed_state:
                     self.folder.unsaved_mark.touch()
                 self.folder.metrics.touch()
+                write_code(self.folder.code, self._code_names())
                 write_text(self.folder.config, config_text(self.setup.plain(), self.setup.derived))
                 others = self._validator.cases
                 prepare_episodes(self.config, self.builder, self.sources, others, self._compile)

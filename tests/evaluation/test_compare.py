@@ -8,6 +8,7 @@ import pytest
 from reinforcement_learning.evaluation.comparison import table
 from reinforcement_learning.evaluation.comparison.intervals import interquartile_mean, mean
 from reinforcement_learning.evaluation.comparison.runs import Run, group_runs, on_common_axis
+from reinforcement_learning.training.settings import RunSettings
 from tests.helpers import ROOT
 
 QUICK, MORE = (("--levels", levels, "--processes", 1) for levels in (2, 8))
@@ -78,7 +79,7 @@ def test_a_real_difference_is_found():
 def labels(*variants, keys=None):
     common = {"policy": "ppo", "track_toll": 4, "minutes": 1, "clip": 0.2}
     runs = [Run(None, common | variant | {"seed": seed}) for variant in variants for seed in range(2)]
-    return {label: len(own) for label, own in group_runs(runs, keys).items()}
+    return {label: len(own) for label, own in group_runs(runs, RunSettings.flags(), keys).items()}
 
 
 def test_groups_are_named_by_what_sets_them_apart():

@@ -192,7 +192,7 @@ def test_episodes_are_cached_once_and_anew_if_their_file_changes_or_the_entry_is
     printed, score = run("random")
     assert "Preparing" in printed
     assert "Preparing" not in run("shortest-path")[0]
-    entry = max((tmp_path / "cache").glob("*/*"), key=lambda path: path.stat().st_size)
+    entry = max((tmp_path / "cache").glob("*/*/*"), key=lambda path: path.stat().st_size)
     entry.write_bytes(entry.read_bytes()[:900])
     assert run("random")[1] == score
     assert entry.stat().st_size > 900

@@ -10,7 +10,7 @@ import pytest
 
 from reinforcement_learning import KitError, Policy, VectorEnv, evaluate, kernel, load_policy
 from reinforcement_learning.common.processes import Helpers
-from tests.helpers import EAST, LINE, ROOT, drawn_env, generate_env, save_env, settings_of, train
+from tests.helpers import EAST, LINE, drawn_env, generate_env, save_env, settings_of, train
 
 THREE = {"suite": "quick", "tests": "0", "levels": 3, "processes": 1}
 knobs = ModuleType("knobs")
@@ -131,7 +131,6 @@ def test_a_kernel_that_writes_or_reads_outside_is_named(feature):
 @pytest.mark.parametrize(
     ("command", "cause"),
     [
-        (f"train --config {ROOT}/checkpoints/ppo.toml --control dispatch", "another control's defaults for"),
         ("train --control dispatch --gae-lambda 0.5", "--gae-lambda does nothing"),
         ("train --control dispatch --deadlock-penalty 2", "--deadlock-penalty does nothing"),
         ("train --tests 3 --curriculum 0.5", "--curriculum does nothing"),

@@ -7,6 +7,7 @@ from torch import nn
 
 from reinforcement_learning import DDDQNPolicy, KitError, PPOAgent, VectorEnv, load_policy
 from reinforcement_learning.errors import warn_once
+from reinforcement_learning.formats.checkpoint import Checkpoint
 from reinforcement_learning.learners.hyperparameters import DDDQNConfig
 from reinforcement_learning.learners.ppo import PPOConfig
 from tests.helpers import settings_of
@@ -157,13 +158,10 @@ class NamesItself(DDDQNPolicy):
     algorithm = "mine"
 
 
-def test_a_subclass_is_stored_as_its_parent_only_if_it_cannot_be_imported_and_acts_alike():
+def test_a_subclass_is_never_stored_as_its_parent(tmp_path):
     class LearnsOtherwise(DDDQNPolicy):
         pass
 
-    class ActsOtherwise(AlwaysHolds):
-        pass
-
-    assert NamesItself(4, 3)._stored_name().endswith(":NamesItself")
-    assert LearnsOtherwise(4, 3)._stored_name() == "dddqn"
-    assert ActsOtherwise(4, 3)._stored_name().endswith("ActsOtherwise")
+    for kind in (NamesItself, LearnsOtherwise):
+        kind(4, 3).save(tmp_path / "own.pt")
+        assert f"{kind.__name__}@" in Checkpoint.read(tmp_path / "own.pt").algorithm

@@ -53,7 +53,7 @@ def test_pooled_timetables_look_like_flatlands_own():
 def test_processes_share_the_map_cache_and_a_damaged_entry_is_rebuilt(tmp_path, monkeypatch):
     monkeypatch.setattr("reinforcement_learning.scenarios.cache.cache_folder", lambda: tmp_path)
     expected = load_or_generate(RECIPE, 1)
-    (path,) = tmp_path.glob("*/*")
+    (path,) = tmp_path.glob("*/*/*")
     whole = path.read_bytes()
     for damaged in (whole[:200], whole[:500] + bytes(50) + whole[550:]):
         path.write_bytes(damaged)

@@ -22,7 +22,7 @@ def test_a_constructors_arguments_are_flags_that_the_checkpoint_keeps(kit, capsy
     assert (policy.width, policy.noisy, policy.seed) == (5, False, 3)
     assert "--seed is the trainer's" in printed
     kit("train", *flags, "--width", 6, "--noisy", "False", "--out", tmp_path / "b")
-    assert list(group_runs(find_runs(tmp_path))) == ["width=5", "width=6"]
+    assert list(group_runs(find_runs(tmp_path), ())) == ["width=5", "width=6"]
     with pytest.raises(SystemExit):
         kit("train", *flags, "--help")
     shown = capsys.readouterr().out

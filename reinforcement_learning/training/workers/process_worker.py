@@ -13,9 +13,9 @@ class ProcessWorker:
     def __init__(self, spec: WorkerSpec) -> None:
         self._pipe, theirs = SPAWN.Pipe()
         self.process = SPAWN.Process(target=_serve, args=(spec, theirs), daemon=True)
-        # It needs the user's script only if that defines a class or a function of this run.
-        needs_script = "__main__:" in str(spec.config) + str(spec.policy)
-        with starting_children(needs_script):
+        # The run keeps no copy of a reward class or a teacher, which the user's script may define.
+        others = f"{spec.config.rewards} {getattr(spec.policy.config, 'teacher', '')}"
+        with starting_children(need_script="__main__:" in others):
             self.process.start()
         theirs.close()  # So that its death shows as the end of the pipe.
 

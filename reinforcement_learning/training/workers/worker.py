@@ -1,13 +1,15 @@
 """A collector with its own copy of the policy, and the interface through which the learner reaches it."""
 
 import pickle
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple, Protocol
 
 import torch
 
 from reinforcement_learning.common.batches import Transitions
+from reinforcement_learning.common.kept_code import adopt_code
+from reinforcement_learning.common.module_copies import Files
 from reinforcement_learning.formats.checkpoint import load_weights
 from reinforcement_learning.formats.layout import Layout
 from reinforcement_learning.learners.buffers.rollout import Rollout
@@ -29,6 +31,7 @@ class WorkerSpec:
     sources: list[Source]
     layout: Layout
     seed: tuple[int, ...]
+    code: dict[str, Files] = field(default_factory=dict)  # The user's, by its pinned names.
 
 
 class Request(NamedTuple):
@@ -65,6 +68,7 @@ class Worker:
     def _collector(self) -> Collector:
         """Made for the first request, so that a fault in here is reported, and not taken for a death."""
         torch.set_num_threads(1)
+        adopt_code(self._spec.code)
         spec, config = self._spec, self._spec.config
         builder = make_builder(layout=spec.layout)
         policy = spec.policy.on_device(config.worker_device).make(
