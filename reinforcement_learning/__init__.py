@@ -26,6 +26,7 @@ _MODULE_OF = {
     "gym_env": "api.gymnasium_env",
     "start_ray": "training.workers.ray_worker",
     "compare": "api.comparing",
+    "explain": "api.explaining",
     "replay": "api.replaying",
     "inspect": "api.inspecting",
     "generate": "api.generating",

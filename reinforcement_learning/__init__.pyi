@@ -1,11 +1,12 @@
 # Written by `python -m utils.write_stub`, from the settings models. Edit those.
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal
 
 from flatland.core.env_observation_builder import ObservationBuilder
 
 from reinforcement_learning.api import vector_env as _vector_env
+from reinforcement_learning.api.explaining import Explanation
 from reinforcement_learning.api.gymnasium_env import FlatlandGymEnv
 from reinforcement_learning.api.notebooks import Facts, Replay, Rows
 from reinforcement_learning.api.pettingzoo_env import FlatlandParallelEnv
@@ -78,6 +79,7 @@ class VectorEnv(_vector_env.VectorEnv):
         track_toll: float | None = None,
         standing_cost: float | None = None,
         blame: float | None = None,
+        home_cost: float | None = None,
         claim_weight: float | None = None,
         reward_terms: str | Callable | Sequence[str | Callable] | None = None,
         episodes: int | None = None,
@@ -136,6 +138,8 @@ class VectorEnv(_vector_env.VectorEnv):
             standing_cost: Charged for standing on the map for a whole step limit. Default: 4.0.
             blame: Charged for heading a queue in which another train waits for a whole step limit. Default:
                 1.5.
+            home_cost: Charged for waiting at home for a whole step limit while late, and less as the map
+                gets crowded. Default: 0.0.
             claim_weight: Under dispatch: paid for each step of planned cost that a claim saves, less what
                 the displaced lose. Default: 0.03.
             reward_terms: Kernels of your own that add to a train's reward at every step, as
@@ -225,7 +229,7 @@ def bundle(
     """
 
 def compare(
-    runs: str | Path | Sequence[str | Path],
+    runs: str | Path | Sequence[str | Path] | Mapping[str, str | Path],
     *,
     suite: str | None = None,
     ecml_folder: str | Path | None = None,
@@ -268,13 +272,15 @@ def compare(
     x_axis: Literal["seconds", "decisions", "train_steps", "episodes"] | None = None,
     markdown: str | Path | None = None,
     latex: str | Path | None = None,
+    by_test: bool | None = None,
     csv: str | Path | None = None,
     report: str | Path | None = None,
     curves: str | Path | None = None,
 ) -> Rows:
     """Compare runs over their training seeds. Returns a dict for each group of runs, as `csv` has them.
 
-    `runs` are run folders, or folders of them. Any other POLICY, such as shortest-path, gets a row too.
+    `runs` are run folders, or folders of them. Any other POLICY, such as fixed-rule, gets a row too.
+    A dict gives each a title of your own, and makes all runs in a folder one group.
 
     Args:
         suite: flatland3 (the default), flatland3-disrupted, quick, starter, ecml2026-dense or ecml2026.
@@ -332,10 +338,11 @@ def compare(
         checkpoint: Which of each run's checkpoints plays. Default: 'best'.
         x_axis: Of the learning curves. Default: 'seconds'.
         markdown: Write the table, and one by test, here.
-        latex: Write the table here.
+        latex: Write the table here, with the file's name as its label.
+        by_test: Let the LaTeX table have a row for each test. Default: False.
         csv: Write a row for each group here.
         report: Write a page with the tables and the learning curves here.
-        curves: Write the learning curves here, as an SVG file.
+        curves: Write the learning curves here, as .svg, .pdf or .csv.
     """
 
 def evaluate(
@@ -436,6 +443,91 @@ def evaluate(
         json: Write the means, and every episode's result, here.
         csv: Write a row for each policy and episode here.
         report: Write an HTML report here.
+    """
+
+def explain(
+    policy: str | Path | type | Policy,
+    *,
+    suite: str | None = None,
+    ecml_folder: str | Path | None = None,
+    tests: str | int | Sequence[int] | None = None,
+    envs: str | Path | None = None,
+    trains: int | None = None,
+    size: str | int | None = None,
+    cities: int | None = None,
+    scene: int | None = None,
+    rewards: str | type | None = None,
+    trust_files: bool | None = None,
+    observation: str | Callable | ObservationBuilder | None = None,
+    features: str | Callable | Sequence[str | Callable] | None = None,
+    mask: str | Callable | None = None,
+    neighbours: int | None = None,
+    max_depth: int | None = None,
+    control: str | None = None,
+    trap_mask: bool | None = None,
+    standoff_mask: bool | None = None,
+    order_mask: bool | None = None,
+    ask_when_clear: bool | None = None,
+    congestion_costs: bool | None = None,
+    hold_steps: int | None = None,
+    hold_steps_off_map: int | None = None,
+    effort: Literal["quick", "normal", "contest"] | None = None,
+    plan_rounds: int | None = None,
+    repair_rounds: int | None = None,
+    plan_seconds: float | None = None,
+    device: str | None = None,
+    seconds: float | None = None,
+    report: str | Path | None = None,
+) -> Explanation:
+    """Say where a policy loses against the best rule, which inputs it needs, and whether to train on.
+
+    A notebook shows the result as a page. It has the attributes `lead`, `inputs` and `page`.
+
+    Args:
+        suite: flatland3 (the default), flatland3-disrupted, quick, starter, ecml2026-dense or ecml2026.
+        ecml_folder: For the last two: the folder with level_0_scenario_1.pkl and stations.pkl.
+        tests: Which tests, such as 0-8 or 0,2,4. By default all, or 0-8,11 when training on flatland3.
+        envs: In place of a suite: an environment file, a folder, a zip or tar file, or a metadata.csv.
+        trains: In place of a suite: one generated test with this many trains (20). Or those of
+            ecml2026-dense.
+        size: Its width and height in cells, such as 40x60. By default 30x30.
+        cities: The most cities on its maps. By default 3.
+        scene: For ecml2026-dense: the region of the map, 1 to 5. By default scenario k has scene k.
+        rewards: default, ecml2026, or a flatland-rl reward class as module:Class. The ECML suites bring
+            their own.
+        trust_files: Run the code in a run folder that your kit did not write, and load environment
+            files of any classes. Default: False.
+        observation: What a train sees: route (the default), neighbours, tree, dispatch, or your own as
+            module:name.
+        features: Kernels of your own whose values it sees too, as module:function, with commas between
+            them.
+        mask: A kernel of your own that forbids actions, as module:function. An empty one removes a
+            checkpoint's.
+        neighbours: How many other trains the observation neighbours describes. By default 6.
+        max_depth: Depth of the tree observation: 1, 2 (the default) or 3.
+        control: Who is asked: signals, decision-points, five-actions or dispatch. By default the
+            observation's.
+        trap_mask: At decision points: forbid a branch on which every way meets an oncoming train. By
+            default on.
+        standoff_mask: At decision points: forbid a move that leaves two trains no way round each other.
+            By default on.
+        order_mask: At decision points: forbid a move that closes a circle of waiting trains. By default
+            on.
+        ask_when_clear: At decision points: also ask a train that has nothing in its way. By default
+            off.
+        congestion_costs: At decision points: choose the best branch with regard to other trains. By
+            default on.
+        hold_steps: At decision points: how long a hold lasts on the map. By default 3.
+        hold_steps_off_map: At decision points: how long a hold lasts before departure. By default 8.
+        effort: The planner's budget. By default normal, and contest in a bundle.
+        plan_rounds: Iterations of LNS that improve the planner's first plan. By default as --effort
+            allows.
+        repair_rounds: Iterations after each delay. By default as --effort allows.
+        plan_seconds: A cap on the time for the first plan. By default 540.
+        device: A torch device: cpu, cuda, cuda:1, mps. Default: 'cpu'.
+        seconds: About how long to play. With more, it plays more episodes, and shuffles more inputs.
+            Default: 35.
+        report: Write a page here.
     """
 
 def export(
@@ -554,6 +646,7 @@ def gym_env(
     track_toll: float | None = None,
     standing_cost: float | None = None,
     blame: float | None = None,
+    home_cost: float | None = None,
     claim_weight: float | None = None,
     reward_terms: str | Callable | Sequence[str | Callable] | None = None,
 ) -> FlatlandGymEnv:
@@ -606,6 +699,8 @@ def gym_env(
         standing_cost: Charged for standing on the map for a whole step limit. Default: 4.0.
         blame: Charged for heading a queue in which another train waits for a whole step limit. Default:
             1.5.
+        home_cost: Charged for waiting at home for a whole step limit while late, and less as the map
+            gets crowded. Default: 0.0.
         claim_weight: Under dispatch: paid for each step of planned cost that a claim saves, less what
             the displaced lose. Default: 0.03.
         reward_terms: Kernels of your own that add to a train's reward at every step, as
@@ -713,6 +808,7 @@ def parallel_env(
     track_toll: float | None = None,
     standing_cost: float | None = None,
     blame: float | None = None,
+    home_cost: float | None = None,
     claim_weight: float | None = None,
     reward_terms: str | Callable | Sequence[str | Callable] | None = None,
 ) -> FlatlandParallelEnv:
@@ -767,6 +863,8 @@ def parallel_env(
         standing_cost: Charged for standing on the map for a whole step limit. Default: 4.0.
         blame: Charged for heading a queue in which another train waits for a whole step limit. Default:
             1.5.
+        home_cost: Charged for waiting at home for a whole step limit while late, and less as the map
+            gets crowded. Default: 0.0.
         claim_weight: Under dispatch: paid for each step of planned cost that a claim saves, less what
             the displaced lose. Default: 0.03.
         reward_terms: Kernels of your own that add to a train's reward at every step, as
@@ -903,6 +1001,7 @@ def train(
     track_toll: float | None = None,
     standing_cost: float | None = None,
     blame: float | None = None,
+    home_cost: float | None = None,
     claim_weight: float | None = None,
     reward_terms: str | Callable | Sequence[str | Callable] | None = None,
     policy: str | type | None = None,
@@ -1044,6 +1143,8 @@ def train(
         standing_cost: Charged for standing on the map for a whole step limit. Default: 4.0.
         blame: Charged for heading a queue in which another train waits for a whole step limit. Default:
             1.5.
+        home_cost: Charged for waiting at home for a whole step limit while late, and less as the map
+            gets crowded. Default: 0.0.
         claim_weight: Under dispatch: paid for each step of planned cost that a claim saves, less what
             the displaced lose. Default: 0.03.
         reward_terms: Kernels of your own that add to a train's reward at every step, as

@@ -283,7 +283,7 @@ def free_port():
         return probe.getsockname()[1]
 
 
-RULES = ("shortest-path", "utils.peers:FixedRule")
+RULES = ("shortest-path", "fixed-rule")
 
 
 def twin_score(policy, count=60, **episodes):

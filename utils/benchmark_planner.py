@@ -15,9 +15,9 @@ from reinforcement_learning.evaluation.results import (
     EpisodeResult,
     PolicyResult,
     csv_text,
-    interval_text,
     margin,
     result_rows,
+    with_margin,
 )
 from reinforcement_learning.evaluation.scoring import evaluate
 from reinforcement_learning.planning.effort import EFFORTS
@@ -41,7 +41,7 @@ def thinking(episodes: list[EpisodeResult]) -> float:
 def row(name: str, episodes: list[EpisodeResult], first: list[EpisodeResult]) -> list[str]:
     def mean_text(values: list[float], style: str) -> str:
         mean, half_width = float(np.mean(values)), margin(values, [episode.test for episode in episodes])
-        return f"{mean:{style}} {interval_text(mean, half_width, style, lowest=-1)}"
+        return with_margin(mean, half_width, style)
 
     scores, firsts = np.array([[episode.score for episode in own] for own in (episodes, first)], float)
     return [

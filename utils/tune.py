@@ -21,11 +21,11 @@ from reinforcement_learning import load_policy, train
 from reinforcement_learning.control.signals.control import Signals
 from reinforcement_learning.control.signals.memory import Constants
 from reinforcement_learning.formats.config_file import read_config
+from reinforcement_learning.policies.baselines import FixedRule, Limits
 from reinforcement_learning.policies.player import Player
 from reinforcement_learning.scenarios.sources import EpisodeKey, Purpose
 from reinforcement_learning.scenarios.suites import generated_suite
 from reinforcement_learning.training.validation import SELECTION_MAPS
-from utils.peers import FixedRule, Limits
 
 Values = dict[str, Any]
 
@@ -71,7 +71,7 @@ def score_learner(values: Values, repeat: int) -> float:
 
 def score_rule(values: Values, repeat: int) -> float:
     FixedRule.limits = Limits(**values)
-    return score(load_policy("utils.peers:FixedRule"), repeat)
+    return score(load_policy("fixed-rule"), repeat)
 
 
 def tune(objective: Callable[[Values, int], float], space: Values, today: Values, minutes: float) -> None:

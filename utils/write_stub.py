@@ -12,13 +12,14 @@ import reinforcement_learning as kit
 
 STUB = Path(kit.__file__).with_suffix(".pyi")
 HEAD = """# Written by `python -m utils.write_stub`, from the settings models. Edit those.
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal
 
 from flatland.core.env_observation_builder import ObservationBuilder
 
 from reinforcement_learning.api import vector_env as _vector_env
+from reinforcement_learning.api.explaining import Explanation
 from reinforcement_learning.api.gymnasium_env import FlatlandGymEnv
 from reinforcement_learning.api.notebooks import Facts, Replay, Rows
 from reinforcement_learning.api.pettingzoo_env import FlatlandParallelEnv

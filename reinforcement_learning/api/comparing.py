@@ -1,40 +1,40 @@
 """Comparing runs over their training seeds."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
-from matplotlib.axes import Axes
 from rich.table import Table
 
 from reinforcement_learning.api.global_state import callers_state_kept
 from reinforcement_learning.api.notebooks import Rows, chart_html, tables_html
 from reinforcement_learning.api.signatures import takes
-from reinforcement_learning.common.files import plain_key, write_text
+from reinforcement_learning.common.files import plain_key, write_bytes, write_text
 from reinforcement_learning.common.kept_code import offer_code
 from reinforcement_learning.common.processes import Helpers
 from reinforcement_learning.errors import KitError, suggestion
 from reinforcement_learning.evaluation.comparison import table
+from reinforcement_learning.evaluation.comparison.curves import Curves, XAxis, learning_curves
 from reinforcement_learning.evaluation.comparison.runs import (
     Run,
-    XAxis,
     code_differences,
     find_runs,
     group_runs,
-    learning_curves,
+    note_mixed,
 )
 from reinforcement_learning.evaluation.journal import Journal
-from reinforcement_learning.evaluation.rendering import data_url, render, svg_of
+from reinforcement_learning.evaluation.rendering import data_url, data_urls, picture_of, render
 from reinforcement_learning.evaluation.results import csv_text, engines_sentence
 from reinforcement_learning.evaluation.scoring import evaluate_with
 from reinforcement_learning.evaluation.settings import ScoringSettings
-from reinforcement_learning.evaluation.tables import comparison_table
+from reinforcement_learning.evaluation.tables import cells_table
 from reinforcement_learning.policies.shared_flags import share_out_flags
 from reinforcement_learning.policies.spec import parse_policy
 from reinforcement_learning.scenarios.selection import evaluation_cases
 from reinforcement_learning.scenarios.sources import Case
 from reinforcement_learning.training.held_out import split_sources
+from reinforcement_learning.training.references import add_references
 from reinforcement_learning.training.settings import RunSettings
 
 _OUTPUTS = ("markdown", "latex", "csv", "report", "curves")
@@ -52,49 +52,59 @@ class CompareSettings(ScoringSettings):
     markdown: Path | None = None
     """Write the table, and one by test, here."""
     latex: Path | None = None
-    """Write the table here."""
+    """Write the table here, with the file's name as its label."""
+    by_test: bool = False
+    """Let the LaTeX table have a row for each test."""
     csv: Path | None = None
     """Write a row for each group here."""
     report: Path | None = None
     """Write a page with the tables and the learning curves here."""
     curves: Path | None = None
-    """Write the learning curves here, as an SVG file."""
+    """Write the learning curves here, as .svg, .pdf or .csv."""
 
 
 @takes(CompareSettings)
-def compare(runs: str | Path | Sequence[str | Path], **flags: Any) -> Rows:
+def compare(runs: str | Path | Sequence[str | Path] | Mapping[str, str | Path], **flags: Any) -> Rows:
     """Compare runs over their training seeds. Returns a dict for each group of runs, as `csv` has them.
 
-    `runs` are run folders, or folders of them. Any other POLICY, such as shortest-path, gets a row too.
+    `runs` are run folders, or folders of them. Any other POLICY, such as fixed-rule, gets a row too.
+    A dict gives each a title of your own, and makes all runs in a folder one group.
     """
     names = [runs] if isinstance(runs, str | Path) else runs
+    titled = {str(name): title for title, name in runs.items()} if isinstance(runs, Mapping) else {}
     with callers_state_kept():
-        return run_comparison(list(map(str, names)), CompareSettings.from_arguments(flags))
+        return run_comparison(
+            titled or dict.fromkeys(map(str, names), ""), CompareSettings.from_arguments(flags)
+        )
 
 
 def run_comparison(
-    names: Sequence[str], options: CompareSettings, show: Callable[[Table], None] = lambda _: None
+    names: dict[str, str], options: CompareSettings, show: Callable[[Table], None] = lambda _: None
 ) -> Rows:
-    if options.curves and options.curves.suffix.lower() != ".svg":
-        raise KitError(f"--curves writes SVG, so end the name {options.curves} with .svg.")
-    found = (run for name in names if Path(name).is_dir() for run in find_runs(Path(name)))
-    runs = list({run.folder.path.resolve(): run for run in found}.values())
-    if not runs:
-        raise KitError(
-            "No finished run is named. Finish one with train --resume, or try: flatland-kit compare runs"
-        )
-    keys = [plain_key(key) for key in options.group_by.split(",")] if options.group_by else None
-    grouped = group_runs(runs, RunSettings.flags(), keys)
-    policies = {
-        title: [str(getattr(run.folder, options.checkpoint)) for run in own] for title, own in grouped.items()
+    """`names` are folders or policies, each with the title that the user has chosen, if any."""
+    if options.curves and options.curves.suffix.lower() not in (".svg", ".pdf", ".csv"):
+        raise KitError(f"Cannot tell what to write to {options.curves}. End it with .svg, .pdf or .csv.")
+    if options.by_test and not options.latex:
+        raise KitError("--by-test is for --latex. Add that, or leave it out.")
+    grouped = _grouped(
+        {name: title for name, title in names.items() if Path(name).is_dir()}, options.group_by
+    )
+    runs = [run for own in grouped.values() for run in own]
+    rules = {
+        title or name + " (given)" * (name in grouped): name
+        for name, title in names.items()
+        if not Path(name).is_dir()
     }
-    for name in (name for name in names if not Path(name).is_dir()):
-        policies[f"{name} (given)" if name in grouped else name] = [name]
+    folders = {title: [run.folder for run in own] for title, own in grouped.items()}
+    policies = {
+        title: [str(getattr(run, options.checkpoint)) for run in own] for title, own in folders.items()
+    }
+    policies |= {title: [name] for title, name in rules.items()}
     reference = options.against or next(iter(policies))
     if reference not in policies:
         hint = suggestion(reference, policies) or f" Choose from: {'; '.join(policies)}."
         raise KitError(f"There is no group {reference!r}.{hint}")
-    curves = learning_curves(grouped, options.x_axis)
+    curves = learning_curves(folders, options.x_axis)
     if options.curves and curves is None:
         raise KitError("Some runs logged fewer than two scores, so there are no curves. Leave out --curves.")
 
@@ -116,31 +126,59 @@ def run_comparison(
     rows = table.compare(list(groups.values()), groups[reference])
     caption = (
         f"Scores of {options.checkpoint}.pt on {len(cases)} episodes ({options.description()}) "
-        f"{engines_sentence(results)}. {held_out}Brackets hold 95% intervals over seeds and episodes. "
+        f"{engines_sentence(results)}. {held_out}Intervals are 95%, over seeds and episodes. "
         f"IQM is the interquartile mean. Differences in the mean are paired, and from {reference}."
     )
     caption = " ".join([caption, *code_differences(runs)])
     summary, by_test = table.summary_cells(rows), table.by_test_cells(list(groups.values()))
-    shown, lines = comparison_table(summary, caption), table.comparison_rows(rows)
+    shown, lines = cells_table(summary, caption), table.comparison_rows(rows)
     show(shown)
     if options.markdown:
         write_text(options.markdown, table.markdown([summary, by_test], caption))
     if options.latex:
-        write_text(options.latex, table.latex(summary, caption))
+        cells, note = (by_test, "Score and share arrived. ") if options.by_test else (summary, "")
+        write_text(options.latex, table.latex(cells, note + caption, options.latex.stem))
     if options.csv:
         write_text(options.csv, csv_text(lines))
+    if curves and (options.curves or options.report):
+        add_references(curves, folders, rules, options.trust_files)
     if options.curves and curves:
-        write_text(options.curves, svg_of(curves).decode())
+        kind = options.curves.suffix[1:].lower()
+        write_bytes(
+            options.curves,
+            csv_text(curves.rows()).encode() if kind == "csv" else picture_of(curves.chart(), kind),
+        )
     if options.report:
         each_run = table.each_run_cells(list(groups.values()))
         tables = {"summary": summary, "by_test": by_test, "runs": each_run}
-        page = render("comparison.html", caption=caption, curves=curves and data_url(curves), **tables)
+        page = render(
+            "comparison.html", caption=caption, curves=curves and data_urls(curves.chart()), **tables
+        )
         write_text(options.report, page)
     return Rows(lines, partial(_as_html, shown, curves))
 
 
-def _as_html(shown: Table, curves: Axes | None) -> str:
-    return tables_html(shown) + (chart_html(data_url(curves)) if curves else "")
+def _grouped(folders: dict[str, str], group_by: str | None) -> dict[str, list[Run]]:
+    """The runs in a folder that has a title are one group. The others are grouped by their settings."""
+    grouped: dict[str, list[Run]] = {}
+    taken = set()
+    for folder, title in sorted(folders.items(), key=lambda item: not item[1]):
+        runs = [run for run in find_runs(Path(folder)) if run.folder.path.resolve() not in taken]
+        taken |= {run.folder.path.resolve() for run in runs}
+        grouped.setdefault(title, []).extend(runs)
+    others, keys = grouped.pop("", []), [plain_key(key) for key in group_by.split(",")] if group_by else None
+    for title, runs in grouped.items():
+        note_mixed(title, runs)
+    grouped |= group_runs(others, RunSettings.flags(), keys) if others else {}
+    if not any(grouped.values()):
+        raise KitError(
+            "No finished run is named. Finish one with train --resume, or try: flatland-kit compare runs"
+        )
+    return {title: runs for title, runs in grouped.items() if runs}
+
+
+def _as_html(shown: Table, curves: Curves | None) -> str:
+    return tables_html(shown) + (chart_html(data_url(curves.chart())) if curves else "")
 
 
 def _with_episodes_of(runs: list[Run], options: CompareSettings) -> CompareSettings:

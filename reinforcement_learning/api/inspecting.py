@@ -36,11 +36,11 @@ def inspect(path: str | Path, **flags: Any) -> notebooks.Facts:
 
 def learning_curve_html(path: Path) -> str:
     # matplotlib is slow to import.
-    from reinforcement_learning.evaluation.comparison.runs import Run, learning_curves
+    from reinforcement_learning.evaluation.comparison.curves import learning_curves
     from reinforcement_learning.evaluation.rendering import data_url
 
-    curves = learning_curves({path.name: [Run(RunFolder(path), {})]}, "seconds")
-    return notebooks.chart_html(data_url(curves)) if curves else ""
+    curves = learning_curves({path.name: [RunFolder(path)]}, "seconds")
+    return notebooks.chart_html(data_url(curves.chart())) if curves else ""
 
 
 def facts_of(name: str, trusted: bool) -> dict[str, Any]:

@@ -6,9 +6,11 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
-from rich.console import Console, RenderableType
+from rich.console import Console
+from rich.table import Table
 
 from reinforcement_learning.evaluation.results import EpisodeResult
+from reinforcement_learning.evaluation.tables import print_fitted
 
 
 class Rows(list[dict[str, Any]]):
@@ -41,17 +43,19 @@ class Replay:
     page: str = field(repr=False)
 
     def _repr_html_(self) -> str:
-        # In a frame, so that the page's styles and keys do not reach the notebook.
-        return (
-            f'<iframe srcdoc="{html.escape(self.page)}" sandbox="allow-scripts" '
-            'style="width: 100%; height: 720px; border: 0"></iframe>'
-        )
+        return framed(self.page)
 
 
-def tables_html(*tables: RenderableType) -> str:
+def framed(page: str) -> str:
+    """So that its styles and keys do not reach the notebook."""
+    style = "width: 100%; height: 720px; border: 0"
+    return f'<iframe srcdoc="{html.escape(page)}" sandbox="allow-scripts" style="{style}"></iframe>'
+
+
+def tables_html(*tables: Table) -> str:
     """As a terminal shows them."""
     console = Console(record=True, file=io.StringIO(), width=110, force_jupyter=False)
-    console.print(*tables)
+    print_fitted(*tables, console=console)
     style = "line-height: normal; white-space: pre; overflow-x: auto"  # Jupyter would wrap the rows.
     return console.export_html(inline_styles=True, code_format=f'<pre style="{style}">{{code}}</pre>')
 

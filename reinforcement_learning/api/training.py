@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import ExitStack, closing
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -13,8 +14,8 @@ from reinforcement_learning.api.inspecting import learning_curve_html
 from reinforcement_learning.api.signatures import takes
 from reinforcement_learning.common.settings import plain_value
 from reinforcement_learning.common.user_code import unpinned
-from reinforcement_learning.errors import KitError
-from reinforcement_learning.evaluation.tables import fates_table, results_table
+from reinforcement_learning.errors import KitError, printable
+from reinforcement_learning.evaluation.tables import fates_table, print_fitted, results_table
 from reinforcement_learning.formats.config_file import read_config
 from reinforcement_learning.formats.run_folder import RunFolder
 from reinforcement_learning.learners import distributed
@@ -63,17 +64,18 @@ def run_training(setup: Setup, callback: Callback | None = None) -> None:
                 trainer.run()
                 return
             builder, split = trainer.builder, trainer.split
-            files = (
-                f" It plays {len(split.training)} files, and holds the others out." * split.has_held_out_files
-            )
+            files = f" It plays {len(split.training)} files, and holds the others out."
+            episodes = files if split.has_held_out_files else f" It trains on {config.origin()}."
             what = f"{unpinned(config.policy)} on {unpinned(builder.name)} under {builder.control.name}"
-            print(f"Training {what}, in {folder.path}.{files}", flush=True)
-            closing_table = stack.enter_context(ClosingTable(config, split))
+            print(f"Training {what}, in {folder.path}.{episodes}", flush=True)
+            closing_table = stack.enter_context(ClosingTable(config, split, builder.control.name))
             trainer.run(closing_table.begin)
         if config.final_levels and not trainer.was_stopped:
             print(f"Scoring the best checkpoint. {split.sentence}".strip(), flush=True)
             results = closing_table.finish(folder.best)
-            Console().print(results_table(results, each_test=False), fates_table(results))
+            shown = [replace(results[0], name=folder.best.name), *results[1:]]
+            print_fitted(results_table(shown, each_test=False), fates_table(shown))
+            print(printable(closing_table.verdict(results, folder.path)))
 
 
 def _refuse_spent_budget(config: RunSettings, used: Totals, folder: RunFolder) -> None:

@@ -215,7 +215,7 @@ def restart(env: TrainingEnv, seed: int | None) -> Decisions:
 def train_records(env: TrainingEnv) -> np.ndarray:
     rows = np.zeros((env.num_envs, env.max_trains), TRAIN_VIEW)
     if env.decisions is not None:
-        copy_trains(env.engine.episodes.typed, 0, env.builder.control.branches(range(env.num_envs)), rows)
+        copy_trains(env.engine.episodes.typed, 0, env.builder.control.signs(range(env.num_envs)), rows)
     rows.flags.writeable = False
     return rows.view(np.recarray)
 

@@ -1,16 +1,14 @@
 """Score policies on the same episodes."""
 
-from rich.console import Console
-
 from reinforcement_learning.api.evaluating import EvaluateSettings, run_evaluation
 from reinforcement_learning.cli.flags import Positional, parse
 from reinforcement_learning.errors import printable
 from reinforcement_learning.evaluation.results import PolicyResult, competition_stop
-from reinforcement_learning.evaluation.tables import fates_table, results_table, training_table
+from reinforcement_learning.evaluation.tables import fates_table, print_fitted, results_table, training_table
 
 POLICY = Positional(
     "POLICY",
-    "planner, shortest-path, random, shipped checkpoints' names, files, run folders, or module:Class.",
+    "planner, fixed-rule and other rules, shipped checkpoints' names, files, run folders, or module:Class.",
     many=True,
 )
 
@@ -21,11 +19,10 @@ def main(arguments: list[str]) -> None:
 
 
 def _show(results: list[PolicyResult]) -> None:
-    console = Console()
     chosen = [result for result in results if not result.is_snapshot]
-    console.print(results_table(chosen), fates_table(chosen))
+    print_fitted(results_table(chosen), fates_table(chosen))
     for result in chosen:
         if stop := competition_stop(result.episodes):
             print(printable(f"{result.name}: {stop.sentence()}"))
     for run in dict.fromkeys(result.run for result in results if result.is_snapshot):
-        console.print(training_table([result for result in results if result.run == run]))
+        print_fitted(training_table([result for result in results if result.run == run]))

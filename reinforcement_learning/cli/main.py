@@ -24,6 +24,7 @@ COMMANDS = {
     "train": "Train a policy.",
     "evaluate": "Score policies on the same episodes.",
     "compare": "Compare runs over their training seeds, for a paper.",
+    "explain": "Say where a policy loses, which inputs it needs, and whether to train on.",
     "replay": "Write one episode as an interactive page, a clip or a table of times.",
     "inspect": "Describe a checkpoint, a run or an environment file.",
     "generate": "Write a suite as a test folder for the official evaluator.",
@@ -51,11 +52,15 @@ def main(arguments: list[str] | None = None) -> None:
         elif command in COMMANDS:
             with handling(signal.SIGTERM, interrupt), lost_interrupts_repeated(), endless_kernels_ended():
                 _run(command, options)
+            sys.stdout.flush()
         else:
             hint = suggestion(command, COMMANDS)
             raise KitError(f"Unknown command {command!r}.{hint} Choose from {', '.join(COMMANDS)}.")
     except KitError as error:
         sys.exit(printable(f"error: {error}"))
+    except BrokenPipeError:  # As under `| head`. Python would complain again when it closes the stream.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(128 + 13)
     except KeyboardInterrupt as error:
         logger.warning(str(error) or "Interrupted.")
         sys.exit(getattr(error, "status", 128 + signal.SIGINT))

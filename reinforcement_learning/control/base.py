@@ -9,6 +9,7 @@ from reinforcement_learning.kernels.references import CompiledList
 from reinforcement_learning.railway.blame import ways_to_follow
 from reinforcement_learning.railway.episode import NOWHERE, Episode, Record, restore_array
 from reinforcement_learning.railway.motion import nearest_exit
+from reinforcement_learning.railway.signs import blank_signs
 from reinforcement_learning.railway.waits import WAIT, is_waiting, second_way, train_in_the_way
 
 SIGHT = 70  # How far ahead a train that stands may be waiting for another.
@@ -20,7 +21,7 @@ class AutomaticMoves(NamedTuple):
     slots: np.ndarray
     answers: np.ndarray  # That amount to the same move.
     masks: np.ndarray  # Of the answers that it could give instead, and that one.
-    branches: np.ndarray  # As `Control.branches`, but for these trains.
+    signs: np.ndarray  # As `Control.signs`, as if these trains were asked.
 
 
 class Control:
@@ -44,7 +45,7 @@ class Control:
         """Each share of the envs may be served by another thread."""
         self.episodes, self.max_trains = episodes, max_trains
         self._waits = np.zeros(shares[-1].stop * max_trains, WAIT)  # By slot. `command` keeps them.
-        self._branches = np.full((shares[-1].stop, max_trains, 2), NOWHERE, np.int32)
+        self._signs = blank_signs(shares[-1].stop, max_trains)
 
     def start(self, env_index: int, seed: int) -> None:
         """A new episode has been put into this env."""
@@ -57,10 +58,13 @@ class Control:
     def automatic_moves(self, env_indices: range) -> AutomaticMoves:
         """After `ask`."""
         nobody = np.zeros(0, np.int64)
-        return AutomaticMoves(nobody, nobody, np.zeros((0, len(self.action_names)), bool), self._branches)
+        return AutomaticMoves(nobody, nobody, np.zeros((0, len(self.action_names)), bool), self._signs)
 
     def insist_on(self, slots: np.ndarray) -> None:
         """From the next `ask` until the step, these trains make no automatic move."""
+
+    def note_forbidden(self, slots: np.ndarray, masks: np.ndarray) -> None:
+        """A user's mask has narrowed the answers of these trains to those."""
 
     def command(self, env_indices: range, choices: np.ndarray) -> None:
         """Set every train's Flatland action. `choices` is by slot, with -1 for trains that gave none."""
@@ -80,9 +84,9 @@ class Control:
         self._find_blockers(env_indices, for_blame=True)
         return self._waits
 
-    def branches(self, env_indices: range) -> np.ndarray:
-        """[env, handle, 2]: where an asked train's answers best and other lead. Up to date for these envs."""
-        return self._branches
+    def signs(self, env_indices: range) -> np.ndarray:
+        """[env, handle]: what users' kernels are told. Up to date for these envs."""
+        return self._signs
 
     def _find_blockers(self, env_indices: range, for_blame: bool) -> None:
         ends, path = (env_indices.start, env_indices.stop), np.empty(SIGHT, np.int32)

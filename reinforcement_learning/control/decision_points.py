@@ -8,6 +8,7 @@ from reinforcement_learning.control.base import AutomaticMoves
 from reinforcement_learning.control.five_actions import FiveActions
 from reinforcement_learning.control.signals.control import FirstSignals, Signals
 from reinforcement_learning.control.signals.memory import BEST, HOLD, OTHER
+from reinforcement_learning.control.signals.signs import action_for
 from reinforcement_learning.kernels.compiler import inline_jit, jit
 from reinforcement_learning.railway.episode import (
     DO_NOTHING,
@@ -20,7 +21,6 @@ from reinforcement_learning.railway.episode import (
     Episode,
     Record,
 )
-from reinforcement_learning.railway.motion import action_towards
 
 
 class DecisionPoints(Signals):
@@ -29,6 +29,7 @@ class DecisionPoints(Signals):
     name = "decision-points"
     action_names = FiveActions.action_names
     unasked_mask = (True, False, False, False, False)
+    has_branches = False
 
     def ask(self, env_indices: range, slots: np.ndarray, masks: np.ndarray) -> int:
         count = super().ask(env_indices, slots, masks)
@@ -36,10 +37,9 @@ class DecisionPoints(Signals):
         return count
 
     def automatic_moves(self, env_indices: range) -> AutomaticMoves:
-        slots, answers, masks, branches = super().automatic_moves(env_indices)
+        slots, _, masks, signs = super().automatic_moves(env_indices)
         _mask_actions(*self.for_kernels(), slots, masks)
-        _express_best(self.episodes.typed, branches, slots, answers)
-        return AutomaticMoves(slots, answers, masks, self._branches)
+        return AutomaticMoves(slots, signs["actions"].reshape(-1, 2)[slots, BEST], masks, signs)
 
     def command(self, env_indices: range, choices: np.ndarray) -> None:
         first, end = env_indices.start * self.max_trains, env_indices.stop * self.max_trains
@@ -50,30 +50,14 @@ class DecisionPoints(Signals):
     def express(self, env_index: int, handle: int, node: int) -> int:
         return STOP if node == NOWHERE else _express(self.episodes.typed, env_index, handle, node)
 
-    def branches(self, env_indices: range) -> np.ndarray:
-        """It has no answers best and other."""
-        return self._branches
-
 
 class FirstDecisionPoints(DecisionPoints, FirstSignals):
     """On version 1 of `signals`."""
 
 
-@inline_jit
-def _action_for(episode: Episode, train: Record, after: int) -> int:
-    return FORWARD if train.node == NOWHERE else action_towards(episode.nodes[train.node], after)
-
-
 @jit
 def _express(episodes: Any, env_index: int, handle: int, node: int) -> int:
-    return _action_for(episodes[env_index], episodes[env_index].trains[handle], node)
-
-
-@jit
-def _express_best(episodes: Any, branches: np.ndarray, slots: np.ndarray, answers: np.ndarray) -> None:
-    for row in range(len(slots)):
-        env_index, handle = divmod(slots[row], branches.shape[1])
-        answers[row] = _express(episodes, env_index, handle, branches[env_index, handle, BEST])
+    return action_for(episodes[env_index], episodes[env_index].trains[handle], node)
 
 
 @jit
@@ -87,7 +71,7 @@ def _mask_actions(
         masks[row, STOP] = driver.legal[HOLD]
         for branch in (BEST, OTHER):
             if driver.legal[branch]:
-                masks[row, _action_for(episode, episode.trains[handle], driver.branches[branch])] = True
+                masks[row, action_for(episode, episode.trains[handle], driver.branches[branch])] = True
 
 
 @jit

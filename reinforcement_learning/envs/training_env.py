@@ -9,6 +9,7 @@ from pydantic import Field
 from reinforcement_learning.common.batches import Decisions, Transitions
 from reinforcement_learning.common.settings import Amount, Count, PositiveCount
 from reinforcement_learning.common.user_code import listed_names
+from reinforcement_learning.control.decision_points import DecisionPoints
 from reinforcement_learning.control.dispatch.control import Dispatch
 from reinforcement_learning.envs.teacher import Teacher
 from reinforcement_learning.envs.transitions import RewardWeights, TransitionAssembler
@@ -41,6 +42,8 @@ class EnvSettings(BuilderSettings, EpisodeSettings):
     """Charged for standing on the map for a whole step limit."""
     blame: Amount = 1.5
     """Charged for heading a queue in which another train waits for a whole step limit."""
+    home_cost: Amount = 0.0
+    """Charged for waiting at home for a whole step limit while late, and less as the map gets crowded."""
     claim_weight: Amount = 0.03
     """Under dispatch: paid for each step of planned cost that a claim saves, less what the displaced lose."""
     reward_terms: str | None = None
@@ -48,7 +51,9 @@ class EnvSettings(BuilderSettings, EpisodeSettings):
 
 
 def reward_defaults(control: str) -> dict[str, float]:
-    """Under dispatch, waits are planned, and so cost nothing."""
+    if control == DecisionPoints.name:  # Or a poor observation makes waiting at home look best.
+        return {"home_cost": 3.0}
+    # Under dispatch, waits are planned.
     return {"standing_cost": 0.0, "blame": 0.0} if control == Dispatch.name else {}
 
 

@@ -34,23 +34,31 @@ class RewardWeights(NamedTuple):
     claim_weight: float
     standing_cost: float = 0.0
     blame: float = 0.0
+    home_cost: float = 0.0
 
 
 @inline_jit
-def toll_in(episode: Episode, weights: RewardWeights) -> float:
+def crowding_in(episode: Episode) -> float:
     on_map = 0
     for train in episode.trains:
         on_map += train.node != NOWHERE
-    return weights.track_toll * on_map / (on_map + HALF_TOLL_TRAINS)
+    return on_map / (on_map + HALF_TOLL_TRAINS)
 
 
 @inline_jit
 def shaped_reward(
-    weights: RewardWeights, train: Record, was_deadlocked: bool, toll: float, step_limit: int
+    weights: RewardWeights, episode: Episode, train: Record, was_deadlocked: bool, crowding: float
 ) -> float:
+    clock = episode.clock[0]
+    toll, step_limit = weights.track_toll * crowding, clock.step_limit
     reward = (weights.penalty_weight * train.reward - toll * (train.node != NOWHERE)) / step_limit
     if train.state == STOPPED and not train.deadlocked:
         reward -= weights.standing_cost / step_limit
+    if weights.home_cost and train.node == NOWHERE and train.state != DONE:
+        journey = episode.distances[train.goal, train.start] * clock.cell_length / train.max_speed
+        reward -= (
+            weights.home_cost * (1 - crowding) * (clock.step + journey > train.latest_arrival) / step_limit
+        )
     if train.state == DONE:
         reward += weights.arrival_bonus
     if train.deadlocked and not was_deadlocked:
@@ -75,7 +83,6 @@ class TransitionAssembler:
         self._continues = np.zeros(slots, bool)
         self._control = builder.control
         self._own_rewards = np.zeros(slots)  # Blame, and users' terms.
-        self._no_branches = np.full((num_envs, self.max_trains, 2), NOWHERE, np.int32)  # Nobody is asked yet.
 
     def start_episode(self, env_index: int, trains: int) -> None:
         _reset_slots(self._pending, self._continues, env_index * self.max_trains, self.max_trains, trains)
@@ -101,8 +108,10 @@ class TransitionAssembler:
         if self._terms:
             slots = first + np.flatnonzero(~self._pending["finished"][first:end])
             paid = np.empty((len(slots), 1), np.float32)
+            signs = self._control.signs(env_indices).copy()
+            signs["branches"], signs["actions"] = NOWHERE, 0  # Nobody is asked yet.
             for term in self._terms:
-                self._own_rewards[slots] += term(episodes, slots, self._no_branches, paid)[:, 0]
+                self._own_rewards[slots] += term(episodes, slots, signs, paid)[:, 0]
         if self._gains is not None:  # Not discounted: they belong to the decision, however late they show.
             for field in ("reward", "episode_return"):
                 self._pending[field][first:end] += self._weights.claim_weight * self._gains[first:end]
@@ -202,13 +211,13 @@ def _add_rewards(
     count = 0
     for env_index in range(first, end):
         episode = episodes[env_index]
-        trains, clock, toll = episode.trains, episode.clock[0], toll_in(episode, weights)
+        trains, clock, crowding = episode.trains, episode.clock[0], crowding_in(episode)
         for handle in range(len(trains)):
             slot = env_index * max_trains + handle
             train, transition = trains[handle], pending[slot]
             if transition.finished:
                 continue
-            reward = shaped_reward(weights, train, transition.deadlocked, toll, clock.step_limit)
+            reward = shaped_reward(weights, episode, train, transition.deadlocked, crowding)
             reward += own_rewards[slot]
             transition.episode_return += reward
             transition.reward += transition.discount * reward

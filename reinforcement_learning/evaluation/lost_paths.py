@@ -46,7 +46,8 @@ def _bookers(episode: Episode, plan: Plan, train: Record) -> list[int]:
         bookings = plan.bookings[plan.booking_starts[resource] :][: plan.booking_counts[resource]]
         overlaps = (bookings["begin"] <= enter + pace + 1) & (bookings["end"] >= enter - 1)
         met.update(bookings["train"][overlaps].tolist())
-    return [handle for handle, _ in met.most_common(MOST_NAMED)]
+    has_path = (episode.trains["state"] != DONE) & (plan.journeys["length"] > 0)
+    return [handle for handle, _ in met.most_common() if has_path[handle]][:MOST_NAMED]
 
 
 def shortest_path(episode: Episode, start: int, goal: int) -> list[int]:

@@ -9,6 +9,7 @@ import numpy as np
 from reinforcement_learning.common.batches import Decisions
 from reinforcement_learning.control.dispatch.control import Dispatch
 from reinforcement_learning.control.five_actions import EveryStep
+from reinforcement_learning.control.signals.control import Signals
 from reinforcement_learning.envs.engines import Engine
 from reinforcement_learning.envs.vector import BaseVectorEnv
 from reinforcement_learning.errors import KitError
@@ -31,6 +32,7 @@ from reinforcement_learning.railway.episode import (
     Episode,
     Record,
 )
+from reinforcement_learning.railway.waits import MASKED
 from reinforcement_learning.scenarios.sources import Case
 
 LOOKS = ("waiting", "moving", "held", "broken", "deadlocked", "arrived")
@@ -53,6 +55,7 @@ class Recording:
     action_names: tuple[str, ...]
     engine: str
     rewards: str
+    has_masks: bool  # With names.
     episode: Episode = field(init=False)  # As it ended.
     result: EpisodeResult = field(init=False)
     fates: np.ndarray = field(init=False)
@@ -61,7 +64,7 @@ class Recording:
     nodes: list[np.ndarray] = field(default_factory=list)
     looks: list[np.ndarray] = field(default_factory=list)
     states: list[np.ndarray] = field(default_factory=list)
-    waits: list[np.ndarray] = field(default_factory=list)  # The reason, and the two trains in the way.
+    waits: list[np.ndarray] = field(default_factory=list)  # The reason, the mask, and two trains in the way.
     kept_home: list[np.ndarray] = field(default_factory=list)  # The reason that counted towards its fate.
     lost_paths: LostPaths = field(default_factory=LostPaths)
     penalties: list[tuple[int, int, int, float]] = field(default_factory=list)  # Step, train, kind, amount.
@@ -89,7 +92,9 @@ class Recording:
 
 def record(player: Player, case: Case, rewards: str, engine: type[Engine]) -> Recording:
     control = player.builder.control
-    recording = Recording(control.name, control.action_names, engine.name, rewards)
+    recording = Recording(
+        control.name, control.action_names, engine.name, rewards, isinstance(control, Signals)
+    )
     paid: Any = 0.0
     was_ready: Any = False
     counted: Any = 0
@@ -114,7 +119,9 @@ def record(player: Player, case: Case, rewards: str, engine: type[Engine]) -> Re
         recording.kept_home.append(np.where(was_kept, waits["reason"], NOT_KEPT))
         is_stuck = (trains["node"] != NOWHERE) & (waits["blockers"][:, 0] != NOBODY)  # Even if broken down.
         is_waiting = (trains["state"] == STOPPED) | (is_ready & was_ready) | was_kept | is_stuck
-        explanations = np.column_stack([waits["reason"], waits["blockers"]]).astype(np.int16)
+        explanations = np.column_stack(
+            [waits["reason"], waits["mask"] * (waits["reason"] == MASKED), waits["blockers"]]
+        ).astype(np.int16)
         recording.waits.append(np.where(is_waiting[:, None], explanations, NOT_WAITING))
         for handle, kind in np.argwhere(episode.penalties != paid).tolist():
             recording.penalties.append((step, handle, kind, float((episode.penalties - paid)[handle, kind])))
@@ -124,7 +131,10 @@ def record(player: Player, case: Case, rewards: str, engine: type[Engine]) -> Re
         # A planner commands every train at every step, which is no list of decisions.
         if decisions is None or choices is None or not len(choices) or isinstance(control, EveryStep):
             return
-        preferences, branches = preferences_of(player.policy), control.branches(range(1))[0][decisions.slot]
+        preferences, branches = (
+            preferences_of(player.policy),
+            control.signs(range(1))["branches"][0][decisions.slot],
+        )
         recording.rating_kind = preferences.kind if preferences else None
         ratings = np.where(decisions.mask, preferences.values if preferences else 0, np.nan)
         recording.decisions.append(RecordedDecisions(step, decisions.slot, choices, ratings, branches))

@@ -51,23 +51,37 @@ def chart(x_label: str, y_label: str = "score") -> Iterator[Axes]:
         yield axes
 
 
-def svg_of(axes: Axes) -> bytes:
-    axes.legend(loc="upper left", bbox_to_anchor=(1, 1))
+def picture_of(axes: Axes, kind: str = "svg", is_narrow: bool = False) -> bytes:
+    """As SVG or PDF. Text stays text, so the viewer's fonts draw what matplotlib's lack."""
     figure, file = axes.get_figure(root=True), io.BytesIO()
     assert figure is not None
-    # Text stays text, so the viewer's fonts draw what matplotlib's lack.
-    with warnings.catch_warnings(), matplotlib.rc_context({"svg.fonttype": "none"}):
+    style: Any = _STYLE | {"svg.fonttype": "none", "pdf.fonttype": 42}
+    with warnings.catch_warnings(), matplotlib.rc_context(style):
         warnings.filterwarnings("ignore", "Glyph .* missing")
-        figure.savefig(file, format="svg", metadata={"Date": None})
+        lines, labels = axes.get_legend_handles_labels()
+        figure.set_size_inches(
+            (4.2, 3 + 0.2 * len(labels)) if is_narrow else (7, 3) if kind == "pdf" else (10, 3.4)
+        )
+        legend = figure.legend(
+            lines, labels, loc="outside lower left" if is_narrow else "outside right upper"
+        )
+        figure.savefig(file, format=kind, metadata={"Date" if kind == "svg" else "CreationDate": None})
+        legend.remove()
     return file.getvalue()
 
 
-def data_url(axes: Axes) -> str:
-    return "data:image/svg+xml;base64," + base64.b64encode(svg_of(axes)).decode()
+def data_url(axes: Axes, is_narrow: bool = False) -> str:
+    return "data:image/svg+xml;base64," + base64.b64encode(picture_of(axes, is_narrow=is_narrow)).decode()
+
+
+def data_urls(axes: Axes) -> tuple[str, str]:
+    """For a wide window, and for a phone."""
+    return data_url(axes), data_url(axes, is_narrow=True)
 
 
 def short(name: str) -> str:
     name = printable(name)
+    name = f"\N{ZERO WIDTH SPACE}{name}" if name.startswith("_") else name  # A legend would leave it out.
     return name if len(name) <= 32 else f"…{name[-31:]}"
 
 

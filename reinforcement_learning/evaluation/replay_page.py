@@ -8,14 +8,15 @@ from typing import Any
 
 import numpy as np
 
+from reinforcement_learning.common.settings import flag
 from reinforcement_learning.control.dispatch.control import Dispatch
 from reinforcement_learning.evaluation.lost_paths import shortest_path
 from reinforcement_learning.evaluation.recording import LOOKS, Recording, station_cells, track_pieces
 from reinforcement_learning.evaluation.rendering import render
-from reinforcement_learning.evaluation.results import FATE_TEXTS, rules_text
+from reinforcement_learning.evaluation.results import FATE_TEXTS, PENALTIES, rules_text
 from reinforcement_learning.railway.episode import NEVER, PENALTY_NAMES, UNREACHABLE, Episode, Record
 from reinforcement_learning.railway.fates import FATE_NAMES, STAYED
-from reinforcement_learning.railway.waits import REASON_NAMES
+from reinforcement_learning.railway.waits import MASK_NAMES, REASON_NAMES
 
 
 def replay_page(recording: Recording, policy_name: str) -> str:
@@ -34,7 +35,7 @@ def replay_page(recording: Recording, policy_name: str) -> str:
         train["keptHome"] = _longest_run(kept_home[:, handle] == recording.fates[handle] - STAYED, first)
         train["lostPaths"] = recording.lost_paths.spells.get(handle, [])
     for step, handle, kind, amount in recording.penalties:
-        trains[handle]["penalties"].append([step, PENALTY_NAMES[kind].replace("_", " "), round(amount, 1)])
+        trains[handle]["penalties"].append([step, PENALTIES[PENALTY_NAMES[kind]][0], round(amount, 1)])
     for step, *columns in recording.decisions:
         for handle, choice, ratings, branches in zip(*(column.tolist() for column in columns), strict=True):  # type: ignore[attr-defined]
             rounded = [None if math.isnan(rating) else round(rating, 2) for rating in ratings]
@@ -46,6 +47,7 @@ def replay_page(recording: Recording, policy_name: str) -> str:
         "stepLimit": int(episode.clock[0].step_limit),
         "looks": LOOKS,
         "reasons": REASON_NAMES,
+        "masks": [flag(name) for name in MASK_NAMES] if recording.has_masks else [],
         "fates": FATE_TEXTS,
         "booksPaths": recording.control == Dispatch.name,
         "actions": recording.action_names,

@@ -7,19 +7,21 @@ from typing import Any
 
 import numpy as np
 
-from reinforcement_learning.evaluation.rendering import chart, colours, data_url, render, short
+from reinforcement_learning.evaluation.rendering import chart, colours, data_urls, render, short
 from reinforcement_learning.evaluation.results import (
-    FATE_TEXTS,
+    FATES,
+    PENALTIES,
     PolicyResult,
     by_test,
     competition_stop,
     engines_sentence,
     has_deadlines,
-    interval_text,
-    margin,
+    masks_sentence,
     mean_fates,
+    paired_difference,
     ranked_by,
     summarise,
+    with_margin,
 )
 from reinforcement_learning.railway.episode import PENALTY_NAMES
 
@@ -46,9 +48,10 @@ def report_page(results: list[PolicyResult], episodes: str, replay_command: Repl
         policies=policies,
         compared=compared,
         differences=[paired_difference(*pair) for pair in pairs],
-        interval_text=interval_text,
-        fate_texts=FATE_TEXTS,
-        kinds={kind: kind.replace("_", " ") for kind in kinds},
+        with_margin=with_margin,
+        fates=FATES,
+        kinds={kind: PENALTIES[kind] for kind in kinds},
+        masks=[masks_sentence(policy["result"]) for policy in compared],
         largest={kind: max(max(p[kind].values()) for p in compared) or 1 for kind in ("fates", "lost")},
         test_chart=_test_chart(compared, field),
         training_chart=_training_chart(policies, field),
@@ -76,23 +79,7 @@ def _describe(number: int, result: PolicyResult, field: str, replay_command: Rep
     }
 
 
-def paired_difference(first: PolicyResult, second: PolicyResult) -> dict[str, Any]:
-    value = attrgetter(ranked_by([first, second]))
-    gains = [value(one) - value(other) for one, other in zip(first.episodes, second.episodes, strict=True)]
-    mean, half_width = float(np.mean(gains)), margin(gains, [episode.test for episode in first.episodes])
-    return {
-        "first": first.name,
-        "second": second.name,
-        "mean": mean,
-        "margin": half_width,
-        "is_clear": half_width is not None and abs(mean) > half_width,
-        "better": sum(gain > 0 for gain in gains),
-        "equal": gains.count(0),
-        "worse": sum(gain < 0 for gain in gains),
-    }
-
-
-def _test_chart(policies: list[dict[str, Any]], field: str) -> str:
+def _test_chart(policies: list[dict[str, Any]], field: str) -> tuple[str, str]:
     with chart("", field) as axes:
         for index, policy in enumerate(policies):
             tests = policy["tests"].values()
@@ -102,13 +89,13 @@ def _test_chart(policies: list[dict[str, Any]], field: str) -> str:
             colour, label = policy["colour"], short(policy["name"])
             axes.errorbar(places, scores, margins, fmt="o", ms=5, lw=1, color=colour, label=label)
         names = [short(name) for name in policies[0]["tests"]]
-        axes.set_xticks(range(len(names)), names, rotation=35 * (len(names) > 10))
+        axes.set_xticks(range(len(names)), names, rotation=60 * (len(names) > 5))
         low, high = axes.get_ylim()
         axes.set(xlim=(-0.5, len(names) - 0.5), ylim=(max(low, -0.02), min(high, 1.02)))
-        return data_url(axes)
+        return data_urls(axes)
 
 
-def _training_chart(policies: list[dict[str, Any]], field: str) -> str | None:
+def _training_chart(policies: list[dict[str, Any]], field: str) -> tuple[str, str] | None:
     chosen = [policy for policy in policies if policy["result"].run and not policy["result"].is_snapshot]
     if not chosen:
         return None
@@ -125,4 +112,4 @@ def _training_chart(policies: list[dict[str, Any]], field: str) -> str | None:
             axes.fill_between(minutes, scores - margins, scores + margins, color=colour, alpha=0.12, lw=0)
         axes.set_xlim(left=0)
         axes.set_ylim(max(axes.get_ylim()[0], 0), min(axes.get_ylim()[1], 1))
-        return data_url(axes)
+        return data_urls(axes)

@@ -5,16 +5,20 @@ import io
 import json
 import re
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import flatland
 import numpy as np
 
+from reinforcement_learning.common.settings import flag
 from reinforcement_learning.common.user_code import names_code, with_colon
+from reinforcement_learning.railway.waits import MASK_NAMES
 
 LEAST_ARRIVED = 0.25
 FEWEST_FOR_INTERVAL = 3
+SEED_SPREAD = 0.01  # About how far apart runs lie that differ only in their seed.
 NO_SCORE = "none"
 # As tables and pages show them.
 ENGINE_PLACES = {
@@ -22,15 +26,27 @@ ENGINE_PLACES = {
     "stock": "in the stock environment",
     "mixed": "on both engines",
 }
-FATE_TEXTS = {
-    "impossible": "could not have arrived",
-    "stayed_by_choice": "never departed, by choice",
-    "stayed_by_mask": "never departed, masked",
-    "stayed_for_room": "never departed, no room",
-    "jammed": "jammed",
-    "deadlocked": "deadlocked",
-    "under_way": "still under way",
+# One vocabulary for all tables and pages: each word, and what it means.
+FATES = {
+    "impossible": ("could not have arrived", "Its track, timetable or a breakdown left it no chance."),
+    "stayed_by_choice": ("never departed, by choice", "The policy kept it at home."),
+    "stayed_by_mask": ("never departed, masked", "A mask forbade it to depart, as that could end in a jam."),
+    "stayed_for_room": ("never departed, no room", "Its first cell was taken, or it could book no path."),
+    "jammed": ("departed, jammed", "It stands in or behind a circle of trains that wait for each other."),
+    "deadlocked": ("departed, deadlocked", "It can never move again, whatever the policy does."),
+    "under_way": ("departed, still under way", "It could still move when the episode ended."),
 }
+PENALTIES = {
+    "collision": ("stopped by force", "It ran into another train, or made a move that was not possible."),
+    "late": ("arrived late", "It reached its target after the deadline."),
+    "cancelled": ("never departed", "Whatever the cause."),
+    "not_arrived": ("departed, did not arrive", "It was jammed, deadlocked or still under way."),
+    "stop_missed": ("missed a stop", "It did not halt there."),
+    "stop_late": ("reached a stop late", "After its latest arrival there."),
+    "stop_early": ("left a stop early", "Before its earliest departure there."),
+    "other": ("other penalties", "Of a reward class that does not itemise them."),
+}
+FATE_TEXTS = {fate: words for fate, (words, _) in FATES.items()}
 
 
 @dataclass
@@ -52,6 +68,9 @@ class EpisodeResult:
     # With a mask of the user's: the decisions that it narrowed, and those in which it left no action.
     mask_acted: int | None = None
     mask_ignored: int | None = None
+    kept_home_by: dict[str, float] = field(
+        default_factory=dict
+    )  # The fate stayed_by_mask, by each mask's flag.
 
 
 @dataclass
@@ -104,8 +123,8 @@ def stops_text(episodes: list[EpisodeResult]) -> str:
     return "" if (share := stops_served(episodes)) is None else f"{share:.1%}"
 
 
-def mean_of(episodes: list[EpisodeResult], field: str) -> float:
-    return float(np.mean([getattr(episode, field) for episode in episodes]))
+def mean_of(episodes: list[EpisodeResult], name: str) -> float:
+    return float(np.mean([getattr(episode, name) for episode in episodes]))
 
 
 def margin(values: Sequence[float], tests: Sequence[str]) -> float | None:
@@ -127,14 +146,9 @@ def margin(values: Sequence[float], tests: Sequence[str]) -> float | None:
     return float(stdtrit(freedom, 0.975) * np.sqrt(shares.sum()))
 
 
-def interval_text(mean: float, half_width: float | None, style: str, lowest: float = 0.0) -> str:
-    """To follow the mean. One that would reach beyond 1, or below `lowest`, is cut there and spelled out."""
-    if half_width is None:
-        return ""
-    low, high = mean - half_width, mean + half_width
-    if (lowest <= low and high <= 1) or not lowest <= mean <= 1:  # Rewards of one's own may pay any amount.
-        return f"±{half_width:{style.lstrip('+')}}"
-    return f"{max(low, lowest):{style}}\N{EN DASH}{min(high, 1):{style}}"
+def with_margin(mean: float, half_width: float | None, style: str) -> str:
+    """The one form of an interval, in the terminal and on pages."""
+    return f"{mean:{style}}" + ("" if half_width is None else f" ±{half_width:{style.lstrip('+')}}")
 
 
 def score_text(episodes: list[EpisodeResult]) -> str:
@@ -147,6 +161,36 @@ def by_test(episodes: list[EpisodeResult]) -> dict[str, list[EpisodeResult]]:
 
 def mean_fates(episodes: list[EpisodeResult]) -> dict[str, float]:
     return {fate: float(np.mean([episode.fates[fate] for episode in episodes])) for fate in episodes[0].fates}
+
+
+def masks_sentence(result: PolicyResult) -> str:
+    """Which masks kept its trains at home, if any did."""
+    shares = {
+        mask: np.mean([own.kept_home_by.get(mask, 0) for own in result.episodes]) for mask in MASK_NAMES
+    }
+    named = [f"{share:.1%} by {flag(mask)}" for mask, share in shares.items() if share]
+    return f"Kept at home under {result.name}: {', '.join(named)}." if named else ""
+
+
+def paired_difference(first: PolicyResult, second: PolicyResult) -> dict[str, Any]:
+    value = attrgetter(ranked_by([first, second]))
+    gains = [value(one) - value(other) for one, other in zip(first.episodes, second.episodes, strict=True)]
+    mean, half_width = float(np.mean(gains)), margin(gains, [episode.test for episode in first.episodes])
+    return {
+        "first": first.name,
+        "second": second.name,
+        "mean": mean,
+        "margin": half_width,
+        "is_clear": half_width is not None and abs(mean) > half_width,
+        "better": sum(gain > 0 for gain in gains),
+        "equal": gains.count(0),
+        "worse": sum(gain < 0 for gain in gains),
+    }
+
+
+def finding_of(difference: dict[str, Any]) -> str:
+    finding = ("better" if difference["mean"] > 0 else "worse") if difference["is_clear"] else "not clear"
+    return f"{finding}, at {with_margin(difference['mean'], difference['margin'], '+.3f')}"
 
 
 def engines_sentence(results: list[PolicyResult]) -> str:
@@ -166,9 +210,9 @@ def rules_text(rewards: str) -> str:
 def summarise(episodes: list[EpisodeResult]) -> dict[str, float | None]:
     summary: dict[str, float | None] = {"score": None, "score_margin": None}
     tests = [episode.test for episode in episodes]
-    for field in ("score",) * have_scores(episodes) + ("arrived", "deadlocked", "punctuality"):
-        values = [getattr(episode, field) for episode in episodes]
-        summary |= {field: float(np.mean(values)), f"{field}_margin": margin(values, tests)}
+    for name in ("score",) * have_scores(episodes) + ("arrived", "deadlocked", "punctuality"):
+        values = [getattr(episode, name) for episode in episodes]
+        summary |= {name: float(np.mean(values)), f"{name}_margin": margin(values, tests)}
     steps = sum(episode.steps for episode in episodes)
     seconds = sum(episode.seconds_per_step * episode.steps for episode in episodes)
     summary["stops_served"] = stops_served(episodes)
@@ -225,7 +269,9 @@ def result_rows(results: list[PolicyResult]) -> list[dict[str, Any]]:
             row = {"policy": result.name, **asdict(episode)}
             row |= {f"lost_to_{kind}": lost for kind, lost in row.pop("penalties").items()}
             row |= {f"fate_{fate}": share for fate, share in row.pop("fates").items()}
-            rows.append(row | {"rewards": result.rewards, "flatland": flatland.__version__})
+            kept = row.pop("kept_home_by")
+            row |= {"rewards": result.rewards, "flatland": flatland.__version__}
+            rows.append(row | {f"kept_home_by_{mask}": kept.get(mask, 0.0) for mask in MASK_NAMES})
     return rows
 
 

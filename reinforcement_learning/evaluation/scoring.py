@@ -26,7 +26,7 @@ from reinforcement_learning.policies.planner import Planner
 from reinforcement_learning.policies.player import Player, Watcher
 from reinforcement_learning.policies.spec import PolicyObject, PolicySpec
 from reinforcement_learning.railway.episode import PENALTY_NAMES
-from reinforcement_learning.railway.outcome import Outcome, fate_shares
+from reinforcement_learning.railway.outcome import Outcome, fate_shares, mask_shares
 from reinforcement_learning.scenarios.sources import Case
 
 Pair = tuple[PolicySpec, type[Engine]]
@@ -171,10 +171,14 @@ def play(
             thinking.append(env.stopwatch.seconds["preproc"] + env.stopwatch.seconds["inference"])
         watch(env, decisions, choices)
 
-    (outcome,), (source, key) = player.play([case], rewards, engine, time_step), case
-    seconds, mask = np.diff(thinking).tolist(), player.builder.mask
-    masked = mask.take_counts() if mask else {}
-    result = EpisodeResult(
+    (outcome,), mask = player.play([case], rewards, engine, time_step), player.builder.mask
+    return result_of(outcome, case, np.diff(thinking).tolist(), mask.take_counts() if mask else {}), outcome
+
+
+def result_of(outcome: Outcome, case: Case, seconds: list[float], masked: dict[str, int]) -> EpisodeResult:
+    """`seconds` are the thinking in each step, and `masked` the counts of a user's mask."""
+    source, key = case
+    return EpisodeResult(
         test=source.name,
         episode=source.episode_name(key),
         trains=outcome.trains,
@@ -191,5 +195,5 @@ def play(
         stops_served=outcome.stops_served,
         mask_acted=masked.get("acted"),
         mask_ignored=masked.get("ignored"),
+        kept_home_by=mask_shares(outcome),
     )
-    return result, outcome

@@ -4,7 +4,8 @@ from pathlib import Path
 
 from rich import box
 from rich.bar import Bar
-from rich.console import JustifyMethod
+from rich.console import Console
+from rich.measure import Measurement
 from rich.table import Table
 from rich.text import Text
 
@@ -17,15 +18,17 @@ from reinforcement_learning.evaluation.results import (
     engines_sentence,
     has_deadlines,
     have_scores,
-    interval_text,
+    masks_sentence,
     mean_fates,
     mean_of,
     ranked_by,
     score_text,
     stops_text,
     summarise,
+    with_margin,
 )
 
+LONGEST_KEPT = 8  # Letters of a name that is never replaced by a number.
 _FATE_HEADINGS = {
     "impossible": "Could\nnot",
     "stayed_by_choice": "Stayed:\nchoice",
@@ -43,8 +46,10 @@ def _captioned_table(caption: str | Text) -> Table:
 
 def fates_table(results: list[PolicyResult]) -> Table:
     caption = "Shares of an episode's trains, averaged over episodes. Stayed means never departed."
-    table = _captioned_table(caption)
-    table.add_column("Why lost", overflow="fold")
+    table = _captioned_table(
+        Text(printable(" ".join([caption, *filter(None, map(masks_sentence, results))])))
+    )
+    table.add_column("Why lost", no_wrap=True)
     for heading in _FATE_HEADINGS.values():
         table.add_column(heading, justify="right", no_wrap=True)
     for result in results:
@@ -53,18 +58,38 @@ def fates_table(results: list[PolicyResult]) -> Table:
     return table
 
 
-def comparison_table(cells: list[list[str]], caption: str) -> Table:
-    """Each interval goes under its value, so that the table fits a terminal."""
+def cells_table(cells: list[list[str]], caption: str) -> Table:
+    """The first row is the header, and the first column has names."""
     header, *body = cells
     table = _captioned_table(Text(printable(caption)))
     for index, heading in enumerate(header):
-        side: JustifyMethod = "right" if index else "left"
-        is_number = 0 < index < len(header) - 1
-        table.add_column(heading.replace(" ", "\n"), justify=side, overflow="fold", no_wrap=is_number)
-    for title, *others in body:
-        stacked = [Text(cell.replace(" [", "\n[").replace(", ", ",\n")) for cell in others]
-        table.add_row(Text(printable(title)), *stacked)
+        table.add_column(Text(heading.replace(" ", "\n")), justify="right" if index else "left", no_wrap=True)
+    for row in body:
+        table.add_row(*(Text(printable(cell)) for cell in row))
     return table
+
+
+def print_fitted(*tables: Table, console: Console | None = None) -> None:
+    """With one line for each row. Names that are too long for the terminal are listed first, and numbered."""
+    console = console or Console()
+    columns = (column for table in tables for column in table.columns if column.justify == "left")
+    names = [cell for column in columns for cell in column.cells if isinstance(cell, Text)]
+
+    def width() -> int:
+        return max(
+            Measurement.get(console, console.options.update_width(10_000), own).maximum for own in tables
+        )
+
+    longest_first = sorted(dict.fromkeys(cell.plain for cell in names), key=len, reverse=True)
+    numbered: list[str] = []
+    for name in (name for name in longest_first if len(name) > LONGEST_KEPT and width() > console.width):
+        numbered.append(name)
+        for cell in (cell for cell in names if cell.plain == name):
+            cell.plain = f"({len(numbered)})"
+    for number, name in enumerate(numbered, 1):
+        console.print(Text(f"({number}) {name}"), soft_wrap=True)
+    console.width = max(console.width, width())
+    console.print(*tables)
 
 
 def training_table(results: list[PolicyResult]) -> Table:
@@ -83,8 +108,8 @@ def results_table(results: list[PolicyResult], each_test: bool = True) -> Table:
     has_stops = bool(stops_text(results[0].episodes))
     caption = f"{count} episode{'s' * (count != 1)} {engines_sentence(results)}; intervals are 95%."
     table = _captioned_table(Text(printable(caption)))
-    table.add_column("Test", overflow="fold")
-    table.add_column("Policy", overflow="fold")
+    table.add_column("Test", no_wrap=True)
+    table.add_column("Policy", no_wrap=True)
     timing = "Steps" if shows_steps else "On time"
     for heading in ("Score", "Arrived", *["Stops\nserved"] * has_stops, timing, "ms/step"):
         table.add_column(heading, justify="right", no_wrap=True)
@@ -103,17 +128,13 @@ def results_table(results: list[PolicyResult], each_test: bool = True) -> Table:
 def _cells(name: str, episodes: list[EpisodeResult], shows_steps: bool, has_stops: bool) -> list[Text | str]:
     summary = summarise(episodes)
 
-    def with_margin(field: str, style: str) -> Text:
-        mean = mean_of(episodes, field)
-        interval = interval_text(mean, summary[f"{field}_margin"], style)
-        gap = " " if interval.startswith("±") else "\n"  # So that the table fits a terminal.
-        return Text(f"{mean:{style}}{gap}{interval}".strip())
-
     milliseconds = 1000 * (summary["seconds_per_step"] or 0)
     return [
         Text(printable(name)),
-        with_margin("score", ".3f") if have_scores(episodes) else NO_SCORE,
-        with_margin("arrived", ".1%"),
+        with_margin(mean_of(episodes, "score"), summary["score_margin"], ".3f")
+        if have_scores(episodes)
+        else NO_SCORE,
+        with_margin(mean_of(episodes, "arrived"), summary["arrived_margin"], ".1%"),
         *[stops_text(episodes)] * has_stops,
         f"{summary['steps']:.0f}" if shows_steps else f"{summary['punctuality']:.1%}",
         f"{milliseconds:.2f}",

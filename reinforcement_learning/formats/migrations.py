@@ -59,6 +59,8 @@ def upgrade_config(values: dict[str, Any], version: int) -> dict[str, Any]:
     if version < 3 and (values.get("observation") == "tree" or "max_depth" in values):
         values.setdefault("control", "five-actions")
         values.setdefault("tree_version", 1)
+    if version < 4 and "track_toll" in values:
+        values.setdefault("home_cost", 0.0)
     if version < 4 and "envs" in values:
         values.setdefault("held_out", 0.0)
     if version < 4:

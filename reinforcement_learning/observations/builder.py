@@ -135,20 +135,20 @@ class Builder(ObservationBuilder):
         values = np.zeros((len(slots), self.size), self.observation.dtype)
         if len(slots):
             self.observation.describe(slots, values)
-            branches: Any = self._branches(slots) if self._kernels else None
+            signs: Any = self._signs(slots) if self._kernels else None
             for kernel, columns in zip(self._kernels, self._columns, strict=True):
                 rows = np.empty((len(slots), len(columns)), np.float32)
-                values[:, columns] = kernel(self.control.episodes.typed, slots, branches, rows)
+                values[:, columns] = kernel(self.control.episodes.typed, slots, signs, rows)
         return values
 
-    def _branches(self, slots: np.ndarray) -> Any:
+    def _signs(self, slots: np.ndarray) -> Any:
         max_trains = self.control.max_trains
-        return self.control.branches(range(slots[0] // max_trains, slots[-1] // max_trains + 1))
+        return self.control.signs(range(slots[0] // max_trains, slots[-1] // max_trains + 1))
 
     def view(self, episode: int = 0) -> View:
         """As the kernels see it."""
-        branches = self.control.branches(range(episode, episode + 1))
-        return view_of(self.control.episodes, episode, branches[episode:])
+        signs = self.control.signs(range(episode, episode + 1))
+        return view_of(self.control.episodes, episode, signs[episode:])
 
     def choose(self, slots: np.ndarray, choices: np.ndarray, masks: np.ndarray) -> None:
         """Take the asked trains' answers."""

@@ -3,13 +3,13 @@
 from collections.abc import Callable
 from functools import cached_property
 
-import numpy as np
 from flatland.envs.rail_env import RailEnv
 
 from reinforcement_learning.common.user_code import unpinned
 from reinforcement_learning.formats.layout import Leaves
 from reinforcement_learning.kernels.references import CompiledList
-from reinforcement_learning.railway.episode import NOWHERE, Episode
+from reinforcement_learning.railway.episode import Episode
+from reinforcement_learning.railway.signs import blank_signs
 from reinforcement_learning.railway.view import View, view_of
 from reinforcement_learning.scenarios.sources import Case
 from reinforcement_learning.scenarios.suites import TRIAL
@@ -39,4 +39,4 @@ class Shapes:
         source, key = self._case
         episodes: CompiledList[Episode] = CompiledList()
         episodes.put(0, episode := source.draw_episode(key, "default"))
-        return view_of(episodes, 0, np.full((1, len(episode.trains), 2), NOWHERE, np.int32))
+        return view_of(episodes, 0, blank_signs(1, len(episode.trains)))

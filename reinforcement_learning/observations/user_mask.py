@@ -22,8 +22,8 @@ class UserMask:
 
     def forbidden_moves(self, control: Control, env_indices: range) -> np.ndarray:
         """The slots of the trains that were not asked, and may not do what they would by themselves."""
-        slots, answers, masks, branches = control.automatic_moves(env_indices)
-        allowed = self.kernel(control.episodes.typed, slots, branches, masks)
+        slots, answers, masks, signs = control.automatic_moves(env_indices)
+        allowed = self.kernel(control.episodes.typed, slots, signs, masks)
         has_choice = allowed.any(axis=1)
         forbidden = slots[has_choice & ~allowed[np.arange(len(slots)), answers]]
         if not len(forbidden):  # Or these trains come up again.
@@ -34,10 +34,12 @@ class UserMask:
         self, control: Control, env_indices: range, slots: np.ndarray, masks: np.ndarray
     ) -> np.ndarray:
         """A row in which it would leave no action stays as it is."""
-        allowed = self.kernel(control.episodes.typed, slots, control.branches(env_indices), masks.copy())
+        allowed = self.kernel(control.episodes.typed, slots, control.signs(env_indices), masks.copy())
         is_empty = ~allowed.any(axis=1)
         allowed[is_empty] = masks[is_empty]
-        acted = np.count_nonzero((allowed != masks).any(axis=1))
+        is_narrowed = (allowed != masks).any(axis=1)
+        control.note_forbidden(slots[is_narrowed], allowed[is_narrowed])
+        acted = np.count_nonzero(is_narrowed)
         self._counts[env_indices.start].update(
             asked=len(slots), acted=acted, ignored=np.count_nonzero(is_empty)
         )

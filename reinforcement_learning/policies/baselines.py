@@ -1,9 +1,14 @@
 """Policies that learn nothing, to measure others against."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from reinforcement_learning.common.batches import Decisions
+from reinforcement_learning.control.dispatch.memory import ANSWER_NAMES, CLAIM
+from reinforcement_learning.control.signals.memory import HOLD
 from reinforcement_learning.learners.sampling import sample
+from reinforcement_learning.observations.dispatch import BOOKING
 from reinforcement_learning.observations.route import BRANCH, BRANCH_SIZE, TRAIN, TRAIN_SIZE
 from reinforcement_learning.policy import Policy
 
@@ -44,3 +49,43 @@ class FirstComePolicy(Rule):
 
     def act_batch(self, decisions: Decisions, eps: float = 0.0) -> np.ndarray:
         return decisions.mask.argmax(axis=1)
+
+
+class Limits(NamedTuple):
+    """Features of `route`. Above any of them, the fixed rule does not depart. utils/tune.py found them."""
+
+    map_load: float = 0.88
+    jam_near: float = 0.52
+    oncoming_near: float = 0.73
+
+
+class FixedRule(Rule):
+    """The route observation's masks and features without learning.
+
+    Take the best legal branch; but depart only while the map is not crowded, and nothing is close ahead.
+    """
+
+    limits = Limits()
+
+    def act_batch(self, decisions: Decisions, eps: float = 0.0) -> np.ndarray:
+        own, best = decisions.observation, decisions.observation[:, TRAIN_SIZE:]
+        values = (
+            own[:, TRAIN.map_load],
+            best[:, BRANCH.jam_near],
+            best[:, BRANCH.oncoming_near],
+        )
+        unwise = (np.column_stack(values) > self.limits).any(axis=1)
+        at_stop = (own[:, TRAIN.stop_unserved] > 0) | (own[:, TRAIN.stop_wait] > 0)
+        holds = ((own[:, TRAIN.off_map] > 0) & unwise | at_stop) & decisions.mask[:, HOLD]
+        return np.where(holds, HOLD, decisions.mask.argmax(axis=1))
+
+
+class WeighedClaims(Rule):
+    """The best rule under dispatch: yield, and claim whatever gains more than 40 steps cost the displaced."""
+
+    observation = "dispatch"
+
+    def act_batch(self, decisions: Decisions, eps: float = 0.0) -> np.ndarray:
+        booking, keeping = map(ANSWER_NAMES.index, ("in_turn_yielding", "keep"))
+        usual = np.select([decisions.mask[:, booking], decisions.mask[:, keeping]], [booking, keeping], 0)
+        return np.where(decisions.observation[:, BOOKING.net_later] > 0, CLAIM, usual)

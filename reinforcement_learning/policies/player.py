@@ -8,10 +8,11 @@ import numpy as np
 from flatland.envs.rail_env import RailEnv
 
 from reinforcement_learning.common.batches import Decisions
-from reinforcement_learning.envs.engines import Engine, StockEngine
+from reinforcement_learning.envs.engines import CompiledEngine, Engine, StockEngine, fastest_engine
 from reinforcement_learning.envs.vector import BaseVectorEnv
 from reinforcement_learning.observations.builder import Builder, builder_kept
 from reinforcement_learning.planning.effort import SecondsLeft, no_time_limit
+from reinforcement_learning.policies.abilities import works_in_batches
 from reinforcement_learning.policies.baselines import RandomPolicy
 from reinforcement_learning.policies.lookahead import Lookahead
 from reinforcement_learning.policy import Policy
@@ -22,6 +23,7 @@ from reinforcement_learning.stock.internals import forget_other_maps
 from reinforcement_learning.stock.mirror import actions_of
 
 WARM_UP = GeneratedSource("warm-up", 0, 4, MapRecipe(25, 25, 2), malfunction_interval=0)
+MOST_ENVS = 256
 # Sees the environment with the decisions and choices of each coming step, and at the end with None.
 Watcher = Callable[[BaseVectorEnv, Decisions | None, np.ndarray | None], None]
 
@@ -43,6 +45,9 @@ class Player:
         self.policy, self.builder, self._reseeds = policy, builder, reseeds
         self._futures = futures
         self.seconds_left: SecondsLeft = no_time_limit
+        self.alter: Callable[[Decisions], Decisions] = lambda decisions: (
+            decisions
+        )  # Before the policy sees them.
         self._env: BaseVectorEnv | None = None
         self._lookahead: Lookahead | None = None
 
@@ -67,6 +72,15 @@ class Player:
         watch(env, None, None)
         self.finish()
         return [outcomes[env_index] for env_index in range(len(cases))]
+
+    def play_quickly(
+        self, cases: list[Case], rewards: str, watch: Watcher = lambda *_: None
+    ) -> list[Outcome]:
+        """On the fastest engine, and as many at a time as that and the policy allow."""
+        engine = fastest_engine([source for source, _ in cases], self.builder, rewards)
+        count = MOST_ENVS if engine is CompiledEngine and works_in_batches(type(self.policy)) else 1
+        batches = (cases[first : first + count] for first in range(0, len(cases), count))
+        return [outcome for batch in batches for outcome in self.play(batch, rewards, engine, watch)]
 
     def actions(self, rail_env: RailEnv) -> dict[int, int]:
         """An action for every train, for a runner that steps the environment itself.
@@ -121,7 +135,7 @@ class Player:
     def _decide(self, decisions: Decisions) -> np.ndarray:
         if self._lookahead and len(decisions.slot):
             return self._lookahead.act(decisions)
-        return decide(self.policy, decisions, train=False)
+        return decide(self.policy, self.alter(decisions), train=False)
 
 
 def decide(policy: Policy, decisions: Decisions, train: bool, eps: float = 0.0) -> np.ndarray:

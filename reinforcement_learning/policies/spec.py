@@ -10,11 +10,18 @@ from pydantic import Field
 from reinforcement_learning.common.kept_code import pinned_list
 from reinforcement_learning.common.settings import PositiveCount, Settings
 from reinforcement_learning.common.user_code import name_of, names_code, with_colon
+from reinforcement_learning.control.dispatch.control import Dispatch
 from reinforcement_learning.errors import KitError, suggestion
 from reinforcement_learning.formats.run_folder import RunFolder
 from reinforcement_learning.learners.registry import ALGORITHMS
 from reinforcement_learning.observations.registry import BuilderSettings
-from reinforcement_learning.policies.baselines import FirstComePolicy, RandomPolicy, ShortestPathPolicy
+from reinforcement_learning.policies.baselines import (
+    FirstComePolicy,
+    FixedRule,
+    RandomPolicy,
+    ShortestPathPolicy,
+    WeighedClaims,
+)
 from reinforcement_learning.policies.flatland_entry import is_flatland_entry
 from reinforcement_learning.policies.planner import Planner, PlannerSettings
 from reinforcement_learning.policy import Policy
@@ -23,7 +30,9 @@ from reinforcement_learning.scenarios.sources import Case
 BUILT_IN: dict[str, type[Policy]] = {
     "planner": Planner,
     "shortest-path": ShortestPathPolicy,
+    "fixed-rule": FixedRule,
     "first-come": FirstComePolicy,
+    "weighed-claims": WeighedClaims,
     "random": RandomPolicy,
 }
 
@@ -153,3 +162,8 @@ def file_named(name: str) -> Path | None:
 def variable_for(flag: str) -> str:
     """The environment variable that stands for this flag in a submission."""
     return f"FLATLAND_KIT_{flag.upper()}"
+
+
+def best_rule(control: str) -> str:
+    """The POLICY that learns nothing, and that a learner under this control has to beat."""
+    return "weighed-claims" if control == Dispatch.name else "fixed-rule"

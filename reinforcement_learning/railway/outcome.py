@@ -1,5 +1,6 @@
 """What an episode came to."""
 
+from collections import Counter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -7,8 +8,9 @@ import numpy as np
 from reinforcement_learning.kernels.compiler import jit
 from reinforcement_learning.kernels.references import CompiledList
 from reinforcement_learning.railway.episode import DONE, PENALTY_NAMES, Episode
-from reinforcement_learning.railway.fates import FATE_NAMES, find_fates, punctuality
+from reinforcement_learning.railway.fates import FATE_NAMES, STAYED, find_fates, punctuality
 from reinforcement_learning.railway.rewards import has_halted_at
+from reinforcement_learning.railway.waits import MASK_NAMES, MASKED
 
 
 class Outcome(NamedTuple):
@@ -23,19 +25,36 @@ class Outcome(NamedTuple):
     episode: int  # Its env index.
     test: str
     stops_served: float | None  # None without stops.
+    masks: np.ndarray  # By train: the place in MASK_NAMES of the one that kept it at home longest.
 
 
 def outcome_of(episodes: CompiledList[Episode], env_index: int, waits: np.ndarray, test: str) -> Outcome:
     lost, fates = np.zeros(len(PENALTY_NAMES)), np.zeros(len(waits), np.int8)
     *means, served = _sum_up(episodes.typed, env_index, waits, lost, fates)
     stops = len(episodes.items[env_index].stops)
-    return Outcome._make((*means, lost, fates, env_index, test, served / stops if stops else None))
+    return Outcome._make(
+        (
+            *means,
+            lost,
+            fates,
+            env_index,
+            test,
+            served / stops if stops else None,
+            waits["steps_masked"].argmax(axis=1),
+        )
+    )
 
 
 def fate_shares(outcome: Outcome) -> dict[str, float]:
     """Of the trains that did not arrive, as shares of all trains."""
     shares = np.bincount(outcome.fates, minlength=len(FATE_NAMES)) / outcome.trains
     return dict(zip(FATE_NAMES[1:], shares[1:].tolist(), strict=True))
+
+
+def mask_shares(outcome: Outcome) -> dict[str, float]:
+    """Of the trains that a mask kept at home, as shares of all trains."""
+    masks = outcome.masks[outcome.fates == STAYED + MASKED].tolist()
+    return {MASK_NAMES[mask]: count / outcome.trains for mask, count in Counter(masks).items()}
 
 
 @jit

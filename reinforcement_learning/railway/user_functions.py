@@ -24,6 +24,7 @@ from reinforcement_learning.errors import KitError, suggestion
 from reinforcement_learning.formats.layout import Leaves
 from reinforcement_learning.kernels.compiler import jit
 from reinforcement_learning.kernels.index_checks import BadIndex
+from reinforcement_learning.railway.signs import blank_signs
 from reinforcement_learning.railway.view import TRAIN_VIEW, View, copy_trains, kernels_view
 
 MOST_VALUES = 50_000
@@ -161,13 +162,13 @@ def _loop_over_slots(function: Any, is_mask: bool, salt: int | None) -> Callable
     )
 
     @numba.njit(nogil=True)
-    def loop(episodes: Any, slots: Any, branches: Any, trains: Any, rows: Any, ends: Any) -> None:
+    def loop(episodes: Any, slots: Any, signs: Any, trains: Any, rows: Any, ends: Any) -> None:
         index, max_trains = 0, trains.shape[1]
         words = trains.view(np.uint32)[0]  # numba lets a kernel write to read-only records, so compare.
         while index < len(slots):
             env_index = slots[index] // max_trains
-            copy_trains(episodes, env_index, branches[env_index:], trains)
-            view = kernels_view(episodes[env_index], trains[0])
+            copy_trains(episodes, env_index, signs[env_index:], trains)
+            view = kernels_view(episodes[env_index], trains[0], signs[env_index])
             used = words[: len(view.trains) * len(words) // max_trains]
             before = _checksum(used)
             while index < len(slots) and slots[index] < (env_index + 1) * max_trains:
@@ -215,13 +216,11 @@ class UserKernel:
         self._ends = np.zeros(bounds[-1], np.int64)
         self._ends[bounds[:-1]] = bounds[1:]
 
-    def __call__(
-        self, episodes: Any, slots: np.ndarray, branches: np.ndarray, rows: np.ndarray
-    ) -> np.ndarray:
-        """Fills, or narrows, a row for each slot. The slots rise, and `branches` is [env, handle, 2]."""
+    def __call__(self, episodes: Any, slots: np.ndarray, signs: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        """Fills, or narrows, a row for each slot. The slots rise, and `signs` is [env, handle]."""
         with self._failure_explained():
-            trains = np.empty((1, branches.shape[1]), TRAIN_VIEW)
-            self._loop(episodes, slots, branches, trains, rows, self._ends)
+            trains = np.empty((1, signs.shape[1]), TRAIN_VIEW)
+            self._loop(episodes, slots, signs, trains, rows, self._ends)
         if not np.isfinite(rows).all():
             raise KitError(f"{unpinned(self.name)} returned NaN or infinity. Return finite numbers.")
         return rows
@@ -229,7 +228,7 @@ class UserKernel:
     def compile(self, episodes: Any) -> None:
         """Without running it."""
         rows = np.zeros((0, 1), bool if self._is_mask else np.float32)
-        self(episodes, np.zeros(0, np.int64), np.zeros((1, 1, 2), np.int32), rows)
+        self(episodes, np.zeros(0, np.int64), blank_signs(1, 1), rows)
 
     @contextmanager
     def _failure_explained(self) -> Iterator[None]:

@@ -18,6 +18,8 @@ from reinforcement_learning.railway.motion import can_come_towards, can_depart, 
 # A train that was told to move, and still stands, is BLOCKED.
 REASON_NAMES = ("blocked", "chose", "masked")
 BLOCKED, CHOSE, MASKED = range(3)
+MASK_NAMES = ("trap_mask", "standoff_mask", "order_mask", "mask")  # As their flags. The last is a user's.
+TRAP_MASK, STANDOFF_MASK, ORDER_MASK, USERS_MASK = range(4)
 
 WAIT = record_type(
     reason="i1",  # In the latest step.
@@ -25,6 +27,8 @@ WAIT = record_type(
     was_off_map="?",
     steps_before_departure="3i4",  # By reason, for as long as it could still have arrived.
     blockers="2i4",  # The train in its way on each way on. With one way, both are the same.
+    mask="i1",  # The one that acts, if the reason is MASKED.
+    steps_masked="4i4",  # Before departure, by mask.
 )
 
 
@@ -38,6 +42,7 @@ def note_wait(episode: Episode, train: Record, wait: Record, reason: int) -> Non
     wait.was_off_map = True
     if can_depart(train, episode.clock[0]) and _can_still_arrive(episode, train):
         wait.steps_before_departure[reason] += 1
+        wait.steps_masked[wait.mask] += reason == MASKED
 
 
 @inline_jit

@@ -59,6 +59,15 @@ class EpisodeSettings(Settings):
     def is_own_test(self) -> bool:
         return bool(self.size is not None or self.cities or (self.trains and self.suite != DENSE))
 
+    def origin(self) -> str:
+        """Which tests these are, in words."""
+        whole = (
+            f"the test {self.sources()[0].name}"
+            if self.is_own_test
+            else str(self.envs or self.suite or "flatland3")
+        )
+        return f"tests {self.tests} of {whole}" if self.tests else whole
+
     def sources(self) -> list[Source]:
         new_rewards(self.reward_name)  # Refuse a wrong name before any work is done.
         if self.suite and self.envs:

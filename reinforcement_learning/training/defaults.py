@@ -77,9 +77,6 @@ def suited_defaults(
     pace = STOCK if stock_only_features(sources, builder, run.reward_name) else pace
 
     by_control, by_pace = _control_defaults(control, run.policy), Values()
-    is_short = expected_seconds(run, pace) <= SHORT_SECONDS
-    if control == DecisionPoints.name and run.has_default_tests and is_short:
-        by_control["tests"] = "0-4"  # A train learns soonest to find its way on small maps.
     if not (control == Dispatch.name and is_learner_class(kind)):  # Their sizes there suit any budget.
         by_pace = learning_defaults(run, pace, usual)
         by_pace |= {} if pace is COMPILED else episode_defaults(run, pace)
@@ -88,7 +85,7 @@ def suited_defaults(
         "rewards": run.reward_name,
         "minutes": None if run.has_budget else DEFAULT_MINUTES,
         "suite": None if run.envs or run.is_own_test else "flatland3",
-        **(USUAL_TESTS if run.has_default_tests and "tests" not in by_control | by_pace else {}),
+        **(USUAL_TESTS if run.has_default_tests and "tests" not in by_pace else {}),
     }
     by_class = flags.arguments.defaults() | own
     layers = {"": open_choices, control: by_control, pace.origin: by_pace, run.policy: by_class}
@@ -116,7 +113,7 @@ def _class_defaults(run: RunSettings, usual: Values) -> Values:
 
 def _control_defaults(control: str, algorithm: str) -> Values:
     if control == DecisionPoints.name:  # A train must first learn to find its way, from short returns.
-        return {"gae_lambda": 0.8}
+        return reward_defaults(control) | {"gae_lambda": 0.8}
     is_booking = control == Dispatch.name and is_learner_class(policy_class(algorithm))
     return reward_defaults(control) | (DISPATCH_DEFAULTS if is_booking else {})
 

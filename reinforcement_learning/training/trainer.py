@@ -93,6 +93,8 @@ class Trainer:
             arguments = {name: value for name, value in recipe.arguments.items() if name not in unset}
             self.setup = self.setup._replace(recipe=recipe._replace(arguments=arguments))
         else:
+            if start and origin:
+                offer_code(origin, start.code_names(), self.setup.trusts_code)
             self.builder = builder_of_run(config, recipe.network, start, self.sources)
         seed_global_generators(config.seed % 2**32)
         InParameters.take_unread()

@@ -7,10 +7,9 @@ from collections.abc import Callable
 import numpy as np
 
 from reinforcement_learning.common.interrupts import OutOfTime
-from reinforcement_learning.envs.engines import CompiledEngine, fastest_engine
 from reinforcement_learning.formats.layout import Layout
 from reinforcement_learning.observations.registry import make_builder
-from reinforcement_learning.policies.abilities import for_evaluation, works_in_batches
+from reinforcement_learning.policies.abilities import for_evaluation
 from reinforcement_learning.policies.player import Player
 from reinforcement_learning.policy import Policy
 from reinforcement_learning.railway.outcome import Outcome
@@ -18,7 +17,6 @@ from reinforcement_learning.scenarios.sources import Case, EpisodeKey, Purpose, 
 from reinforcement_learning.training.settings import RunSettings
 
 SELECTION_MAPS = 10
-MOST_ENVS = 256
 
 
 class Validator:
@@ -45,15 +43,10 @@ class Validator:
             if must_stop():
                 raise OutOfTime
 
-        began, builder = time.perf_counter(), make_builder(layout=self._layout)
-        sources, rewards = [source for source, _ in self.cases], self._config.reward_name
-        engine = fastest_engine(sources, builder, rewards)
-        side_by_side = engine is CompiledEngine
-        num_envs = MOST_ENVS if side_by_side and works_in_batches(type(policy)) else 1
-        player, outcomes = Player(for_evaluation(policy), builder, reseeds=False), []
+        began = time.perf_counter()
+        player = Player(for_evaluation(policy), make_builder(layout=self._layout), reseeds=False)
         try:
-            for first in range(0, len(self.cases), num_envs):
-                outcomes += player.play(self.cases[first : first + num_envs], rewards, engine, watch)
+            outcomes = player.play_quickly(self.cases, self._config.reward_name, watch)
         except OutOfTime:
             player.finish()
             return None
@@ -62,13 +55,15 @@ class Validator:
         return {**_metrics_of(outcomes), "timer/evaluation": seconds}
 
 
-def selection_cases(sources: list[Source], count: int) -> list[Case]:
-    """The same episodes every time, spread evenly over the sources."""
+def selection_cases(
+    sources: list[Source], count: int, maps: int = SELECTION_MAPS, draw: int = 0
+) -> list[Case]:
+    """The same episodes every time, spread evenly over the sources. Another `draw` has other timetables."""
     levels = math.ceil(count / len(sources))
     cases = [
         (
             source,
-            EpisodeKey(Purpose.SELECTION, index % SELECTION_MAPS, 7919 * (index * len(sources) + number)),
+            EpisodeKey(Purpose.SELECTION, index % maps, 7919 * (index * len(sources) + number) + draw),
         )
         for index in range(levels)
         for number, source in enumerate(sources)

@@ -15,7 +15,7 @@ from flatland.envs.persistence import RailEnvPersister
 
 from reinforcement_learning import KitError, evaluate
 from reinforcement_learning.api.evaluating import EvaluateSettings, _replay_command
-from reinforcement_learning.evaluation.results import interval_text, margin
+from reinforcement_learning.evaluation.results import margin, with_margin
 from tests.helpers import EAST, LINE, ROOT, SMALL_RUN, drawn_env, save_env, settings_of, train
 
 ONE = ("--suite", "quick", "--tests", 0, "--levels", 1, "--processes", 1)
@@ -169,11 +169,11 @@ def test_flags_that_would_do_nothing_are_refused_or_named(kit, refusal, tmp_path
     )
 
 
-def test_intervals_stay_within_what_is_possible():
+def test_intervals_have_one_form_and_need_three_episodes():
     assert margin([0.4, 1.0], ["a", "b"]) is None
-    assert interval_text(0.5, 0.1, ".2f") == "±0.10"
-    assert interval_text(0.95, 0.2, ".0%") == "75%\N{EN DASH}100%"
-    assert interval_text(-0.05, 0.2, "+.2f", lowest=-1) == "±0.20"
+    assert with_margin(0.5, None, ".2f") == "0.50"
+    assert with_margin(0.95, 0.2, ".0%") == "95% ±20%"
+    assert with_margin(-0.05, 0.2, "+.2f") == "-0.05 ±0.20"
 
 
 def test_odd_names_stay_text(kit, tmp_path):

@@ -94,7 +94,7 @@ def test_a_stop_on_a_line_with_open_ends_strands_nobody(policy, stop):
     assert play(player_of(policy), env).arrived == 1
 
 
-@pytest.mark.parametrize("policy", ["shortest-path", "utils.peers:FixedRule"])
+@pytest.mark.parametrize("policy", ["shortest-path", "fixed-rule"])
 @pytest.mark.parametrize(("approach", "loop"), [(5, 5), (5, 20), (20, 8), (40, 30)])
 @pytest.mark.parametrize("has_stops", [False, True])
 @pytest.mark.parametrize("delay", [0, 3])

@@ -5,9 +5,11 @@ import shutil
 import numpy as np
 import pytest
 
+from reinforcement_learning import compare
 from reinforcement_learning.evaluation.comparison import table
+from reinforcement_learning.evaluation.comparison.curves import on_common_axis
 from reinforcement_learning.evaluation.comparison.intervals import interquartile_mean, mean
-from reinforcement_learning.evaluation.comparison.runs import Run, group_runs, on_common_axis
+from reinforcement_learning.evaluation.comparison.runs import Run, group_runs
 from reinforcement_learning.training.settings import RunSettings
 from tests.helpers import ROOT
 
@@ -103,8 +105,8 @@ def test_curves_are_averaged_only_where_every_run_has_a_score():
 def test_labels_stay_text_in_markdown_and_latex():
     cells = [["Group", "Mean"], ["a_b|<i>*_c_ [x](y) 5% \\end", "1 [0, 2]"]]
     assert r"| a_b\|\<i\>\*\_c\_ [x\](y) 5% \\end | 1 [0, 2] |" in table.markdown([cells], "")
-    assert r"a\_b\textbar{}\textless{}i" in table.latex(cells, "")
-    assert r"5\% \textbackslash{}end & 1 {[}0, 2{]} \\" in table.latex(cells, "")
+    assert r"a\_b\textbar{}\textless{}i" in table.latex(cells, "", "")
+    assert r"5\% \textbackslash{}end & 1 {[}0, 2{]} \\" in table.latex(cells, "", "")
 
 
 def test_a_sweep_is_compared_in_every_format(kit, tmp_path, sweep):
@@ -167,3 +169,24 @@ def test_what_cannot_be_compared_is_refused(refusal, tmp_path, sweep):
     config = shutil.copytree(sweep / "0-0", tmp_path / "other") / "config.toml"
     config.write_text(config.read_text().replace('"quick"', '"starter"'))
     assert "differ in suite" in refusal("compare", sweep, tmp_path)
+
+
+def test_curves_have_a_start_rules_and_chosen_names_in_every_format(kit, tmp_path, sweep):
+    name, few = "Ours, at $a^$ = 1", ("--levels", 1, "--processes", 1)
+    runs = [f"{name}={sweep / '0-0'}", f"{name}={sweep / '0-1'}", "The rule=fixed-rule", *few]
+    kit("compare", *runs, "--curves", tmp_path / "c.csv", "--latex", tmp_path / "my table.tex", "--by-test")
+    rows = list(csv.DictReader((tmp_path / "c.csv").read_text().splitlines()))
+    assert [(row["group"], row["run"]) for row in rows] == [(name, "0")] * 3 + [(name, "1")] * 3 + [
+        ("The rule", "")
+    ]
+    # They start from the shipped ppo, which so short a run hardly changes.
+    assert float(rows[0]["seconds"]) == 0 and float(rows[0]["score"]) == pytest.approx(
+        float(rows[1]["score"]), abs=0.03
+    )
+    assert (
+        r"\label{tab:my-table}" in (text := (tmp_path / "my table.tex").read_text()) and "Test\\_2 &" in text
+    )
+    for suffix, start in (("svg", b"<?xml"), ("pdf", b"%PDF")):
+        compare({name: sweep / "0-0"}, levels=1, processes=1, curves=tmp_path / f"c.{suffix}")
+        assert (tmp_path / f"c.{suffix}").read_bytes().startswith(start)
+    assert all(f">{own}<" in (tmp_path / "c.svg").read_text() for own in (name, "fixed-rule"))

@@ -118,7 +118,7 @@ def test_a_deadlock_is_listed_and_its_train_can_be_clicked(kit, tmp_path, open_p
         "replay", "tests.training.user_classes:Holds", *options, "--out", tmp_path / "replay.html"
     )  # 2 is forward.
     page = open_page(tmp_path / "replay.html")
-    page.locator("#events button", has_text="Train 1 deadlocked").click()
+    page.locator("#events button", has_text="Train 1 departed, deadlocked").click()
     shows(page, "#counts", "2 deadlocked")
     page.keyboard.press("Escape")
     shows(page, "#train", "Click a train")
@@ -126,7 +126,7 @@ def test_a_deadlock_is_listed_and_its_train_can_be_clicked(kit, tmp_path, open_p
     page.keyboard.press("f")
     page.keyboard.press("Escape")
     page.click("#map")
-    shows(page, "#train", "not arrived")
+    shows(page, "#train", "departed, did not arrive")
     assert page.input_value("#pick") == "1"
 
 
@@ -159,7 +159,7 @@ def test_every_lost_train_is_listed_by_penalty_and_a_jam_can_be_followed(jam, op
     followed = []
     while (handle := page.input_value("#pick")) not in followed:
         followed.append(handle)
-        shows(page, "#train", "In the end: jammed")
+        shows(page, "#train", "In the end: departed, jammed")
         link = page.locator("#why .link").first
         ahead = link.inner_text().split()[1]
         link.click()
@@ -273,7 +273,7 @@ def test_the_train_box_gives_the_keys_back_and_refuses_a_train_that_is_not_there
     assert page.input_value("#pick") == "8"
 
 
-@pytest.mark.parametrize("width", [1280, 480])
+@pytest.mark.parametrize("width", [1280, 420])
 def test_selecting_a_train_moves_nothing_and_the_map_fits(jam, open_page, width):
     def track_is_inside_the_map():
         page.evaluate("new Promise((done) => requestAnimationFrame(() => requestAnimationFrame(done)))")
@@ -325,17 +325,133 @@ def test_stops_say_served_or_missed_and_lateness_is_never_overstated(kit, tmp_pa
     assert late - 1 <= max(claims) <= late
 
 
-def assert_no_cell_breaks(page):
-    assert page.evaluate("document.documentElement.scrollWidth") <= 480
+# Whatever reaches beyond its own block or the window, or is too small to read.
+WHAT_IS_CUT = """[...document.querySelectorAll("section, section *")].filter((own) => {
+  const box = own.getBoundingClientRect(), isShrunk = own.naturalWidth > 1.6 * box.width;
+  const isScrolled = own.clientWidth && own.scrollWidth > own.clientWidth + 1;
+  return box.left < 0 || box.right > innerWidth || isScrolled || isShrunk;
+}).map((own) => own.outerHTML.slice(0, 80))"""
+
+
+def assert_all_is_visible(open_page, path):
+    for width in (420, 1280):
+        page = open_page(path, width)
+        assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
+        assert page.evaluate(WHAT_IS_CUT) == []
     assert page.evaluate(MOST_LINES_IN_A_CELL) == 1
 
 
-def test_the_comparison_page_shows_its_curves_and_fits_a_phone(kit, tmp_path, open_page, sweep):
+def test_the_comparison_and_the_explanation_fit_a_phone(kit, tmp_path, open_page, sweep):
     kit("compare", sweep, "--levels", 1, "--processes", 1, "--report", tmp_path / "page.html")
-    page = open_page(tmp_path / "page.html", 480)
-    assert page.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True]
-    assert page.locator("#runs tr").count() == 1 + 6
-    assert_no_cell_breaks(page)
+    page = open_page(tmp_path / "page.html", 420)
+    assert (page.locator("#curves img").count(), page.locator("#runs tr").count()) == (1, 1 + 6)
+    assert (
+        page.evaluate("getComputedStyle(summary.querySelector('td + td'), '::before').content") == '"Seeds"'
+    )
+    assert_all_is_visible(open_page, tmp_path / "page.html")
+    kit("explain", sweep / "0-0", "--seconds", 0.5, "--report", tmp_path / "explained.html")
+    assert_all_is_visible(open_page, tmp_path / "explained.html")
+
+
+def replay_of(kit, tmp_path, policy, env, *options):
+    kit(
+        "replay",
+        policy,
+        "--envs",
+        save_env(env, tmp_path / "env.pkl"),
+        *options,
+        "--out",
+        tmp_path / "r.html",
+    )
+    return tmp_path / "r.html"
+
+
+@pytest.mark.parametrize("width", [420, 1280])
+def test_a_deadlock_a_train_without_a_chance_and_a_passed_stop_open_on_their_events(
+    kit, tmp_path, open_page, width
+):
+    trains = [
+        train((0, 1), EAST, (0, 9), due=20, stops=[([((0, 4), EAST)], 9, 12)]),
+        train((0, 1), EAST, (0, 9), departs=30),
+        train((0, 8), WEST, (0, 2), departs=30),
+        train((0, 1), EAST, (0, 9), departs=98),
+    ]
+    forward = "tests.training.user_classes:Holds", drawn_env(LINE, trains), "--observation", "tree"
+    page = open_page(replay_of(kit, tmp_path, *forward, "--control", "five-actions"), width)
+    for entry, reason in (
+        ("Train 2 departed, deadlocked", "can never get past train 1"),
+        ("Train 3 could not have arrived", "It may depart at step 98 and needs 8 steps"),
+        ("Train 0 missed stop 1", "It passes its stop 1 without a halt"),
+    ):
+        page.locator("#events button", has_text=entry).click()
+        shows(page, "#why", reason)
+        box = page.locator("#why").bounding_box()
+        assert box["y"] >= 0 and box["y"] + box["height"] <= 720
+    shows(page, "#where", "(0, 4)")
+    if width == 1280:  # Down to its penalties.
+        penalties, panel = (
+            page.locator(own).last.bounding_box() for own in ("#train table .bad", "#train-box")
+        )
+        assert penalties["y"] + penalties["height"] <= panel["y"] + panel["height"] <= 720
+
+
+def test_a_late_stop_opens_at_that_stop(kit, tmp_path, open_page):
+    env = drawn_env(LINE, [train((0, 1), EAST, (0, 9), due=40, stops=[([((0, 4), EAST)], 2, 3)])])
+    page = open_page(replay_of(kit, tmp_path, "shortest-path", env))
+    page.locator("#charged button", has_text="reached a stop late").click()
+    shows(page, "#where", "(0, 4)")
+
+
+# For some trains at every third step: the step, the train, and what its panel says.
+READ_PANELS = """async (handles) => {
+  const panels = [], frame = () => new Promise(requestAnimationFrame);
+  const set = (box, value, event) => { box.value = value; box.dispatchEvent(new Event(event)); };
+  window.requestAnimationFrame = (draw) => queueMicrotask(() => draw(0));
+  await new Promise((done) => setTimeout(done, 100));
+  for (const handle of handles) for (let step = 0; step <= scrub.max; step += 3) {
+    set(pick, handle, "change"); set(scrub, step, "input");
+    await frame();
+    const decision = document.getElementById("decision");
+    const texts = [where, why, decision?.querySelector("h2"), decision?.querySelector(".chosen")];
+    panels.push([step, handle, ...texts.map((own) => own?.textContent ?? "")]);
+  }
+  return panels;
+}"""
+
+
+@pytest.mark.parametrize("policy", ["ppo", "ppo-dispatch"])
+def test_a_reason_is_true_at_the_step_shown(kit, tmp_path, open_page, policy):
+    path = replay_of(kit, tmp_path, policy, generate_env(n_agents=30, seed=2, malfunction_interval=60))
+    panels = open_page(path).evaluate(READ_PANELS, list(range(30)))
+    places = {(step, handle): re.search(r"\((\d+), (\d+)\)", where) for step, handle, where, *_ in panels}
+    kinds = set()
+    for step, handle, where, why, decided, choice in panels:
+        kinds.add(why[:12])
+        if "chose to wait" in why:
+            assert not where.startswith("broken") and not (
+                decided.endswith(f"step {step}") and "Hold" not in choice
+            )
+        if blocker := re.match(r"It is blocked by train (\d+)", why):
+            ours, theirs = places[step, handle], places[step, int(blocker[1])]
+            assert theirs and (not ours or sum(abs(int(ours[own]) - int(theirs[own])) for own in (1, 2)) <= 1)
+    assert {"It is blocke", "It is broken", "It chose to " if policy == "ppo" else "There is no "} <= kinds
+
+
+def test_a_lost_trains_links_lead_to_the_claim_and_to_where_it_lost_most_time(kit, tmp_path, open_page):
+    for policy, fate, words in (
+        ("ppo-dispatch", "no room", "A claim by"),
+        ("ppo", "under way", "It lost most"),
+    ):
+        kit("replay", policy, "--episode", "Test_4/Level_0", "--out", tmp_path / "r.html")
+        page = open_page(tmp_path / "r.html")
+        index = [words in reason for _, reason, _ in page.evaluate(OPEN_EVERY_LOST_TRAIN)].index(True)
+        page.locator("#lost button").nth(index).click()
+        shows(page, "#why", words)
+        step = int(re.findall(r"step (\d+)", page.inner_text("#why"))[-1])
+        page.locator("#why .link").first.click()
+        page.evaluate("new Promise(requestAnimationFrame)")
+        assert step - 1 <= int(page.input_value("#scrub")) <= step
+        assert fate == "under way" or "Claim" in page.inner_text("#decision .chosen")
 
 
 def test_a_clip_is_an_animated_gif(kit, tmp_path):
@@ -372,8 +488,9 @@ def test_the_report_compares_policies_and_its_commands_replay_the_worst_episodes
     assert "(my set) on the compiled twin, with the default rewards" in page.inner_text("body")
     outputs = [shlex.split(command)[-1] for command in page.locator("#worst code").all_inner_texts()]
     assert len(set(outputs)) == len(outputs) == 9
-    assert_no_cell_breaks(open_page(tmp_path / "report.html", 480))
-    assert "not arrived" in page.inner_text("#losses")
+    assert_all_is_visible(open_page, tmp_path / "report.html")
+    assert "In points of the score" in page.inner_text("#losses")
+    assert "It stands in or behind a circle" in page.inner_text("#fates")
     assert page.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True, True]
     row = page.locator("#worst tr", has_text="replay random").first
     score = row.locator("td").nth(1).inner_text()

@@ -103,7 +103,7 @@ def test_a_loop_of_ones_own_is_told_once(capsys):
     assert capsys.readouterr().err.count("has forbidden no action") == 1
 
 
-@pytest.mark.parametrize("policy", ["shortest-path", "utils.peers:FixedRule"])
+@pytest.mark.parametrize("policy", ["shortest-path", "fixed-rule"])
 def test_a_mask_acts_on_a_rule(capsys, policy):
     (masked, _), (plain, _) = evaluate(policy, **ONE, mask=hold_after_step_30), evaluate(policy, **ONE)
     assert masked["arrived"] < plain["arrived"] / 2

@@ -5,7 +5,7 @@ import pytest
 import torch
 from flatland.envs.rail_env_action import RailEnvActions
 
-from reinforcement_learning import KitError, RouteObservation, Transitions, TreeObservation
+from reinforcement_learning import KitError, Policy, RouteObservation, Transitions, TreeObservation
 from reinforcement_learning.common.batches import concatenate
 from reinforcement_learning.envs.training_env import map_for_env
 from reinforcement_learning.learners.buffers.rollout import successors
@@ -167,3 +167,14 @@ def test_every_map_of_the_pool_is_drawn_equally_often_with_any_number_of_lanes(l
         map_for_env(env_index, lanes, offset, maps=7) for env_index in range(lanes) for offset in range(7)
     ]
     assert np.bincount(drawn).tolist() == [lanes] * 7
+
+
+def test_a_train_pays_for_each_step_at_home_once_it_cannot_be_on_time():
+    class Stays(Policy):
+        def act(self, handle, state, eps=0.0):
+            return 2
+
+    # It needs 16 steps, so from step 15 of 50 it would be late.
+    source = Drawn(train((0, 1), EAST, (0, 9), speed=0.5, due=30))
+    collector = one_episode(Stays(), source, penalty_weight=0, home_cost=2)
+    assert collector.stats.shaped_rewards == [pytest.approx(-2 * 36 / 50)]

@@ -364,7 +364,7 @@ def test_a_bundle_has_the_code_as_it_played(home, kind):
 @pytest.mark.parametrize("place", ["script", "notebook"])
 def test_the_readmes_example_makes_a_run_that_outlives_it(tmp_path, place):
     example = re.search(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)[1]
-    example, count = re.subn(r"minutes=[\d.]+", f"**{BRIEF}, out='../run'", example)
+    example, count = re.subn(r"=observe\)", f"=observe, **{BRIEF}, out='../run')", example)
     example += (
         f"from reinforcement_learning import evaluate\nevaluate('../run', **{FEW}, csv='../then.csv')\n"
     )

@@ -14,7 +14,7 @@ from reinforcement_learning.control.signals.traffic import survey_traffic
 from reinforcement_learning.kernels.compiler import inline_jit
 from reinforcement_learning.railway.episode import DONE, NOWHERE, UNREACHABLE, Episode, Record
 from reinforcement_learning.railway.motion import can_depart
-from reinforcement_learning.railway.waits import BLOCKED, MASKED
+from reinforcement_learning.railway.waits import BLOCKED, MASKED, ORDER_MASK, STANDOFF_MASK, TRAP_MASK
 
 # How long a train waits whose every branch is masked.
 RECHECK_STEPS = 2
@@ -26,7 +26,7 @@ CLEAR_CELLS = 20
 def set_signal(episode: Episode, memory: SignalsMemory, handle: int) -> bool:
     """Says whether the train is asked."""
     train, driver, summary = episode.trains[handle], memory.drivers[handle], memory.summary[0]
-    driver.asked, driver.waved_on, driver.branches_seen = False, False, 0
+    driver.asked, driver.waved_on, driver.is_forbidden, driver.branches_seen = False, False, False, 0
     if _is_due_to_decide(episode, train, driver) and _offer_branches(episode, memory, train, driver):
         _weigh_branches(episode, memory, handle)
     driver.on_map, driver.jammed = summary.on_map, summary.jammed
@@ -79,7 +79,7 @@ def _offer_branches(episode: Episode, memory: SignalsMemory, train: Record, driv
         driver.legal[branch] = is_open and not is_trap(episode, memory, train, after)
         can_move |= free and driver.legal[branch]
         is_masked |= free and not driver.legal[branch]
-    driver.legal[HOLD] = True
+    driver.legal[HOLD], driver.masked_by = True, TRAP_MASK
     if not can_move:
         driver.wait_reason = MASKED if is_masked else BLOCKED
         return False
@@ -127,6 +127,7 @@ def _weigh_branches(episode: Episode, memory: SignalsMemory, handle: int) -> Non
         look_ahead(episode, memory, handle, driver.branches[branch], outlook)
         driver.branches_seen += 1
         if options.standoff_mask and driver.legal[HOLD] and _leads_to_standoff(outlook, off_map):
+            driver.masked_by = STANDOFF_MASK if driver.legal[branch] else driver.masked_by
             driver.legal[branch] = False
         if branch == BEST and may_wave_on and driver.legal[BEST] and _is_clear(outlook, driver.legal[OTHER]):
             driver.waved_on = True
@@ -145,7 +146,7 @@ def _mask_circle(episode: Episode, memory: SignalsMemory, handle: int, branch: i
     driver.orders[branch] = order_after(episode, memory, handle, entry)
     if driver.orders[branch] < 0:
         driver.is_stuck = on_map and not has_order_now(episode, memory, handle, entry)
-        driver.legal[branch] = driver.is_stuck or not driver.legal[HOLD]
+        driver.legal[branch], driver.masked_by = driver.is_stuck or not driver.legal[HOLD], ORDER_MASK
 
 
 @inline_jit

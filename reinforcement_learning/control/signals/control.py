@@ -19,6 +19,7 @@ from reinforcement_learning.control.signals.memory import (
     new_shared_arrays,
 )
 from reinforcement_learning.control.signals.routing import next_on_route, trace_path
+from reinforcement_learning.control.signals.signs import write_sign, write_signs
 from reinforcement_learning.kernels.arrays import prefetch
 from reinforcement_learning.kernels.compiler import inline_jit, jit
 from reinforcement_learning.kernels.references import CompiledList
@@ -44,6 +45,7 @@ class Signals(Control):
     action_names: ClassVar[tuple[str, ...]] = ("best", "other", "hold")
     unasked_mask: ClassVar[tuple[bool, ...]] = (False, False, True)
     option_names = tuple(default_options)
+    has_branches = True  # As its answers.
 
     def __init__(self, **options: int) -> None:
         self._options = self.default_options | options
@@ -78,13 +80,17 @@ class Signals(Control):
     def automatic_moves(self, env_indices: range) -> AutomaticMoves:
         slots = np.empty(len(env_indices) * self.max_trains, np.int64)
         masks = np.zeros((len(slots), len(self.action_names)), bool)
-        branches = np.full_like(self._branches, NOWHERE)
-        lists, ends = (self.episodes.typed, self.memories.typed), (env_indices.start, env_indices.stop)
-        count = _list_automatic_moves(*lists, *ends, slots, masks, branches)
-        return AutomaticMoves(slots[:count], np.full(count, BEST), masks[:count], branches)
+        signs, ends = self.signs(env_indices).copy(), (env_indices.start, env_indices.stop)
+        count = _list_automatic_moves(*self.for_kernels(), *ends, self.has_branches, slots, masks, signs)
+        return AutomaticMoves(slots[:count], np.full(count, BEST), masks[:count], signs)
 
     def insist_on(self, slots: np.ndarray) -> None:
         _insist_on(*self.for_kernels(), slots)
+
+    def note_forbidden(self, slots: np.ndarray, masks: np.ndarray) -> None:
+        _note_forbidden(
+            self.memories.typed, self.max_trains, slots[~masks[:, :-1].any(axis=1)]
+        )  # The last holds.
 
     def command(self, env_indices: range, choices: np.ndarray) -> None:
         _command_all(*self.for_kernels(), env_indices.start, env_indices.stop, choices, self._waits)
@@ -93,9 +99,10 @@ class Signals(Control):
         branches = self.memories.items[env_index].drivers["branches"][handle]
         return HOLD if node == NOWHERE else branches.tolist().index(node)
 
-    def branches(self, env_indices: range) -> np.ndarray:
-        _copy_branches(self.memories.typed, env_indices.start, env_indices.stop, self._branches)
-        return self._branches
+    def signs(self, env_indices: range) -> np.ndarray:
+        ends = env_indices.start, env_indices.stop
+        write_signs(self.episodes.typed, self.memories.typed, *ends, self.has_branches, self._signs)
+        return self._signs
 
     def _find_blockers(self, env_indices: range, for_blame: bool) -> None:
         _find_blockers(*self.for_kernels(), env_indices.start, env_indices.stop, self._waits, for_blame)
@@ -143,22 +150,23 @@ def _ask_all(
 def _list_automatic_moves(
     episodes: Any,
     memories: Any,
+    max_trains: int,
     first: int,
     end: int,
+    has_branches: bool,
     slots: np.ndarray,
     masks: np.ndarray,
-    branches: np.ndarray,
+    signs: np.ndarray,
 ) -> int:
     count = 0
     for env_index in range(first, end):
         episode = episodes[env_index]
         for handle, driver in enumerate(memories[env_index].drivers):
             if moves_by_itself(episode, episode.trains[handle], driver):
-                slots[count] = env_index * branches.shape[1] + handle
+                slots[count] = env_index * max_trains + handle
                 for action in range(3):
                     masks[count, action] = driver.legal[action]
-                for branch in range(2):
-                    branches[env_index, handle, branch] = driver.branches[branch]
+                write_sign(episode, memories[env_index], handle, True, has_branches, signs[env_index, handle])
                 count += 1
     return count
 
@@ -171,11 +179,9 @@ def _insist_on(episodes: Any, memories: Any, max_trains: int, slots: np.ndarray)
 
 
 @jit
-def _copy_branches(memories: Any, first: int, end: int, branches: np.ndarray) -> None:
-    for env_index in range(first, end):
-        for handle, driver in enumerate(memories[env_index].drivers):
-            for branch in range(2):
-                branches[env_index, handle, branch] = driver.branches[branch] if driver.asked else NOWHERE
+def _note_forbidden(memories: Any, max_trains: int, slots: np.ndarray) -> None:
+    for slot in slots:
+        memories[slot // max_trains].drivers[slot % max_trains].is_forbidden = True
 
 
 @jit

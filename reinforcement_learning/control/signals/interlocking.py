@@ -16,7 +16,7 @@ from reinforcement_learning.railway.episode import (
     Record,
 )
 from reinforcement_learning.railway.motion import action_towards, is_symmetric_switch
-from reinforcement_learning.railway.waits import BLOCKED, CHOSE, MASKED, note_wait
+from reinforcement_learning.railway.waits import BLOCKED, CHOSE, MASKED, USERS_MASK, note_wait
 
 
 @inline_jit
@@ -124,6 +124,7 @@ def command_trains(episode: Episode, memory: SignalsMemory, choices: np.ndarray,
             _command_train(episode, memory, handle, choices[handle])
     for handle in range(len(trains)):
         driver = memory.drivers[handle]
+        waits[handle].mask = driver.masked_by
         note_wait(episode, trains[handle], waits[handle], driver.wait_reason)
         if driver.booking != NOWHERE:
             memory.booked[episode.nodes[driver.booking].resource] = NOWHERE
@@ -150,6 +151,8 @@ def _command_train(episode: Episode, memory: SignalsMemory, handle: int, choice:
         choice = BEST if driver.waved_on else choice
         if choice < 0 or choice == HOLD or not driver.legal[choice]:
             driver.wait_reason = CHOSE if choice < 0 or choice == HOLD else MASKED
+            if driver.is_forbidden:
+                driver.wait_reason, driver.masked_by = MASKED, USERS_MASK
             driver.hold_until = clock.step + _hold_steps(episode, memory.options[0], train, driver)
             return
         after = driver.branches[choice]

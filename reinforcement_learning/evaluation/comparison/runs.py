@@ -1,4 +1,4 @@
-"""Finding runs, sorting them into groups that differ in more than their seed, and their learning curves."""
+"""Finding runs, and sorting them into groups that differ in more than their seed."""
 
 import ast
 import math
@@ -8,15 +8,11 @@ from contextlib import suppress
 from dataclasses import dataclass
 from difflib import SequenceMatcher
 from pathlib import Path
-from typing import Any, Literal
-
-import numpy as np
-from matplotlib.axes import Axes
+from typing import Any
 
 from reinforcement_learning.common.code_copies import read_copy
 from reinforcement_learning.common.user_code import is_pinned, unpinned
 from reinforcement_learning.errors import KitError, logger, suggestion
-from reinforcement_learning.evaluation.rendering import chart, colours, short
 from reinforcement_learning.formats.checkpoint import Checkpoint
 from reinforcement_learning.formats.config_file import read_config
 from reinforcement_learning.formats.run_folder import RunFolder
@@ -27,9 +23,6 @@ _INCIDENTAL = (
     "seed", "device", "worker_device", "ray", "num_threads", "threads", "trust_files", "ecml_folder",
     "final_levels", "checkpoint_seconds", "checkpoint_interval", "keep_checkpoints", "save_replay_buffer",
 )  # fmt: skip
-XAxis = Literal["seconds", "decisions", "train_steps", "episodes"]
-_TAGS = {"evaluation": "evaluation/scores_mean", "training": "training/score"}
-_TITLES = {"evaluation": "score on selection seeds", "training": "score of training episodes"}
 
 
 @dataclass
@@ -91,11 +84,16 @@ def group_runs(
     for title, run in zip(titles, runs, strict=True):
         groups.setdefault(title, []).append(run)
     for title, members in groups.items():
-        if mixed := [key for key in known if key not in _INCIDENTAL and _varies(members, key)]:
-            logger.warning(f"The runs of {title} also differ in {', '.join(mixed)}.")
-        elif len({run.settings.get("seed") for run in members}) < len(members):
-            logger.warning(f"Some runs of {title} share a seed, so its interval may be too narrow.")
+        note_mixed(title, members)
     return dict(sorted(groups.items(), key=lambda group: group[0] != BASE))
+
+
+def note_mixed(title: str, runs: list[Run]) -> None:
+    known = sorted({key for run in runs for key in run.settings})
+    if mixed := [key for key in known if key not in _INCIDENTAL and _varies(runs, key)]:
+        logger.warning(f"The runs of {title} also differ in {', '.join(mixed)}.")
+    elif len({run.settings.get("seed") for run in runs}) < len(runs):
+        logger.warning(f"Some runs of {title} share a seed, so its interval may be too narrow.")
 
 
 def _titles(runs: list[Run], known: list[str], run_flags: Collection[str]) -> list[str]:
@@ -181,32 +179,3 @@ def _is_usual(run: Run, peers: list[Run], key: str) -> bool:
 
 def _term(run: Run, key: str) -> str:
     return str(run.settings[key]) if key == "policy" else f"{key}={run.settings.get(key, 'default')}"
-
-
-def learning_curves(groups: dict[str, list[Run]], x_axis: XAxis) -> Axes | None:
-    """From the evaluations during training if every run made two, or else from the training episodes."""
-    for kind in _TAGS:
-        curves = {title: [_curve(run, kind, x_axis) for run in runs] for title, runs in groups.items()}
-        if groups and all(curve.shape[1] >= 2 for own in curves.values() for curve in own):
-            break
-    else:
-        return None
-    with chart(f"{x_axis.replace('_', '-')} of training", _TITLES[kind]) as axes:
-        for (title, own), colour in zip(curves.items(), colours(len(curves)), strict=True):
-            x, scores = on_common_axis(own)
-            axes.plot(x, scores.mean(axis=0), color=colour, label=short(title))
-            axes.fill_between(x, scores.min(axis=0), scores.max(axis=0), color=colour, alpha=0.15, lw=0)
-        axes.set_xlim(left=0)
-        return axes
-
-
-def on_common_axis(curves: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
-    """Only where every run has a score, so that nothing is extrapolated."""
-    first, last = max(curve[0, 0] for curve in curves), min(curve[0, -1] for curve in curves)
-    x = np.linspace(first, last, 60 if first <= last else 0)
-    return x, np.array([np.interp(x, *curve) for curve in curves])
-
-
-def _curve(run: Run, kind: str, x_axis: XAxis) -> np.ndarray:
-    lines = [line for line in run.folder.read_metrics(kind) if line.get(_TAGS[kind]) is not None]
-    return np.array([[line[x_axis] for line in lines], [line[_TAGS[kind]] for line in lines]], float)

@@ -17,6 +17,7 @@ from reinforcement_learning.evaluation.results import (
     ranked_by,
     score_text,
     stops_served,
+    with_margin,
 )
 
 LEAST_SEEDS = 3  # With fewer, the luck of a seed cannot be told from a real difference.
@@ -92,7 +93,7 @@ def _estimate_text(estimate: Estimate | None, style: str) -> str:
     if estimate is None:
         return ""
     value, low, high = estimate
-    return f"{value:{style}}" + ("" if low is None else f" [{low:{style}}, {high:{style}}]")
+    return with_margin(value, None if low is None or high is None else max(value - low, high - value), style)
 
 
 def by_test_cells(groups: list[Group]) -> Cells:
@@ -131,17 +132,19 @@ _LATEX = str.maketrans(
     {letter: f"\\{letter}" for letter in "&%$#_{}"}
     | {"[": "{[}", "]": "{]}", "*": "{*}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
     | {"\\": r"\textbackslash{}", "<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}"}
+    | {"±": r"$\pm$"}
 )
 
 
-def latex(cells: Cells, caption: str) -> str:
+def latex(cells: Cells, caption: str, label: str) -> str:
     header, *body = (" & ".join(printable(cell).translate(_LATEX) for cell in row) + r" \\" for row in cells)
     lines = [
         "% Needs \\usepackage{booktabs}.",
         r"\begin{table}",
         r"\centering\footnotesize",
         rf"\caption{{{printable(caption).translate(_LATEX)}}}",
-        rf"\begin{{tabular}}{{l{'r' * (len(cells[0]) - 2)}l}}",
+        rf"\label{{tab:{re.sub(r'[^A-Za-z0-9]+', '-', label)}}}",
+        rf"\begin{{tabular}}{{l{'r' * (len(cells[0]) - 1)}}}",
         *(r"\toprule", header, r"\midrule", *body, r"\bottomrule"),
         r"\end{tabular}",
         r"\end{table}",

@@ -135,6 +135,7 @@ listEvents((event) => {
     findSelected();
     view.scale = 14;
   }
+  byId("train-box").scrollIntoView({ block: "nearest" });  // In a narrow window, the list is below it.
   redraw();
 });
 fitMap();

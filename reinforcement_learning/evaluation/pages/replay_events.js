@@ -7,9 +7,18 @@ function lostTrain(train, handle) {
 // Those that it passed, or that it arrived without. Each opens there.
 function missedStops(train, handle) {
   return train.stops.flatMap((stop, index) => {
-    const step = train.visits.find(({ node }) => stop.nodes.includes(node))?.enter ?? train.arrival;
+    const visit = visitOfStop(train, stop), step = stop.nodes.includes(visit?.node) || train.arrival ? visit?.enter : undefined;
     return stop.haltedAt.length || step === undefined ? [] : [{ step, handle, look: "moving", text: `missed stop ${index + 1}` }];
   });
+}
+
+// The penalties for stops are paid at the end, and open at the first stop that has earned one.
+function stepOfPenalty(train, paid, kind) {
+  const steps = train.stops.map((stop) => {
+    const { enter, leave } = visitOfStop(train, stop), isServed = stop.haltedAt.length > 0;
+    return { "missed a stop": !isServed && enter, "reached a stop late": isServed && enter > (stop.due ?? Infinity) && enter, "left a stop early": isServed && leave < stop.leaves && leave - 1 }[kind];
+  });
+  return steps.find(Boolean) ?? paid - 1;
 }
 
 function breakdowns(train, handle) {
@@ -27,7 +36,7 @@ function listEvents(onChoose) {
   const byCost = (one, other) => one.cost - other.cost;
   const lost = data.trains.map(lostTrain).filter(({ text }) => text).sort(byCost);
   const charged = data.trains.flatMap((train, handle) => train.fate !== "arrived" ? [] : train.penalties.map(([step, kind, cost]) =>
-    ({ step: step - 1, handle, look: "arrived", text: kind, cost }))).sort(byCost);
+    ({ step: stepOfPenalty(train, step, kind), handle, look: "arrived", text: kind, cost }))).sort(byCost);
   const broken = data.trains.flatMap(breakdowns).sort((one, other) => one.step - other.step);
   const offMap = broken.filter(({ isOnMap }) => !isOnMap);
 

@@ -39,8 +39,8 @@ function lookOf(train, time) {
 
 // Why it stands and which trains are in its way, or null if it is not waiting.
 function waitOf(train, time) {
-  const [steps, waits] = train.waits, [reason, ...blockers] = waits[latest(steps.length, (index) => steps[index], time)];
-  return reason < 0 ? null : { reason: data.reasons[reason], blockers: [...new Set(blockers)].filter((handle) => handle >= 0) };
+  const [steps, waits] = train.waits, [reason, mask, ...blockers] = waits[latest(steps.length, (index) => steps[index], time)];
+  return reason < 0 ? null : { reason: data.reasons[reason], mask: data.masks[mask], blockers: [...new Set(blockers)].filter((handle) => handle >= 0) };
 }
 
 const decisionsUntil = (train, time) =>
@@ -61,4 +61,14 @@ function freshContext(canvas) {
   context.lineCap = context.lineJoin = "round";
   context.font = "11px system-ui, sans-serif";
   return { context, width, height };
+}
+
+const cellsApart = (one, other) => Math.abs(nodes[one].row - nodes[other].row) + Math.abs(nodes[one].column - nodes[other].column);
+
+// The visit at which a stop was served, or else passed, or else at which the train came nearest to it.
+function visitOfStop(train, stop) {
+  const halts = train.visits.filter(({ node }) => stop.haltedAt.includes(node));
+  const distance = ({ node }) => Math.min(...stop.nodes.map((platform) => cellsApart(node, platform) + (node !== platform) / 2));
+  return halts.sort((one, other) => (other.leave - other.enter) - (one.leave - one.enter))[0]
+    ?? [...train.visits].sort((one, other) => distance(one) - distance(other))[0];
 }

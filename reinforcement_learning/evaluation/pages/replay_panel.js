@@ -26,8 +26,7 @@ function timetable(train) {
     return due !== null && step > lateFrom ? element("span", "bad", `${step} (+${step - due})`) : `${step}`;
   };
   const stops = train.stops.map((stop, number) => {
-    const halts = train.visits.filter(({ node }) => stop.haltedAt.includes(node));
-    const halt = halts.sort((one, other) => (other.leave - other.enter) - (one.leave - one.enter))[0];
+    const halt = stop.haltedAt.length ? visitOfStop(train, stop) : undefined;
     const passing = train.visits.find(({ node }) => stop.nodes.includes(node));
     let outcome = element("span", "bad", passing ? `missed at ${passing.enter}` : "missed");
     if (halt) {
@@ -94,7 +93,7 @@ function outlook(train, index, step) {
 
 function showTrain(step) {
   if (view.selected === null) {
-    return byId("train").replaceChildren(element("div", "soft", "Click a train on the map, or one below."));
+    return byId("train").replaceChildren(element("div", "soft", "Click a train on the map, or one in the list."));
   }
   const train = data.trains[view.selected], look = lookOf(train, step), index = visitAt(train, step);
   const where = index < 0 ? "" : ` at ${cellName(train.route[index])}${outlook(train, index, step)}`;
