@@ -210,10 +210,10 @@ class Watching(Policy):
         for episode, handle, step in zip(decisions.episode, decisions.handle, decisions.step, strict=True):
             view = decisions.view(episode)
             assert view.step == step and view.trains[handle].branches[0] >= 0
+        shared = [np.asarray(item).tolist() for item in (view.step, view.occupants, view.section_edges)]
         self.seen.append(
-            [np.asarray(item).tolist() for item in (view.step, view.occupants, view.section_edges)]
+            {name: view.trains[name].tolist() for name in view.trains.dtype.names} | {"": shared}
         )
-        self.seen[-1] += [view.trains[name].tolist() for name in view.trains.dtype.names]
         self.preferences = Preferences("probability", decisions.mask / decisions.mask.sum(axis=1)[:, None])
         return decisions.mask.argmax(axis=1)
 
@@ -236,7 +236,7 @@ def test_the_view_is_the_same_on_both_engines_and_in_a_submission(tmp_path, monk
     while not env.dones["__all__"]:
         env.step(policy.act_many(env.get_agent_handles(), [env]))
     assert seen[0] == seen[1] == Watching.seen
-    rewards, actions = (np.array([own[place] for own in seen[0]]) for place in (-3, -2))
+    rewards, actions = (np.array([own[name] for own in seen[0]]) for name in ("reward", "action"))
     assert rewards.any() and {2, 4} <= set(actions.ravel())
 
 

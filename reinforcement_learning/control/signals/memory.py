@@ -142,7 +142,7 @@ class SignalsMemory(NamedTuple):
     scratch: np.ndarray
 
 
-KEPT_FIELDS = ("summary", "drivers", "section_costs", "costs_to_go", "routed", "traffic", "holders")
+KEPT_FIELDS = "summary drivers outlooks section_costs costs_to_go routed traffic holders".split()
 
 
 def new_shared_arrays(options: dict[str, float]) -> dict[str, np.ndarray]:
@@ -161,7 +161,7 @@ def new_memory(episode: Episode, shared: dict[str, np.ndarray]) -> SignalsMemory
     return SignalsMemory(
         summary=np.zeros(1, SUMMARY),
         drivers=np.empty(len(episode.trains), DRIVER),
-        outlooks=np.empty((len(episode.trains), 2), OUTLOOK),
+        outlooks=np.zeros((len(episode.trains), 2), OUTLOOK),
         last_paths=np.empty(len(episode.trains), LAST_PATH),
         section_costs=np.zeros(sections, np.int32),
         costs_to_go=np.zeros((goals, sections), np.int32),
