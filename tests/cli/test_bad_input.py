@@ -42,6 +42,7 @@ COMMAND_WITH = {
     "--attention-size": "train --network attention",
     "--history": "train --policy dmc",
     "--n-step": "train --policy dddqn",
+    "--seconds": "explain ppo",
 }
 
 

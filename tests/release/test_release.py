@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 
 from reinforcement_learning import DDDQNPolicy
+from reinforcement_learning.common.user_code import unpinned
 from reinforcement_learning.formats.checkpoint import Checkpoint
 from reinforcement_learning.formats.migrations import old_pickles
 from reinforcement_learning.learners.hyperparameters import DDDQNConfig, Exploration
@@ -83,7 +84,8 @@ def test_its_configs_are_read_whole(name):
     if name.endswith("versions"):
         gone += ["route_version", "signals_version"]
         assert (setup.run.observation, setup.run.control) == ("route-v1", "signals-v2")
-    assert {key: value for key, value in stored.items() if key not in gone}.items() <= setup.plain().items()
+    read = {key: unpinned(own) if isinstance(own, str) else own for key, own in setup.plain().items()}
+    assert {key: value for key, value in stored.items() if key not in gone}.items() <= read.items()
 
 
 @pytest.mark.parametrize("name", RUNS)

@@ -142,7 +142,16 @@ class SignalsMemory(NamedTuple):
     scratch: np.ndarray
 
 
-KEPT_FIELDS = "summary drivers outlooks section_costs costs_to_go routed traffic holders".split()
+KEPT_FIELDS = (
+    "summary",
+    "drivers",
+    "outlooks",
+    "section_costs",
+    "costs_to_go",
+    "routed",
+    "traffic",
+    "holders",
+)
 
 
 def new_shared_arrays(options: dict[str, float]) -> dict[str, np.ndarray]:
