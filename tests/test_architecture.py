@@ -66,6 +66,7 @@ def test_every_package_has_its_row_and_the_root_holds_only_public_names():
 def test_only_stock_reaches_into_private_attributes():
     not_flatlands = {
         "_replace",
+        "_make",
         "_asdict",
         "_fields",
         "_field_defaults",

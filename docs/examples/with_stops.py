@@ -1,6 +1,6 @@
 """An observation, a mask and a reward term for trains that have stops on their way.
 
-flatland-kit train --suite ecml2026-dense --ecml-folder FOLDER --tests 0-2 --observation with_stops:observe \\
+flatland-kit train --suite ecml2026-dense --ecml-folder FOLDER --tests 0-1 --observation with_stops:observe \\
     --mask with_stops:halts --reward-terms with_stops:astray
 """
 
@@ -23,10 +23,13 @@ def observe(view: Any, handle: int) -> tuple:
 
 @kernel
 def halts(view: Any, handle: int, action: int) -> bool:
-    """At a stop, a train halts, and stays until it may leave."""
+    """A train keeps to the way to its next stop, halts there, and stays until it may leave."""
     me = view.trains[handle]
     must_stand = me.at_stop and (me.speed > 0 or view.step + 1 < me.stop_earliest_departure)
-    return action == STOP or not must_stand
+    # Waiting for ever would jam, so a train that is late and has had to halt may give its stop up.
+    may_stray = me.stops_left == 0 or (me.speed == 0 and view.step >= me.stop_latest_arrival)
+    strays = view.ahead(handle, action, 0).detour > 0.75  # 30 cells.
+    return action == STOP or not (must_stand or (strays and not may_stray))
 
 
 @kernel

@@ -66,15 +66,15 @@ class Recipe(NamedTuple):
 class InParameters(SimpleNamespace):
     """What a user's class gets. It notes what is read, so that the trainer can name idle flags."""
 
-    _read: ClassVar[set[str]] = set()
+    names_read: ClassVar[set[str]] = set()
 
     def __getattribute__(self, name: str) -> Any:
-        InParameters._read.add(name)
+        InParameters.names_read.add(name)
         return super().__getattribute__(name)
 
     @classmethod
     def take_unread(cls) -> set[str]:
-        read, cls._read = cls._read, set()
+        read, cls.names_read = cls.names_read, set()
         return set() if "__dict__" in read else DDDQNConfig.flags().keys() - Exploration.flags().keys() - read
 
 

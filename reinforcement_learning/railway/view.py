@@ -212,7 +212,7 @@ overload_attribute(types.NamedTuple, "section_edges")(lambda view: lambda view: 
 
 
 def _read_only(array: np.ndarray) -> np.ndarray:
-    array = array.view()
+    array = array.view(np.recarray if array.dtype.names else np.ndarray)
     array.flags.writeable = False
     return array
 
@@ -305,5 +305,4 @@ def view_of(episodes: CompiledList[Episode], env_index: int, signs: np.ndarray) 
     episode = episodes.items[env_index]
     trains = np.zeros((1, len(episode.trains)), TRAIN_VIEW)
     copy_trains(episodes.typed, env_index, signs, trains)
-    copies = trains[0].view(np.recarray), signs[0].copy().view(np.recarray)
-    return _python_view(episode._replace(resources=episode.resources.copy()), *copies)
+    return _python_view(episode._replace(resources=episode.resources.copy()), trains[0], signs[0].copy())

@@ -1,6 +1,6 @@
 """Shrinks the budget of whatever the manual runs. Everything else about a command stays as it is written."""
 
-from reinforcement_learning.api import training
+from reinforcement_learning.api import explaining, training
 from reinforcement_learning.cli import bundle, explain, train
 from reinforcement_learning.scenarios.selection import EvaluationEpisodes
 from reinforcement_learning.training import metrics
@@ -29,8 +29,9 @@ def shrink(set_attribute=setattr):
     set_attribute(metrics, "LOG_SECONDS", 0)  # Or so short a run has no learning curve.
     set_attribute(EvaluationEpisodes, "cases", lambda episodes: cases(episodes)[:1])
     briefly, run_explanation = {"tests": "0", "seconds": 0.1}, explain.run_explanation
-    set_attribute(
-        explain, "run_explanation", lambda spec, flags: run_explanation(spec, flags.replace(**briefly))
-    )
+    for module in (explain, explaining):
+        set_attribute(
+            module, "run_explanation", lambda spec, flags: run_explanation(spec, flags.replace(**briefly))
+        )
     # The check installs packages for minutes. tests/submission runs it.
     set_attribute(bundle, "run_bundling", lambda name, flags: run_bundling(name, flags.replace(check=False)))

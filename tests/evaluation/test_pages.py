@@ -438,11 +438,11 @@ def test_a_reason_is_true_at_the_step_shown(kit, tmp_path, open_page, policy):
 
 
 def test_a_lost_trains_links_lead_to_the_claim_and_to_where_it_lost_most_time(kit, tmp_path, open_page):
-    for policy, fate, words in (
-        ("ppo-dispatch", "no room", "A claim by"),
-        ("ppo", "under way", "It lost most"),
+    for policy, level, fate, words in (
+        ("ppo-dispatch", 0, "no room", "A claim by"),
+        ("ppo", 2, "under way", "It lost most"),
     ):
-        kit("replay", policy, "--episode", "Test_4/Level_0", "--out", tmp_path / "r.html")
+        kit("replay", policy, "--episode", f"Test_4/Level_{level}", "--out", tmp_path / "r.html")
         page = open_page(tmp_path / "r.html")
         index = [words in reason for _, reason, _ in page.evaluate(OPEN_EVERY_LOST_TRAIN)].index(True)
         page.locator("#lost button").nth(index).click()

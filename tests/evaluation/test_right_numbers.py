@@ -123,7 +123,7 @@ def looks_past_the_end(view, handle):
 @pytest.mark.parametrize("feature", [writes, asks_nobody, goes_nowhere, looks_past_the_end])
 def test_a_kernel_that_writes_or_reads_outside_is_named(feature):
     with pytest.raises(
-        KitError, match=f"{feature.__name__} failed: (it has written|it has used -1|index is out)"
+        KitError, match=f"{feature.__name__} failed.*: (it has written|it has used -1|an index is out)"
     ):
         VectorEnv(suite="quick", maps=1, episodes=1, features=[feature]).reset()
 

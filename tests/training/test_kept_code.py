@@ -151,7 +151,7 @@ def test_no_change_to_the_files_changes_a_runs_score(home, change, caplog):
 
 
 def test_a_flag_overrides_the_runs_kernel_and_without_either_it_is_refused(home, caplog):
-    expected = scores(run := train(**BRIEF | {"decisions": 9000}, observation="mine:observe"))
+    expected = scores(run := train(**BRIEF | {"decisions": 30_000}, observation="mine:observe"))
     swap_values(home)
     assert scores(run, observation="mine:observe") != expected
     assert "in its place" in caplog.text

@@ -52,7 +52,7 @@ def test_training_ends_with_a_table(kit, tmp_path):
         name: float(score[0])
         for line in printed.splitlines()
         if (score := re.search(r"\d\.\d{3}", line))
-        for name in ("All", "shortest-path", "random")
+        for name in ("All", "  shortest-path", "  fixed-rule")
         if name in line
     }
     assert len(scores) == 3

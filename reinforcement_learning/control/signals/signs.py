@@ -23,7 +23,8 @@ def write_signs(
     for env_index in range(first, end):
         episode, memory = episodes[env_index], memories[env_index]
         for handle, driver in enumerate(memory.drivers):
-            write_sign(episode, memory, handle, driver.asked, has_branches, signs[env_index, handle])
+            is_asked = driver.asked and driver.node == episode.trains[handle].node  # Reward terms come later.
+            write_sign(episode, memory, handle, is_asked, has_branches, signs[env_index, handle])
 
 
 @inline_jit
