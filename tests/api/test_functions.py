@@ -112,7 +112,7 @@ def test_code_defined_in_a_notebook_trains_and_evaluates(tmp_path):
         [sys.executable, "-c", script], cwd=tmp_path, env=child_environment(), capture_output=True, text=True
     )
     assert done.stdout.endswith("6\n"), done.stderr
-    with pytest.raises(KitError, match="Net.* there is no copy"):
+    with pytest.raises(KitError, match=r"Net.* there is no copy"):
         load_policy(tmp_path / "run")
 
 
