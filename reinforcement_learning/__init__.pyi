@@ -175,8 +175,11 @@ def bundle(
     lookahead: int | None = None,
     trust_files: bool | None = None,
     out: str | Path,
-    platform: Literal["ecml2026", "flatland3"] | None = None,
+    platform: Literal["flatland3", "post-ecml2026", "ecml2026"] | None = None,
     flatland: str | None = None,
+    total_hours: float | None = None,
+    scenario_minutes: float | None = None,
+    memory_gib: float | None = None,
     check: bool | None = None,
     rewards: str | type | None = None,
     include: str | Path | Sequence[str | Path] | None = None,
@@ -211,18 +214,22 @@ def bundle(
         plan_rounds: Iterations of LNS that improve the planner's first plan. By default as --effort
             allows.
         repair_rounds: Iterations after each delay. By default as --effort allows.
-        plan_seconds: A cap on the time for the first plan. By default 540.
+        plan_seconds: A cap on the time for the first plan. By default none, and 540 under the Redis
+            evaluator.
         device: A torch device: cpu, cuda, cuda:1, mps. Default: 'cpu'.
         lookahead: For a policy that samples its actions: simulate so many futures, and follow the best.
         trust_files: Run the code in a run folder that your kit did not write, and load environment
             files of any classes. Default: False.
         out: A new or empty folder.
-        platform: The competition: the bundle gets its flatland-rl and its rewards, and keeps to its
-            time.
-        flatland: For another competition, the flatland-rl version to pin: 4.2.6 or 4.3.0.
-        check: Install it in a fresh virtual environment, and try it with the official runner and
-            evaluator. Default: False.
-        rewards: Those of the competition, for the image and the check: default or ecml2026.
+        platform: The benchmark: the bundle gets its flatland-rl and its rewards, and keeps to its time.
+        flatland: The flatland-rl to pin, 4.2.6 or 4.3.0. By default the benchmark's, where that is
+            published.
+        total_hours: For all scenarios, in place of the benchmark's.
+        scenario_minutes: For one scenario, in place of the benchmark's.
+        memory_gib: For the check, in place of the benchmark's.
+        check: Install it in a fresh virtual environment, and try it within the benchmark's limits.
+            Default: False.
+        rewards: Those of the benchmark, where it publishes none: default or ecml2026.
         include: More files or folders to take along, with commas between them.
         envs: For the check, and for trying your own code: an environment file, in place of a generated
             episode.
@@ -324,7 +331,8 @@ def compare(
         plan_rounds: Iterations of LNS that improve the planner's first plan. By default as --effort
             allows.
         repair_rounds: Iterations after each delay. By default as --effort allows.
-        plan_seconds: A cap on the time for the first plan. By default 540.
+        plan_seconds: A cap on the time for the first plan. By default none, and 540 under the Redis
+            evaluator.
         device: A torch device: cpu, cuda, cuda:1, mps. Default: 'cpu'.
         lookahead: For a policy that samples its actions: simulate so many futures, and follow the best.
         engine: auto is the compiled twin wherever its results are identical to the stock environment's.
@@ -431,7 +439,8 @@ def evaluate(
         plan_rounds: Iterations of LNS that improve the planner's first plan. By default as --effort
             allows.
         repair_rounds: Iterations after each delay. By default as --effort allows.
-        plan_seconds: A cap on the time for the first plan. By default 540.
+        plan_seconds: A cap on the time for the first plan. By default none, and 540 under the Redis
+            evaluator.
         device: A torch device: cpu, cuda, cuda:1, mps. Default: 'cpu'.
         lookahead: For a policy that samples its actions: simulate so many futures, and follow the best.
         engine: auto is the compiled twin wherever its results are identical to the stock environment's.
@@ -523,7 +532,8 @@ def explain(
         plan_rounds: Iterations of LNS that improve the planner's first plan. By default as --effort
             allows.
         repair_rounds: Iterations after each delay. By default as --effort allows.
-        plan_seconds: A cap on the time for the first plan. By default 540.
+        plan_seconds: A cap on the time for the first plan. By default none, and 540 under the Redis
+            evaluator.
         device: A torch device: cpu, cuda, cuda:1, mps. Default: 'cpu'.
         seconds: About how long to play. With more, it plays more episodes, and shuffles more inputs.
             Default: 35.
@@ -767,7 +777,8 @@ def load_policy(
         plan_rounds: Iterations of LNS that improve the planner's first plan. By default as --effort
             allows.
         repair_rounds: Iterations after each delay. By default as --effort allows.
-        plan_seconds: A cap on the time for the first plan. By default 540.
+        plan_seconds: A cap on the time for the first plan. By default none, and 540 under the Redis
+            evaluator.
         device: A torch device: cpu, cuda, cuda:1, mps. Default: 'cpu'.
         trust_files: Run the code in a run folder that your kit did not write, and load environment
             files of any classes. Default: False.
@@ -953,7 +964,8 @@ def replay(
         plan_rounds: Iterations of LNS that improve the planner's first plan. By default as --effort
             allows.
         repair_rounds: Iterations after each delay. By default as --effort allows.
-        plan_seconds: A cap on the time for the first plan. By default 540.
+        plan_seconds: A cap on the time for the first plan. By default none, and 540 under the Redis
+            evaluator.
         device: A torch device: cpu, cuda, cuda:1, mps. Default: 'cpu'.
         lookahead: For a policy that samples its actions: simulate so many futures, and follow the best.
         engine: auto is the compiled twin wherever its results are identical to the stock environment's.

@@ -169,9 +169,10 @@ def _look_for(name: str, file: Path | None, trusted: bool) -> Any:
 
 
 def _is_in_run_of(file: Path, name: str) -> bool:
-    """Whether importing it would run code that came with the run."""
+    """Whether importing it would run code that came with the run, or the bundle."""
     folders = (up for up in file.resolve().parents[:2] if (up / "config.toml").exists())
     runs = [up for up in folders if (up / "best.pt").exists() or (up / "last.pt").exists()]
+    runs += [up for up in file.resolve().parents[:1] if (up / "bundle.json").exists()]
     place = name.rpartition(":")[0]
     search_working_folder()
     places = [Path(place).resolve()] if place.endswith(".py") else places_of(place)

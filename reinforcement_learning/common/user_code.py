@@ -185,6 +185,8 @@ def _listen() -> None:
         if _recorders and event == "open" and isinstance(arguments[0], str | Path):
             for names in () if arguments[2] & (os.O_WRONLY | os.O_RDWR) else _recorders:
                 names.add(os.path.abspath(arguments[0]))
+        elif _recorders and event == "sqlite3.connect":
+            _recorders[-1].add(os.path.abspath(str(arguments[0]).removeprefix("file:").partition("?")[0]))
 
     sys.addaudithook(note)
 

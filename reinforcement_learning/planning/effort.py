@@ -3,18 +3,20 @@
 A unit of work is one state that a search expands. A core does two to five million a second.
 """
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 EffortName = Literal["quick", "normal", "contest"]
 
-SecondsLeft = Callable[[], float]  # What a platform's clock still allows for thinking in this episode.
-STEP_SECONDS = 8.0  # The competitions allow 10.
 
+class TimeLimits(NamedTuple):
+    """In seconds. Only a submission has any."""
 
-def no_time_limit() -> float:
-    return float("inf")
+    seconds_left: Callable[[], float] = lambda: math.inf  # For thinking in this episode.
+    first_step: float = math.inf
+    step: float = math.inf
 
 
 class Effort(NamedTuple):
@@ -31,7 +33,7 @@ EFFORTS = {
     "normal": Effort(price=5e8, work_per_train=4e5, most_work=8e7, patience=1500, copies=1),
     "contest": Effort(price=5e9, work_per_train=2e6, most_work=1e9, patience=10_000, copies=4),
 }
-# A repair may earn as much again. That keeps a step within the competitions' 10 s.
+# A repair may earn as much again. That keeps a step within the Redis evaluator's 10 s.
 MOST_REPAIR_WORK = 4e6
 # Without breakdowns. Each one that a train can expect makes the first plan worth less.
 FIRST_PLAN_SHARE = 0.7

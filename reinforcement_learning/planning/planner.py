@@ -9,11 +9,9 @@ from reinforcement_learning.planning.anytime_lns import TEMPERATURE, AnytimeLNS
 from reinforcement_learning.planning.effort import (
     EFFORTS,
     MOST_REPAIR_WORK,
-    STEP_SECONDS,
     Allowance,
     Budget,
-    SecondsLeft,
-    no_time_limit,
+    TimeLimits,
 )
 from reinforcement_learning.planning.lns import work_done
 from reinforcement_learning.planning.mcp import DELAYED, OFF_PLAN, choose_actions, track_trains
@@ -24,19 +22,16 @@ from reinforcement_learning.planning.timing import refuse_gradual_speeds
 from reinforcement_learning.railway.calls import Journey, Visit
 from reinforcement_learning.railway.episode import DONE, NOWHERE, Episode
 
-# Just inside the competitions' limits. Only a slow machine meets them.
-PLAN_SECONDS = 540.0
-EPISODE_SECONDS = 1400.0
 DESCENT_ITERATIONS = 3  # For each train. They mend what is easy, before the budget goes by what is left.
 
 
 class EpisodePlanner:
-    def __init__(self, episode: Episode, budget: Budget, seconds_left: SecondsLeft = no_time_limit) -> None:
+    def __init__(self, episode: Episode, budget: Budget, limits: TimeLimits | None = None) -> None:
         refuse_gradual_speeds(episode)
         self.episode, self._budget, self._effort = episode, budget, EFFORTS[budget.effort]
         self._actions = np.zeros(len(episode.trains), np.int64)
-        self._has_plan, self._thought, self._has_told_of_cut = False, 0.0, False
-        self._seconds_left = seconds_left
+        self._has_plan = self._has_told_of_cut = False
+        self._limits = limits or TimeLimits()
         self._step_limit, breakdowns = int(episode.clock[0].step_limit), ~episode.disruptions["at_stops_only"]
         self._breakdown_rate = float(episode.disruptions["probability"][breakdowns].sum())
         self._allowance = Allowance(self._effort, len(self._actions), self._step_limit, self._breakdown_rate)
@@ -44,15 +39,15 @@ class EpisodePlanner:
     def actions(self) -> np.ndarray:
         """For the episode's coming step."""
         step = int(self.episode.clock[0].step)
-        began, plan_seconds = time.perf_counter(), self._budget.plan_seconds
+        began, plan_seconds, limits = time.perf_counter(), self._budget.plan_seconds, self._limits
         if not self._has_plan or (news := track_trains(self.episode, self.plan)) == OFF_PLAN:
             self._plan_afresh()
             # In an episode that is under way, only the limits for one step are safe.
-            seconds, most_work = (STEP_SECONDS, MOST_REPAIR_WORK) if step > 0 else (PLAN_SECONDS, np.inf)
+            seconds, most_work = (limits.step, MOST_REPAIR_WORK) if step > 0 else (limits.first_step, np.inf)
             self._lns.deadline = began + (seconds if plan_seconds is None else plan_seconds)
             self._improve_first_plan(most_work)
         elif news == DELAYED:
-            self._lns.deadline = began + min(STEP_SECONDS, EPISODE_SECONDS - self._thought)
+            self._lns.deadline = began + limits.step
             self._repair(step)
         if self._lns.was_cut and not self._has_told_of_cut:
             logger.warning(
@@ -61,7 +56,6 @@ class EpisodePlanner:
             self._has_told_of_cut = True
         choose_actions(self.episode, self.plan, self._actions)
         self._has_plan = True
-        self._thought += time.perf_counter() - began
         return self._actions
 
     def journeys(self) -> list[Journey]:
@@ -118,7 +112,9 @@ class EpisodePlanner:
         self.plan.objective["focus"] = 0.05 * min(self._breakdown_rate * len(journeys), 1) ** 0.5
 
     def _fit_work_to_time(self) -> None:
-        self._allowance.limit(work_done(self.plan) + self._seconds_left() * self._lns.work_per_second())
+        self._allowance.limit(
+            work_done(self.plan) + self._limits.seconds_left() * self._lns.work_per_second()
+        )
 
     def _repair(self, step: int) -> None:
         journeys = self.plan.journeys

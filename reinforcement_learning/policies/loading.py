@@ -1,16 +1,19 @@
 """From a `PolicySpec` to a player: the policy, and the builder that it needs."""
 
+import filecmp
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 from reinforcement_learning.common.kept_code import name_for, offer_code
-from reinforcement_learning.common.user_code import module_of, names_code
+from reinforcement_learning.common.user_code import listed_names, module_of, names_code
 from reinforcement_learning.envs.engines import stock_only_features
 from reinforcement_learning.errors import KitError, first_line
 from reinforcement_learning.formats.checkpoint import Checkpoint
 from reinforcement_learning.formats.layout import Layout
+from reinforcement_learning.formats.manifest import Manifest
 from reinforcement_learning.learners.registry import is_learner
 from reinforcement_learning.observations.builder import Builder
 from reinforcement_learning.policies.abilities import samples_actions
@@ -23,6 +26,7 @@ from reinforcement_learning.policies.player import Player
 from reinforcement_learning.policies.spec import (
     BUILT_IN,
     BuiltIn,
+    BundleFolder,
     CheckpointFile,
     FlatlandEntry,
     KitClass,
@@ -30,6 +34,7 @@ from reinforcement_learning.policies.spec import (
     PolicyFile,
     PolicyObject,
     PolicySpec,
+    parse_policy,
 )
 from reinforcement_learning.policy import Policy
 
@@ -42,6 +47,7 @@ class LoadedAs(NamedTuple):
 
 
 def load(spec: PolicySpec) -> Player:
+    spec = _unpacked(spec) if isinstance(spec, BundleFolder) else spec
     make, builder = _policy_maker_and_builder(spec)
     policy, futures = make(), spec.settings.lookahead
     if futures and not samples_actions(policy):
@@ -50,6 +56,20 @@ def load(spec: PolicySpec) -> Player:
     if futures and (obstacles := stock_only_features([], builder, "default")):
         raise KitError(f"--lookahead simulates on the twin, which cannot run {obstacles[0]}. Leave it out.")
     return Player(policy, builder, futures=futures, renew=None if _is_built_in(policy) else make)
+
+
+def _unpacked(spec: BundleFolder) -> PolicySpec:
+    """What the bundle plays, with its flags and its copies of the user's code."""
+    bundle, folder = Manifest.read(spec.path), spec.path.parent
+    for name in bundle.data:  # Its code will open them by those names.
+        if filecmp.cmpfiles(folder, ".", [name], shallow=False)[0] != [name]:
+            raise KitError(
+                f"{folder} needs its own {name} in the working folder. Run the command in {folder}."
+            )
+    settings = spec.settings.replace(**bundle.settings | spec.settings.plain())
+    names = [bundle.policy, *bundle.code, settings.observation, settings.features, settings.mask]
+    offer_code(spec.path, [own for text in names for own in listed_names(text)], settings.trust_files)
+    return replace(parse_policy(bundle.policy_in(folder), settings), example=spec.example)
 
 
 def _policy_maker_and_builder(spec: PolicySpec) -> tuple[Callable[[], Policy], Builder]:
@@ -112,6 +132,8 @@ def restore(checkpoint: Checkpoint, path: Path, layout: Layout, device: str) -> 
 def rewards_of(spec: PolicySpec) -> str | None:
     """That it was trained with, if that is known."""
     match spec:
+        case BundleFolder(path=path):
+            return Manifest.read(path).rewards or rewards_of(_unpacked(spec))
         case PolicyFile(path=path):
             is_onnx = isinstance(spec, OnnxFile)
             rewards = (

@@ -14,7 +14,7 @@ from reinforcement_learning.envs.engines import CompiledEngine
 from reinforcement_learning.envs.vector import BaseVectorEnv
 from reinforcement_learning.observations.builder import Builder
 from reinforcement_learning.observations.registry import make_builder
-from reinforcement_learning.planning.effort import STEP_SECONDS, SecondsLeft
+from reinforcement_learning.planning.effort import TimeLimits
 from reinforcement_learning.policies.abilities import hidden_states_of, preferences_of
 from reinforcement_learning.policy import Policy
 from reinforcement_learning.railway.episode import DONE, NOWHERE, UNREACHABLE, Episode, copy_episode
@@ -42,9 +42,9 @@ class Lookahead:
     """For the one episode that `env` runs."""
 
     def __init__(
-        self, policy: Policy, builder: Builder, env: BaseVectorEnv, futures: int, seconds_left: SecondsLeft
+        self, policy: Policy, builder: Builder, env: BaseVectorEnv, futures: int, limits: TimeLimits
     ) -> None:
-        self._seconds_left, self._search_seconds = seconds_left, 0.0
+        self._limits, self._search_seconds = limits, 0.0
         self._policy, self._env, self._count = policy, env, futures
         self._builder = make_builder(layout=builder.layout())
         step_limit = int(env.episode(0).clock[0].step_limit)
@@ -65,7 +65,7 @@ class Lookahead:
 
     def _search_if_affordable(self, decisions: Decisions) -> None:
         """Short of time, it spreads the searches that it can afford over the rest of the episode."""
-        step, seconds = int(decisions.step[0]), self._seconds_left()
+        step, seconds = int(decisions.step[0]), self._limits.seconds_left()
         is_affordable = seconds > self._search_seconds
         if not (self._biases_last and is_affordable):
             self._noise.biases.fill(0.0)
@@ -76,7 +76,7 @@ class Lookahead:
         self._biases_last = steps_left <= self._horizon
         self._next_search = step + max(self._interval, int(steps_left * self._search_seconds / seconds))
         began = time.perf_counter()
-        self._search(decisions, began + (np.inf if seconds == np.inf else min(seconds, STEP_SECONDS)))
+        self._search(decisions, began + min(seconds, self._limits.step))
         self._search_seconds = time.perf_counter() - began
 
     def _draw_noise(self) -> Noise:

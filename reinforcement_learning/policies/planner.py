@@ -9,7 +9,7 @@ from flatland.envs.rail_env import RailEnv
 from reinforcement_learning.common.batches import Decisions
 from reinforcement_learning.common.settings import Amount, Count, Settings
 from reinforcement_learning.observations.registry import make_builder
-from reinforcement_learning.planning.effort import Budget, EffortName, SecondsLeft, no_time_limit
+from reinforcement_learning.planning.effort import Budget, EffortName, TimeLimits
 from reinforcement_learning.planning.planner import EpisodePlanner
 from reinforcement_learning.policies.baselines import Rule
 from reinforcement_learning.policies.player import Player
@@ -24,7 +24,7 @@ class PlannerSettings(Settings):
     repair_rounds: Count | None = None
     """Iterations after each delay. By default as --effort allows."""
     plan_seconds: Amount | None = None
-    """A cap on the time for the first plan. By default 540."""
+    """A cap on the time for the first plan. By default none, and 540 under the Redis evaluator."""
 
 
 class Planner(Rule):
@@ -41,7 +41,7 @@ class Planner(Rule):
     ) -> None:
         given = {"plan_rounds": plan_rounds, "repair_rounds": repair_rounds, "plan_seconds": plan_seconds}
         self._budget = Budget(**PlannerSettings.parse(given | {"effort": effort}).plain())
-        self.seconds_left: SecondsLeft = no_time_limit
+        self.limits = TimeLimits()
         self._planners: dict[int, EpisodePlanner] = {}  # By the identity of the episode.
 
     def actions(self, env: RailEnv) -> dict[int, int]:
@@ -68,6 +68,6 @@ class Planner(Rule):
             first_row += len(episodes[-1].trains)
         known = self._planners
         self._planners = {
-            id(e): known.get(id(e)) or EpisodePlanner(e, self._budget, self.seconds_left) for e in episodes
+            id(e): known.get(id(e)) or EpisodePlanner(e, self._budget, self.limits) for e in episodes
         }
         return np.concatenate([planner.actions() for planner in self._planners.values()])

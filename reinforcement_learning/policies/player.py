@@ -11,7 +11,7 @@ from reinforcement_learning.common.batches import Decisions
 from reinforcement_learning.envs.engines import CompiledEngine, Engine, StockEngine, fastest_engine
 from reinforcement_learning.envs.vector import BaseVectorEnv
 from reinforcement_learning.observations.builder import Builder, builder_kept
-from reinforcement_learning.planning.effort import SecondsLeft, no_time_limit
+from reinforcement_learning.planning.effort import TimeLimits
 from reinforcement_learning.policies.abilities import works_in_batches
 from reinforcement_learning.policies.baselines import RandomPolicy
 from reinforcement_learning.policies.lookahead import Lookahead
@@ -44,10 +44,8 @@ class Player:
         self._renew = renew
         self.policy, self.builder, self._reseeds = policy, builder, reseeds
         self._futures = futures
-        self.seconds_left: SecondsLeft = no_time_limit
-        self.alter: Callable[[Decisions], Decisions] = lambda decisions: (
-            decisions
-        )  # Before the policy sees them.
+        self.limits = TimeLimits()
+        self.alter: Callable[[Decisions], Decisions] = lambda asked: asked  # Before the policy sees them.
         self._env: BaseVectorEnv | None = None
         self._lookahead: Lookahead | None = None
 
@@ -126,9 +124,7 @@ class Player:
         self.policy.start_episode(train=False)
         self._env = env
         self._lookahead = (
-            Lookahead(self.policy, self.builder, env, self._futures, self.seconds_left)
-            if self._futures
-            else None
+            Lookahead(self.policy, self.builder, env, self._futures, self.limits) if self._futures else None
         )
         return env
 

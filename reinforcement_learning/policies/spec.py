@@ -12,6 +12,7 @@ from reinforcement_learning.common.settings import PositiveCount, Settings
 from reinforcement_learning.common.user_code import name_of, names_code, with_colon
 from reinforcement_learning.control.dispatch.control import Dispatch
 from reinforcement_learning.errors import KitError, suggestion
+from reinforcement_learning.formats.manifest import Manifest
 from reinforcement_learning.formats.run_folder import RunFolder
 from reinforcement_learning.learners.registry import ALGORITHMS
 from reinforcement_learning.observations.registry import BuilderSettings
@@ -103,6 +104,10 @@ class OnnxFile(PolicyFile):
     """An exported network."""
 
 
+class BundleFolder(PolicyFile):
+    """`path` is its bundle.json."""
+
+
 @dataclass(frozen=True)
 class PolicyObject(PolicySpec):
     """Given in Python. It plays in this process."""
@@ -126,6 +131,8 @@ def parse_policy(policy: Any, settings: Settings | None = None) -> PolicySpec:
     name = with_colon(name)
     if name in BUILT_IN:
         return BuiltIn(name, own)
+    if name not in SHIPPED and (bundle := Path(name, Manifest.NAME)).is_file():
+        return BundleFolder(name, own, bundle)
     if path := file_named(name):
         is_run = path.parent == Path(name)
         kind = OnnxFile if path.suffix.lower() == ".onnx" else RunsBest if is_run else CheckpointFile

@@ -12,20 +12,20 @@ from pathlib import Path
 from string import Template
 
 import reinforcement_learning as kit
-from reinforcement_learning.common.files import atomic_folder
-from reinforcement_learning.common.kept_code import names_kernel, sources_of, write_code
+from reinforcement_learning.common.kept_code import names_kernel, pinned, pinned_list, sources_of, write_code
 from reinforcement_learning.common.user_code import MODULE_NAMES, data_files, module_files, module_of
 from reinforcement_learning.envs.engines import StockEngine
 from reinforcement_learning.errors import KitError, first_line, logger
 from reinforcement_learning.formats.checkpoint import Checkpoint
+from reinforcement_learning.formats.manifest import Manifest
 from reinforcement_learning.learners.registry import is_learner
 from reinforcement_learning.policies.loading import code_names, has_users_code, is_users_code, load
 from reinforcement_learning.policies.onnx_policy import OnnxPolicy
 from reinforcement_learning.policies.player import Player
 from reinforcement_learning.policies.shared_flags import share_out_flags
 from reinforcement_learning.policies.spec import (
+    BundleFolder,
     CheckpointFile,
-    FlatlandEntry,
     OnnxFile,
     PolicyFile,
     PolicySettings,
@@ -36,75 +36,76 @@ from reinforcement_learning.policies.spec import (
 from reinforcement_learning.scenarios.env_files import EnvFile
 from reinforcement_learning.scenarios.sources import Case, EpisodeKey, FileSource, Purpose
 from reinforcement_learning.scenarios.suites import TRIAL
-from reinforcement_learning.stock.versions import SIMULATED_VERSIONS
-from reinforcement_learning.submission.bundle_check import reward_class
 from reinforcement_learning.submission.bundle_packages import (
-    Trial,
     imported_packages,
     packages_that_it_plays_with,
     pin,
 )
+from reinforcement_learning.submission.bundle_stage import reward_class
+from reinforcement_learning.submission.entry import FALLBACK_VARIABLE, RULE
 from reinforcement_learning.submission.platforms import PLATFORM_VARIABLE, Target
 
 _PACKAGE = Path(__file__).parent.parent
 _NEVER_COPIED = ("__pycache__", "checkpoints", "cli", "templates")
 _NOT_FOR_PLAYING = ("api", "training", "evaluation", "bundle*.py")
+_HIDDEN_TEXTS = (".dockerignore", ".gitignore", ".github")
 _TEMPLATES = Path(__file__).parent / "templates"
-KEPT = "kept_code"
-TRIAL_STEPS = 60
+# The runner takes these last, so the platform's own rewards win, however it gives them.
+_REWARDS = "ENV REWARDS_PKG=flatland.envs.rewards REWARDS_CLS={}\n"
 _CPU_TORCH = "RUN pip install --no-cache-dir --index-url https://download.pytorch.org/whl/cpu torch=={}\n"
 
 
-def write_bundle(
-    name: str,
-    settings: PolicySettings,
-    out: Path,
-    target: Target,
-    include: list[Path],
-    env_file: EnvFile | None,
+def fill_bundle(
+    folder: Path, name: str, settings: PolicySettings, target: Target, include: list[Path], envs: Path | None
 ) -> None:
-    """Only if it then plays. Users' code is tried on `env_file`, if that is given."""
-    if target.flatland not in SIMULATED_VERSIONS:
-        raise KitError(
-            f"flatland-rl {target.flatland} is not supported. Choose {' or '.join(SIMULATED_VERSIONS)}."
-        )
-    with atomic_folder(out) as folder:
-        known_modules = set(sys.modules)
-        with data_files() as opened:  # Playing makes it import and read all that it needs.
-            case = env_file and (FileSource(env_file, "trial", "trial"), EpisodeKey(Purpose.EVALUATION, 0))
-            (spec,) = share_out_flags([parse_policy(name, settings)], case)
-            player = load(spec)
-            _play_once(spec, player, case or TRIAL)
-        kept = list(sources_of(_in_use(spec, player)))
-        modules = (set(sys.modules) - known_modules) | _class_modules(player)
-        sources = module_files(modules) if any(map(is_users_code, _class_names(player))) else {}
-        ours = {path.resolve() for path in (getattr(spec, "path", None), env_file and env_file.path) if path}
-        data = [path for path in opened if path not in ours] if sources else []
-        is_name_taken = any(inner.parts[0] in ("submission", "submission.py") for inner in sources)
-        entry = "kit_submission" if is_name_taken else "submission"
+    """In a process that has the pinned flatland-rl, and has not yet imported the user's code."""
+    env_file = EnvFile(envs, trusted=settings.trust_files) if envs else None
+    if env_file:  # The official runner would unpickle anything.
+        env_file.read_environment()
+    known_modules = set(sys.modules)
+    with data_files() as opened:  # Playing makes it import and read all that it needs.
+        case = env_file and (FileSource(env_file, "trial", "trial"), EpisodeKey(Purpose.EVALUATION, 0))
+        (spec,) = share_out_flags([parse_policy(name, settings)], case)
+        if isinstance(spec, BundleFolder):
+            raise KitError(f"{name} is a bundle already. Give the POLICY that it was made from.")
+        player = load(spec)
+        _play_once(spec, player, case or TRIAL)
+    modules = (set(sys.modules) - known_modules) | _class_modules(player)
+    sources = module_files(modules) if any(map(is_users_code, _class_names(player))) else {}
+    ours = {path.resolve() for path in (getattr(spec, "path", None), envs) if path}
+    data = [path for path in opened if path not in ours] if sources else []
+    is_name_taken = any(inner.parts[0] in ("submission", "submission.py") for inner in sources)
+    entry = "kit_submission" if is_name_taken else "submission"
 
-        write_code(folder / KEPT, kept)
-        _copy_kit(folder, [*sources.values(), *(folder / KEPT).rglob("*.py")])
-        policy = _copy_policy(spec, player, folder, target)
-        packages = _packages_of(spec, player, sources)
-        _write_texts(folder, spec, policy, entry, kept, {}, target)
-        for inner, source in sources.items():
-            _copy_users(source, folder / inner)
-        included = [file for path in include for file in _files_in(path)]
-        roots = {source.parents[len(inner.parts) - 1] for inner, source in sources.items()} | {Path.cwd()}
-        wanted = {file.resolve() for file in included}
-        secret = [path for path in data if _is_hidden(path, roots) and path not in wanted]
-        for path in secret:
-            logger.warning(
-                f"Leaving out {path}: it is hidden, and may hold secrets. --include would take it."
-            )
-        copied = _copy_data([*(path for path in data if path not in secret), *included], roots, folder)
-        _write_ignore_files(folder, copied)
-        # It runs uncompiled, so only an entry, which needs few kernels, plays to the end.
-        steps = None if isinstance(spec, FlatlandEntry) else TRIAL_STEPS * has_users_code(player)
-        trial = Trial(entry, list(map(str, data)), env_file and str(env_file.path.resolve()), steps)
-        packages = packages_that_it_plays_with(folder, packages, trial)
-        _write_texts(folder, spec, policy, entry, kept, pin(packages, target.flatland, folder), target)
+    description = _describe(spec, player, _copy_policy(spec, player, folder, target), target)
+    write_code(folder / "code", description.code)
+    _copy_kit(folder, [*sources.values(), *(folder / "code").rglob("*.py")])
+    description.write(folder)
+    _write_texts(folder, entry, {}, target)
+    for inner, source in sources.items():
+        _copy_users(source, folder / inner)
+    roots = {source.parents[len(inner.parts) - 1] for inner, source in sources.items()} | {Path.cwd()}
+    copied = _copy_data(data, [file for path in include for file in _files_in(path)], roots, folder)
+    replace(description, data=[own.as_posix() for own in copied if own.suffix != ".py"]).write(folder)
+
+    packages = _packages_of(spec, player, sources)
+    packages = packages_that_it_plays_with(folder, packages, target.rewards or "default", envs, data)
+    _write_texts(folder, entry, pin(packages, target.flatland, folder), target)
+    _write_ignore_files(folder, copied)
+
+
+def _describe(spec: PolicySpec, player: Player, policy: str, target: Target) -> Manifest:
+    flags = {
+        name: own for name, own in spec.settings.plain().items() if name not in ("device", "trust_files")
+    }
+    code = {name: pinned_list(flags[name]) for name in ("observation", "features", "mask") if name in flags}
+    names = [policy, *_in_use(spec, player), *(own for text in code.values() for own in text.split(","))]
+    variables = {FALLBACK_VARIABLE: RULE, PLATFORM_VARIABLE: ""}
+    if platform := target.platform:
+        variables[PLATFORM_VARIABLE] = platform.name
+        variables |= {variable_for(limit): str(value) for limit, value in target.given_limits.items()}
+    kept = list(sources_of(names))
+    return Manifest(policy, flags | code, target.flatland, target.rewards, variables, MODULE_NAMES, kept, [])
 
 
 def _play_once(spec: PolicySpec, player: Player, case: Case) -> None:
@@ -138,28 +139,41 @@ def _is_hidden(path: Path, roots: set[Path]) -> bool:
     return any(part.startswith(".") for part in min(inner, key=len, default=path.parts))
 
 
-def _copy_data(paths: list[Path], roots: set[Path], folder: Path) -> list[Path]:
-    """Each goes where the code will look for it: beside a module, or under the working folder."""
-    copied = []
-    for path in paths:
+def _copy_data(read: list[Path], included: list[Path], roots: set[Path], folder: Path) -> list[Path]:
+    """Each goes where the code will look for it: beside a module, or under the working folder.
+
+    What was read elsewhere may be a library's cache. If the policy needs it, the trial shows that.
+    """
+    copied, wanted = [], {file.resolve() for file in included}
+    for path in [*read, *included]:
         places = [path.relative_to(root) for root in roots if path.is_relative_to(root)]
-        if not places:
-            raise KitError(f"The policy needs {path}, which is outside its folder. Move it beside the code.")
+        is_wanted, is_hidden = path.resolve() in wanted, _is_hidden(path, roots)
+        if is_wanted and not places:
+            raise KitError(f"{path} is outside the policy's folder. Move it beside the code.")
+        if not is_wanted and is_hidden and places:
+            logger.warning(
+                f"Leaving out {path}: it is hidden, and may hold secrets. --include would take it."
+            )
+            continue
+        if not (places or is_hidden):
+            logger.warning(f"Leaving out {path}: it is outside the policy's folder.")
         for place in places:
             _copy_users(path, folder / place)
         copied += places
-    return copied
+    return list(dict.fromkeys(copied))
 
 
 def _write_ignore_files(folder: Path, users_files: list[Path]) -> None:
-    """Hidden files, such as a clone's .git with its token, reach git or an image only if included."""
+    """Only the bundle's own files reach the image, and a hidden file reaches git only if it was included."""
+    files = {path.relative_to(folder) for path in folder.rglob("*") if path.is_file()}
     hidden = {part for file in users_files for part in (file, *file.parents) if part.name.startswith(".")}
-    kept = ["!/" + re.sub(r"[\\*?\[]", r"\\\g<0>", path.as_posix()) for path in sorted(hidden)]
-    for_git = ["!/.dockerignore", "!/.gitignore", "!/.github"]
-    for name, own in ((".dockerignore", []), (".gitignore", for_git)):
+    for name, left_out, kept in (
+        (".dockerignore", ["*"], {file for file in files if file.parts[0] != ".github"}),
+        (".gitignore", ["**/.*", "**/__pycache__"], hidden | set(map(Path, _HIDDEN_TEXTS))),
+    ):
         if (folder / name).exists():
             raise KitError(f"The bundle has a {name} of its own. Leave yours out of --include.")
-        lines = ["**/.*", "**/__pycache__", *own, *kept]
+        lines = left_out + ["!/" + re.sub(r"[\\*?\[]", r"\\\g<0>", path.as_posix()) for path in sorted(kept)]
         (folder / name).write_text("\n".join(lines) + "\n", encoding="utf-8", newline="\n")
 
 
@@ -170,7 +184,7 @@ def _copy_users(source: Path, place: Path) -> None:
 
 
 def _packages_of(spec: PolicySpec, player: Player, sources: dict[Path, Path]) -> set[str]:
-    packages = {"numba", "llvmlite", "numpy", "pandas", "pydantic", "charset-normalizer"}
+    packages = {"numba", "llvmlite", "numpy", "pandas", "psutil", "pydantic", "charset-normalizer"}
     if isinstance(spec, OnnxFile):
         packages.add("onnxruntime")
     elif isinstance(spec, CheckpointFile) or is_learner(player.policy):
@@ -178,39 +192,21 @@ def _packages_of(spec: PolicySpec, player: Player, sources: dict[Path, Path]) ->
     return packages | imported_packages(sources, _class_modules(player))
 
 
-def _write_texts(
-    folder: Path,
-    spec: PolicySpec,
-    policy: str,
-    entry: str,
-    kept: list[str],
-    versions: dict[str, str],
-    target: Target,
-) -> None:
-    """`policy` is the Python expression that names it, and `entry` the module with the entry classes."""
+def _write_texts(folder: Path, entry: str, versions: dict[str, str], target: Target) -> None:
+    """`entry` is the module with the entry classes."""
     requirements = "".join(f"{name}=={version}\n" for name, version in versions.items())
     (folder / "requirements.txt").write_text(requirements)
-    given = spec.settings.plain()
-    settings = {
-        variable_for(name): str(value)
-        for name, value in given.items()
-        if name not in ("device", "trust_files")
-    }
-    settings[PLATFORM_VARIABLE] = target.platform.name if target.platform else ""
     values = {
-        "policy": policy,
         "entry": entry,
-        "settings": "".join(f"os.environ[{name!r}] = {value!r}\n" for name, value in settings.items()),
-        "modules": repr(MODULE_NAMES),
-        "kept": repr(kept),
         "flatland": target.flatland,
-        "rewards": f"ENV REWARDS={reward_class(target.rewards)}\n" if target.rewards else "",
+        "rewards": _REWARDS.format(reward_class(target.rewards)) if target.rewards else "",
         "python": f"{sys.version_info.major}.{sys.version_info.minor}",
         "cpu_torch": _CPU_TORCH.format(versions["torch"]) if "torch" in versions else "",
     }
     templates = {path: path.name for path in _TEMPLATES.glob("*.template")}
-    if target.platform:
-        own = _TEMPLATES / target.platform.name
+    if platform := target.platform:
+        values |= {"title": platform.title, "notes": " ".join(target.notes())}
+        own = _TEMPLATES / "platform"
         templates |= {path: path.relative_to(own).as_posix() for path in own.rglob("*.template")}
     for template, name in templates.items():
         path = folder / name.removesuffix(".template").replace("dot-", ".").replace("submission", entry)
@@ -237,18 +233,18 @@ def _copy_kit(folder: Path, users_sources: Iterable[Path]) -> None:
 
 
 def _copy_policy(spec: PolicySpec, player: Player, folder: Path, target: Target) -> str:
-    """Returns the Python expression that names the policy there."""
+    """Returns its name there."""
     if not isinstance(spec, PolicyFile):
-        return repr(spec.name)
+        return pinned(spec.name)
     if isinstance(player.policy, OnnxPolicy):
         description = player.policy.description
         _warn_of_mismatch(spec.name, description.flatland, description.rewards, target)
         _copy(spec.path, folder / "policy.onnx")
-        return "str(HERE / 'policy.onnx')"
+        return "policy.onnx"
     checkpoint = Checkpoint.read(spec.path)
     _warn_of_mismatch(spec.name, checkpoint.flatland, checkpoint.config.get("rewards"), target)
     replace(checkpoint, layout=player.builder.layout(), training=None).write(folder / "policy.pt")
-    return "str(HERE / 'policy.pt')"
+    return "policy.pt"
 
 
 def _warn_of_mismatch(name: str, flatland: str | None, rewards: str | None, target: Target) -> None:

@@ -2,32 +2,42 @@
 
 import ast
 import importlib.metadata
-import json
-import os
 import re
 import shutil
 import subprocess
 import sys
+import tempfile
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any
 
+import flatland
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from reinforcement_learning.common.cache import cache_folder
+from reinforcement_learning.common.files import atomic_folder
 from reinforcement_learning.errors import KitError, logger
+from reinforcement_learning.formats.manifest import Manifest
+from reinforcement_learning.submission.bundle_stage import Failed, Stage
 
-_TRIAL = Path(__file__).with_name("bundle_trial.py")
 
-
-class Trial(NamedTuple):
-    """The arguments of `play` in bundle_trial.py, but for the first."""
-
-    entry: str
-    hidden_files: list[str]
-    env_file: str | None
-    steps: int | None
+def flatland_folders(version: str, scratch: Path) -> list[str]:
+    """What has to come first in `sys.path`, for that version of flatland-rl. It is downloaded once."""
+    if version == flatland.__version__:
+        return []
+    kept, fresh = cache_folder().resolve() / f"flatland-rl-{version}", scratch / "flatland"
+    if not (kept / "site-packages" / "flatland").exists():
+        logger.info(f"Downloading flatland-rl {version}, to try the bundle on it.")
+        pip = [sys.executable, "-m", "pip", "install", "--no-deps", "--target", str(fresh / "site-packages")]
+        done = subprocess.run([*pip, f"flatland-rl=={version}"], capture_output=True, text=True)
+        if done.returncode:
+            raise KitError(
+                f"Cannot download flatland-rl {version} ({Failed(done.stderr)}). Go online for that."
+            )
+        with suppress(KitError), atomic_folder(kept) as folder:  # The cache may be read-only.
+            shutil.copytree(fresh, folder, dirs_exist_ok=True)
+    return [str((fresh if fresh.exists() else kept) / "site-packages")]
 
 
 def imported_packages(user_files: dict[Path, Path], class_modules: set[str]) -> set[str]:
@@ -44,28 +54,43 @@ def imported_packages(user_files: dict[Path, Path], class_modules: set[str]) -> 
     return {package for name in imported for package in distributions.get(name, ())}
 
 
-def packages_that_it_plays_with(folder: Path, packages: set[str], trial: Trial) -> set[str]:
-    """Play it in a process that sees only its folder and these packages. Adds any more that it needs."""
+def packages_that_it_plays_with(
+    folder: Path, packages: set[str], rewards: str, env_file: Path | None, needed: list[Path]
+) -> set[str]:
+    """Play it with only these packages, and without the user's `needed` files. Adds any that it lacks."""
     owners = importlib.metadata.packages_distributions()
-    variables = {
-        name: value for name, value in os.environ.items() if not name.startswith(("PYTHON", "FLATLAND_KIT"))
-    }
-    variables |= {"NUMBA_DISABLE_JIT": "1", "FLATLAND_KIT_CACHE": str(cache_folder().absolute())}
-    logger.info("Playing an episode with the bundle.")
-    while True:
-        seen = _with_dependencies({*packages, "flatland-rl"})
-        hidden = [name for name, own in owners.items() if seen.isdisjoint(map(canonicalize_name, own))]
-        given, command = json.dumps([hidden, *trial]), [sys.executable, "-c", _TRIAL.read_text()]
-        done = subprocess.run(command, input=given, cwd=folder, env=variables, capture_output=True, text=True)
-        for compiled in list(folder.rglob("__pycache__")):
-            shutil.rmtree(compiled)
-        if done.returncode == 0:
-            return packages
-        missing = re.findall(r"ModuleNotFoundError: (?:import of |No module named ')(\w+)", done.stderr)
-        if not (missing and missing[-1] in hidden):
-            cause = (done.stderr.strip() or "no message").splitlines()[-1]
-            raise KitError(f"The bundle would not play by itself: {cause}. Add what it lacks with --include.")
-        packages = packages | set(owners[missing[-1]])
+    # Without the folders that editable installs have added.
+    libraries = [place for place in sys.path if place.startswith(sys.base_prefix) or "-packages" in place]
+    logger.info(f"Playing an episode with the bundle, on flatland-rl {flatland.__version__}.")
+    with tempfile.TemporaryDirectory(prefix="flatland-kit-trial-") as scratch:
+        stage = Stage(folder, Path(scratch), Path(sys.executable), rewards, env_file or 12)
+        del stage.variables["NUMBA_CPU_NAME"]  # Or all kernels would be compiled again.
+        job: dict[str, Any] = {
+            "libraries": libraries,
+            "needed": list(map(str, needed)),
+            "variables": _without_search(folder),
+        }
+        while True:
+            seen = _with_dependencies({*packages, "flatland-rl"})
+            hidden = [name for name, own in owners.items() if seen.isdisjoint(map(canonicalize_name, own))]
+            try:
+                stage.run("play", "replay", hidden_modules=hidden, **job)
+                return packages
+            except Failed as error:
+                missing = re.findall(r"ModuleNotFoundError: (?:import of |No module named ')(\w+)", error.log)
+                if not (missing and missing[-1] in hidden):
+                    raise KitError(
+                        f"The bundle would not play by itself: {error}. It has none of your variables, and "
+                        "only the files that it was seen to read. Add others with --include."
+                    ) from error
+                packages = packages | set(owners[missing[-1]])
+
+
+def _without_search(folder: Path) -> dict[str, str]:
+    """It would take long, and show nothing."""
+    is_planner = Manifest.read(folder / Manifest.NAME).policy == "planner"
+    rounds = {"FLATLAND_KIT_PLAN_ROUNDS": "0", "FLATLAND_KIT_REPAIR_ROUNDS": "0"} if is_planner else {}
+    return rounds | {"FLATLAND_KIT_LOOKAHEAD": ""}
 
 
 def pin(packages: set[str], flatland: str, folder: Path) -> dict[str, str]:

@@ -1,46 +1,79 @@
-"""A script that plays one episode in a bundle's folder, with other packages and files hidden from it."""
+"""A script that plays one episode in a copy of a bundle, as the platform does, and replays it.
+
+It imports nothing of the kit by itself, so that only the bundle's copy is used.
+"""
 
 import importlib
-import itertools
 import json
 import os
+import pkgutil
 import sys
+import time
 from pathlib import Path
 from typing import Any
 
 
-def play(
-    hidden_modules: list[str], entry: str, hidden_files: list[str], env_file: str | None, steps: int | None
-) -> None:
-    def hide_files(event: str, arguments: tuple[Any, ...]) -> None:
-        opens_a_path = event == "open" and isinstance(arguments[0], str | Path)
-        if opens_a_path and os.path.realpath(arguments[0]) in hidden_files:
-            raise FileNotFoundError(f"{arguments[0]} lies outside the bundle. Name it by a relative path")
+def shut_out(job: dict[str, Any]) -> list[str]:
+    """The network, and the user's files. Returns a list that gets those of `needed` that are asked for."""
+    asked: list[str] = []
+    hidden, seen = (tuple(os.path.join(own, "") for own in job[key]) for key in ("hidden", "seen"))
 
-    sys.addaudithook(hide_files)
-    # Without the folders that editable installs have added.
-    installed = [place for place in sys.path if place.startswith(sys.base_prefix) or "-packages" in place]
-    sys.path[:] = [os.getcwd(), *installed]
+    def listen(event: str, arguments: tuple[Any, ...]) -> None:
+        if event == "socket.getaddrinfo" or (event == "socket.connect" and isinstance(arguments[1], tuple)):
+            raise OSError("the platform has no network")
+        if event in ("open", "sqlite3.connect") and isinstance(arguments[0], str | Path):
+            path = os.path.realpath(str(arguments[0]).removeprefix("file:").partition("?")[0])
+            if path in job["needed"]:
+                asked.append(path)
+            if path in job["needed"] or (path.startswith(hidden) and not (path + os.sep).startswith(seen)):
+                raise FileNotFoundError(f"{path} lies outside the bundle. Name it by a relative path")
+
+    sys.addaudithook(listen)
+    if job["libraries"]:
+        sys.path[:] = [os.getcwd(), *job["libraries"]]
     own = {path.stem for path in Path().iterdir()}
-    sys.modules.update(dict.fromkeys(set(hidden_modules) - own))  # type: ignore[arg-type]
+    sys.modules.update(dict.fromkeys(set(job["hidden_modules"]) - own))  # type: ignore[arg-type]
+    return asked
 
-    submission = importlib.import_module(entry)
-    # No search, as it runs uncompiled.
-    os.environ["FLATLAND_KIT_LOOKAHEAD"] = ""
-    if os.environ["FLATLAND_KIT_POLICY"] == "planner":
-        os.environ.update(FLATLAND_KIT_PLAN_ROUNDS="0", FLATLAND_KIT_REPAIR_ROUNDS="0")
-    policy = submission.SubmissionPolicy()  # The kit's own policies play an episode here, to warm up.
 
-    from flatland.envs.persistence import RailEnvPersister
+def build(job: dict[str, Any]) -> None:
+    pkgutil.resolve_name(os.environ["POLICY"])
+    importlib.import_module("reinforcement_learning.submission.entry").compile_kernels()
 
-    from reinforcement_learning.scenarios.suites import trial_env
 
-    if steps != 0:
-        env = RailEnvPersister.load_new(env_file)[0] if env_file else trial_env()
-        for _ in itertools.islice(itertools.count(), steps):
-            if env.step(policy.act_many(env.get_agent_handles(), [env]))[2]["__all__"]:
-                break
+def play(job: dict[str, Any]) -> None:
+    """The runner reports no times, so they are taken here."""
+    from flatland.trajectories.policy_runner import generate_trajectory_from_policy
+
+    policy, steps = pkgutil.resolve_name(os.environ["POLICY"]), []
+    os.environ.update(job["variables"])  # After the bundle has set its own.
+    act_many = policy.act_many
+
+    def timed(self: Any, handles: list[int], observations: Any) -> Any:
+        began, actions = time.perf_counter(), act_many(self, handles, observations)
+        steps.append((len(handles), began, time.perf_counter()))
+        return actions
+
+    policy.act_many = timed
+    generate_trajectory_from_policy.main(job["episode"] + job["trajectory"], standalone_mode=False)
+    Path(job["times"]).write_text(json.dumps(steps))
+
+
+def replay(job: dict[str, Any]) -> None:
+    from flatland.evaluators.trajectory_evaluator import evaluate_trajectory
+
+    try:
+        evaluate_trajectory.main(job["trajectory"], standalone_mode=False)
+    except AssertionError:
+        sys.exit(
+            "its replay differs. A policy must not change the environment, or draw from its random state"
+        )
 
 
 if __name__ == "__main__":
-    play(*json.load(sys.stdin))
+    given = json.loads(Path(sys.argv[1]).read_text())
+    asked_for = shut_out(given)
+    for task in given["tasks"]:
+        {"build": build, "play": play, "replay": replay}[task](given)
+    if asked_for:  # It has done without, and so is not the policy that the user knows.
+        sys.exit(f"{asked_for[0]} lies outside the bundle. Name it by a relative path")

@@ -1,13 +1,15 @@
 """Sharing out a platform's total time, so that a slow host thinks less and still finishes.
 
 The runner's own time comes first. Each episode gets a share of the rest, by its size. That needs no memory of
-other episodes, so it also works where each has a process of its own.
+other episodes, as the platform gives each a process of its own.
 """
 
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import NamedTuple
 
+import psutil
 from flatland.envs.rail_env import RailEnv
 from flatland.envs.rail_env_action import RailEnvActions
 
@@ -15,10 +17,22 @@ from reinforcement_learning.scenarios.suites import trial_env
 from reinforcement_learning.stock.internals import elapsed_steps, forget_other_maps, step_limit
 from reinforcement_learning.submission.platforms import Platform
 
-USABLE_SHARE = 0.9  # Of a limit. The rest is for starting, and for errors of the estimates.
+USABLE_SHARE = 0.9  # Of a limit. The rest is for errors of the estimates.
 EQUAL_SHARE = 0.5  # Of the spare time, as all episodes count the same. The rest goes by their size.
 GUESS_WEIGHT = 0.01  # The first guess at the runner's pace counts as this share of all train-steps.
 GUESS_ERROR = 0.25  # The runner may be slower than that guess by this share.
+
+
+class Runner(NamedTuple):
+    """Its costs are for a train-step, in train-steps of a small `RailEnv`."""
+
+    step_cost: float
+    log_cost: float  # Paid after the last step, where no policy can time it.
+    restarts: bool  # It starts a new process for each episode.
+
+
+TRAJECTORY_RUNNER = Runner(step_cost=3.5, log_cost=0.5, restarts=True)  # With a snapshot at every step.
+REDIS_EVALUATOR = Runner(step_cost=2.5, log_cost=0, restarts=False)
 
 
 def stock_pace() -> float:
@@ -33,16 +47,24 @@ def stock_pace() -> float:
     return seconds / (len(forward) * elapsed_steps(env))
 
 
+def process_age() -> float:
+    return time.time() - psutil.Process().create_time()
+
+
 class PlatformClock:
-    def __init__(self, platform: Platform, stock_pace: float) -> None:
-        self._platform, self._began = platform, time.perf_counter()
+    def __init__(self, platform: Platform, runner: Runner, stock_pace: float, start_seconds: float) -> None:
+        """`start_seconds` have passed since this process began."""
+        starts = platform.episodes if runner.restarts else 1
+        self._total, self._starts = 3600 * platform.total_hours, starts * start_seconds
+        self._episode_seconds = 60 * (platform.scenario_minutes or float("inf")) - start_seconds
         self._episodes_left, self._train_steps_left = platform.episodes, platform.train_steps
         self._runner_train_steps = GUESS_WEIGHT * platform.train_steps
-        self._runner_seconds = self._runner_train_steps * platform.runner_cost * stock_pace
-        self._doubt = GUESS_ERROR * self._runner_seconds
+        self._runner_seconds = self._runner_train_steps * runner.step_cost * stock_pace
+        self._with_logs = 1 + runner.log_cost / runner.step_cost
+        self._doubt = GUESS_ERROR * self._runner_seconds * self._with_logs
         self._env: RailEnv | None = None
         self._step = self._size = 0
-        self._episode_began = self._step_began = self._step_ended = self._began
+        self._began = self._episode_began = self._step_began = self._step_ended = time.perf_counter()
         self._thought = 0.0  # In this episode, before this step.
 
     @contextmanager
@@ -61,16 +83,15 @@ class PlatformClock:
 
     def seconds_left(self) -> float:
         """For all further thinking in this episode."""
-        if self._env is None:  # The warm-up.
-            return float("inf")
-        platform, pace = self._platform, self._runner_seconds / self._runner_train_steps
+        pace = self._runner_seconds / self._runner_train_steps * self._with_logs
         train_steps = max(self._train_steps_left, self._size)
         # The doubt fades as the runner's pace is measured.
         doubt = self._doubt * train_steps / self._runner_train_steps
-        reserve = max((1 - USABLE_SHARE) * platform.seconds, doubt)
-        spare = platform.seconds - reserve - (self._episode_began - self._began) - pace * train_steps
+        reserve = max((1 - USABLE_SHARE) * self._total, doubt)
+        used = self._starts + self._episode_began - self._began
+        spare = self._total - reserve - used - pace * train_steps
         share = EQUAL_SHARE / max(self._episodes_left, 1) + (1 - EQUAL_SHARE) * self._size / train_steps
-        allowed = min(share * spare, USABLE_SHARE * platform.episode_seconds - pace * self._size)
+        allowed = min(share * spare, USABLE_SHARE * self._episode_seconds - pace * self._size)
         return max(allowed - self._thought - (time.perf_counter() - self._step_began), 0.0)
 
     def _begin_episode(self, env: RailEnv) -> None:

@@ -34,7 +34,7 @@ def main() -> None:
 def submit(host: str, port: int, tests: str | None) -> dict[str, Any]:
     if tests and not Path(tests).is_dir():
         raise KitError(f"{tests} is no folder. Give the evaluator's test folder as --tests.")
-    policy = SubmissionPolicy()  # Loads and compiles before the evaluator's clock starts.
+    policy = SubmissionPolicy(under_redis=True)  # Loads and compiles before the evaluator's clock starts.
     try:
         logger.info(f"Waiting for the evaluator on {host}:{port}.")
         client = Client(test_env_folder=tests, remote_host=host, remote_port=port)

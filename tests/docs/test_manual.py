@@ -33,4 +33,4 @@ def test_the_tutorial_runs_to_its_bundle(tmp_path, monkeypatch):
     notebook.cells.insert(0, nbformat.v4.new_code_cell(shrink))
     nbclient.execute(notebook, cwd=tmp_path)
     assert "IQM" in str([cell.get("outputs") for cell in notebook.cells])
-    assert list(tmp_path.glob("submission/kept_code/*.py"))
+    assert list(tmp_path.glob("submission/code/*.py"))

@@ -176,7 +176,7 @@ def test_a_kernel_observation_trains_resumes_exports_and_bundles(kit, tmp_path, 
     assert {layout.control for layout in layouts} == {"decision-points"}
     if flags["observation"] is lookout.observe:  # The others' module is this one, with all that it imports.
         kit("bundle", tmp_path / "policy.onnx", *PIN, "--out", tmp_path / "bundle")
-        assert list(tmp_path.glob("bundle/kept_code/observe_*.py"))
+        assert list(tmp_path.glob("bundle/code/observe_*.py"))
 
 
 def test_the_view_is_read_only_and_stays_as_it_was():

@@ -5,7 +5,7 @@ import pytest
 
 from reinforcement_learning.planning import anytime_lns
 from reinforcement_learning.planning import planner as dispatching
-from reinforcement_learning.planning.effort import EFFORTS, Allowance, Budget, Effort
+from reinforcement_learning.planning.effort import EFFORTS, Allowance, Budget, Effort, TimeLimits
 from reinforcement_learning.planning.lns import work_done
 from reinforcement_learning.planning.plan import empty_plan, plan_state
 from reinforcement_learning.planning.planner import EpisodePlanner
@@ -66,7 +66,7 @@ def test_merged_copies_hold_no_conflict(small_contest, seed):
 def test_a_cut_by_the_clock_is_reported_once(monkeypatch, capsys):
     played(Budget(effort="quick"), test=2)
     assert "time limit" not in capsys.readouterr().err
-    monkeypatch.setattr(dispatching, "STEP_SECONDS", 0)
+    monkeypatch.setattr(dispatching, "TimeLimits", lambda: TimeLimits(step=0))
     played(Budget(effort="quick"), test=2)
     assert capsys.readouterr().err.count("time limit") == 1
 

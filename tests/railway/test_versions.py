@@ -8,6 +8,7 @@ import pytest
 from reinforcement_learning import KitError, evaluate
 from reinforcement_learning.envs.engines import StockEngine, fastest_engine
 from reinforcement_learning.observations.builder import RouteObservation
+from reinforcement_learning.submission.bundle_packages import flatland_folders
 from tests.helpers import ROOT
 
 ON_4_2_6 = (
@@ -19,13 +20,12 @@ ON_4_2_6 = (
 
 @pytest.mark.installs
 def test_the_twin_equals_flatland_4_2_6_too(tmp_path):
-    install = ["pip", "install", "--no-deps", "--no-compile", "--target", tmp_path, "flatland-rl==4.2.6"]
-    subprocess.run([sys.executable, "-m", *install], check=True, capture_output=True)
+    (folder,) = flatland_folders("4.2.6", tmp_path)
     program = "import flatland, pytest; assert flatland.__version__ == '4.2.6'; exit(pytest.main())"
     done = subprocess.run(
         [sys.executable, "-c", program, "-q", *ON_4_2_6],
         cwd=ROOT,
-        env=os.environ | {"PYTHONPATH": str(tmp_path)},
+        env=os.environ | {"PYTHONPATH": folder},
         capture_output=True,
         text=True,
     )

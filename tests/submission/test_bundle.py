@@ -14,15 +14,12 @@ from reinforcement_learning.api.evaluating import load_policy
 from reinforcement_learning.policies.onnx_policy import OnnxPolicy
 from reinforcement_learning.policies.player import seed_global_generators
 from reinforcement_learning.stock.client import Client
-from reinforcement_learning.submission.bundle_check import CheckResult
 from reinforcement_learning.submission.entry import _settings_from_variables
-from reinforcement_learning.submission.platforms import Platform
 from tests.helpers import (
     EXAMPLES,
     OWN_CODE,
     PIN,
     SMALL_RUN,
-    data_path,
     generate_env,
     require,
     run_kit,
@@ -31,10 +28,10 @@ from tests.helpers import (
 from tests.learners.variants import flags_of
 
 PLAY = """
-import sys
+import os, sys
 import submission, reinforcement_learning
 from flatland.envs.persistence import RailEnvPersister
-assert reinforcement_learning.__file__.startswith(str(submission.HERE))
+assert reinforcement_learning.__file__.startswith(os.getcwd())
 policy = submission.SubmissionPolicy()
 env, _ = RailEnvPersister.load_new(sys.argv[1], obs_builder=submission.SubmissionObservation())
 while not env.dones["__all__"]:
@@ -44,8 +41,8 @@ print(sum(agent.state == 6 for agent in env.agents) / len(env.agents), "torch" i
 
 
 def play_bundle(bundle, env_file):
-    """The share that arrived, and whether torch was imported. Uncompiled, as a copy has no cached kernels."""
-    variables = {**os.environ, "PYTHONPATH": "", "NUMBA_DISABLE_JIT": "1"}
+    """The share that arrived, and whether torch was imported."""
+    variables = {**os.environ, "PYTHONPATH": ""}
     done = subprocess.run(
         [sys.executable, "-c", PLAY, env_file], cwd=bundle, env=variables, capture_output=True, text=True
     )
@@ -74,13 +71,19 @@ def test_a_planner_bundle_needs_no_torch(kit, refusal, tmp_path, env_file):
     assert "torch" not in dockerfile + requirements
     assert all(re.fullmatch(r"[\w-]+==[\d.]+", line) for line in requirements.split())
     assert "ENV POLICY=submission.SubmissionPolicy" in dockerfile
-    assert "'FLATLAND_KIT_EFFORT'] = 'contest'" in (tmp_path / "bundle" / "submission.py").read_text()
+    assert json.loads((tmp_path / "bundle" / "bundle.json").read_text())["settings"]["effort"] == "contest"
+    (bundled,) = evaluate(tmp_path / "bundle", envs=env_file)
+    assert (bundled["policy"], bundled["score"]) == (str(tmp_path / "bundle"), expected["score"])
+    assert "is a bundle already" in refusal("bundle", tmp_path / "bundle", *PIN, "--out", tmp_path / "again")
     assert "not empty" in refusal("bundle", "planner", *PIN, "--out", tmp_path / "bundle")
 
 
 def test_a_checkpoint_bundle_plays_as_the_checkpoint_does(kit, tmp_path, env_file):
-    kit("bundle", "ppo", *PIN, "--out", tmp_path / "bundle")
+    assert "Warning" not in kit("bundle", "ppo", *PIN, "--out", tmp_path / "bundle")
     assert play_bundle(tmp_path / "bundle", env_file) == (arrived_in_evaluate(kit, "ppo", env_file), True)
+    assert arrived_in_evaluate(kit, tmp_path / "bundle", env_file) == arrived_in_evaluate(
+        kit, "ppo", env_file
+    )
     assert "whl/cpu torch==" in (tmp_path / "bundle" / "Dockerfile").read_text()
 
 
@@ -166,37 +169,19 @@ def test_a_numpy_policy_with_settings_needs_no_torch(tmp_path, env_file):
     assert play_bundle(tmp_path / "bundle", env_file)[1] is False
 
 
-def test_the_platform_gets_a_repository_with_its_pin_and_its_rewards(kit, tmp_path):
-    assert "4.2.6 pinned" in kit("bundle", "planner", "--platform", "ecml2026", "--out", tmp_path)
-    assert "flatland-rl==4.2.6" in (tmp_path / "requirements.txt").read_text()
-    assert "ENV REWARDS=flatland.envs.rewards.ECML2026Rewards\n" in (tmp_path / "Dockerfile").read_text()
-    assert "tags: ${{ env.IMAGE }}" in (tmp_path / ".github/workflows/publish.yml").read_text()
-    assert "pandas==2." in (tmp_path / "requirements.txt").read_text()
-    assert "PLATFORM'] = 'ecml2026'" in (tmp_path / "submission.py").read_text()
-    assert "Keep flatland-rl at 4.2.6" in (tmp_path / "README.md").read_text()
-
-
 @pytest.mark.parametrize(
     ("flags", "cause"),
     [
-        (("--platform", "ecml2026", "--flatland", "4.3.0"), "needs --flatland 4.2.6"),
+        (("--platform", "post-ecml2026"), "does not publish its flatland-rl"),
+        ((*PIN, "--total-hours", 3), "needs a benchmark"),
         (("--platform", "ecml2026", "--rewards", "default"), "needs --rewards ecml2026"),
         (("--flatland", "5.0.0"), "not supported"),
         ((*PIN, "--envs", "any.pkl"), "Add --check"),
-        ((), "Choose --platform ecml2026 or flatland3, or a version"),
+        ((), "Choose --platform flatland3 or post-ecml2026 or ecml2026, or a version"),
     ],
 )
 def test_flags_that_cannot_act_are_refused(refusal, tmp_path, flags, cause):
     assert cause in refusal("bundle", "planner", *flags, "--out", tmp_path)
-
-
-def test_it_warns_of_a_version_that_was_not_trained_on(tmp_path):
-    same = run_kit("bundle", "ppo", *PIN, "--out", tmp_path / "one")
-    assert "4.3.0 pinned" in same.stdout
-    assert "Warning" not in same.stderr
-    warnings = run_kit("bundle", "ppo", "--platform", "ecml2026", "--out", tmp_path / "other").stderr
-    assert "trained on flatland-rl 4.3.0, and will run on 4.2.6" in warnings
-    assert "trained with the default rewards" in warnings
 
 
 def test_a_submission_takes_one_thread_unless_asked_otherwise():
@@ -216,22 +201,6 @@ def test_the_redis_clients_channels_do_not_follow_the_global_generator():
         seed_global_generators(0)
         names.add(Client._generate_response_channel(client))
     assert len(names) == 2
-
-
-def test_the_projection_counts_each_start_and_every_train_step():
-    result = CheckResult(1, 1, 0, 0, start_seconds=36, seconds_per_train_step=0.0018)
-    assert result.projected_hours(Platform("any", "4.2.6", "default", 50, 1e6, 0, 0, 0)) == pytest.approx(
-        0.5 + 0.5
-    )
-
-
-@pytest.mark.installs
-def test_a_planner_bundle_passes_the_platforms_check(kit, tmp_path):
-    options = ("--platform", "ecml2026", "--check", "--envs", data_path("ecml2026/level_0_scenario_1.pkl"))
-    printed = kit("bundle", "planner", "--effort", "quick", "--out", tmp_path / "bundle", *options)
-    # Its 16 stops cost 50 each to skip, and 250 each to serve.
-    assert 0.6 < float(re.search(r"score (\S+), arrived", printed)[1]) < 0.75
-    assert "of the 5 hours allowed" in printed
 
 
 def test_an_empty_mask_reaches_a_submission(monkeypatch):

@@ -2,10 +2,15 @@
 
 import importlib.util
 import shutil
+import socket
+import sqlite3
 import subprocess
+import sys
 
 import pytest
 
+from reinforcement_learning import KitError, evaluate
+from reinforcement_learning import bundle as api_bundle
 from reinforcement_learning.common.files import write_text
 from reinforcement_learning.submission.bundle_packages import pin
 from tests.helpers import PIN, require, run_kit
@@ -62,6 +67,68 @@ def test_a_file_that_the_platform_will_lack_means_no_bundle(bundle, tmp_path, pl
     assert not (tmp_path / "out").exists()
 
 
+def test_a_database_goes_along_from_beside_the_code_and_no_variable_does(bundle, tmp_path, monkeypatch):
+    for place in ("table.db", "home/table.db"):
+        sqlite3.connect(tmp_path / place).execute("create table t (a)")
+    read = "import os, sqlite3; sqlite3.connect({}).execute('select a from t')"
+    monkeypatch.setenv("TABLE", str(tmp_path / "table.db"))
+    assert "none of your variables" in bundle(read.format("os.environ['TABLE']")).stderr
+    quietly = (
+        f"with __import__('contextlib').suppress(OSError): {read.format(repr(str(tmp_path / 'table.db')))}"
+    )
+    assert "lies outside the bundle" in bundle(quietly).stderr
+    assert bundle(read.format("'table.db'")).returncode == 0
+    assert (tmp_path / "out/table.db").exists()
+
+
+def test_a_librarys_cache_stays_at_home(bundle, tmp_path, monkeypatch):
+    monkeypatch.setenv("MPLCONFIGDIR", str(tmp_path / "config"))
+    subprocess.run([sys.executable, "-c", "import matplotlib.pyplot"], check=True)
+    done = bundle("import matplotlib.pyplot")
+    assert done.returncode == 0, done.stderr
+    assert not list((tmp_path / "out").rglob("fontlist*"))
+
+
+def test_the_trial_has_no_network(bundle):
+    with socket.create_server(("127.0.0.1", 0), backlog=1000) as server:
+        once = "self.__dict__ or vars(self).update(a=__import__('socket').create_connection({}))"
+        assert "no network" in bundle(once.format(server.getsockname())).stderr.splitlines()[-1]
+
+
+def test_an_entry_that_changes_the_environment_fails_its_replay(bundle):
+    hurry = "for agent in observation.agents: agent.earliest_departure = 0"
+    assert "replay differs" in bundle(hurry).stderr.splitlines()[-1]
+
+
+@pytest.mark.installs
+def test_the_trial_has_the_pinned_flatland(bundle, tmp_path):
+    only_there = "observation.agents[0].target"
+    assert "no attribute 'target'" in bundle(only_there).stderr
+    assert "on flatland-rl 4.2.6" in bundle(only_there, "--flatland", "4.2.6").stderr
+    assert (tmp_path / "out").exists()
+
+
+def test_what_was_read_on_import_goes_along_and_evaluate_plays_the_bundles_own(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend(tmp_path)
+    source = (
+        ENTRY.format(line="pass").replace("return 2", "return ACTION") + "ACTION = int(open('a.txt').read())"
+    )
+    write_text(tmp_path / "read_on_import.py", source)
+    write_text(tmp_path / "a.txt", "2")
+    entry, few = importlib.import_module("read_on_import").Entry, {"suite": "quick", "tests": 0, "levels": 1}
+    score = f"{evaluate(entry, **few)[0]['score']:.3f}"
+    assert (api_bundle(entry, flatland=PIN[1], out="out") / "a.txt").exists()
+    write_text(tmp_path / "read_on_import.py", source.replace("return ACTION", "return 4"))
+    flags = ("--suite", "quick", "--tests", 0, "--levels", 1)
+    assert score in run_kit("evaluate", "out", *flags).stdout
+    assert "--trust-files" in run_kit("evaluate", "out", *flags, XDG_STATE_HOME=str(tmp_path / "else")).stderr
+    write_text(tmp_path / "a.txt", "4")
+    with pytest.raises(KitError, match=r"needs its own a\.txt"):
+        evaluate("out", **few)
+    assert score in run_kit("evaluate", ".", *flags, cwd="out", PYTHONSAFEPATH="1").stdout
+
+
 def test_a_package_that_asks_for_another_flatland_is_copied_and_not_pinned(tmp_path):
     require(importlib.util.find_spec("flatland_baselines"), "needs the extra: bench")
     assert set(pin({"flatland-baselines"}, "4.3.0", tmp_path)) == {"flatland-baselines", "flatland-rl"}
@@ -80,7 +147,7 @@ def test_a_hidden_file_that_it_reads_goes_in_only_by_its_own_name(bundle, tmp_pa
     shutil.rmtree(tmp_path / "out")
     assert bundle(needed, "--include", name).returncode == 0
     assert name in seen_by_git(tmp_path / "out")
-    assert f"!/{name.partition('/')[0]}" in (tmp_path / "out/.dockerignore").read_text().split()
+    assert f"!/{name}" in (tmp_path / "out/.dockerignore").read_text().split()
 
 
 def seen_by_git(folder):
@@ -96,12 +163,16 @@ def test_a_whole_folder_brings_nothing_hidden_and_nothing_hidden_is_published(tm
     for name in (".git/config", "data/.env", "data/table.txt"):
         write_text(home / name, "token")
     (home / "data/link").symlink_to(".env")
-    done = run_kit("bundle", "random", "--platform", "ecml2026", "--include", ".", "--out", "out", cwd=home)
+    done = run_kit(
+        "bundle", "random", "--platform", "ecml2026", *PIN, "--include", ".", "--out", "out", cwd=home
+    )
     assert done.returncode == 0, done.stderr
     files = [path for path in (home / "out").rglob("*") if path.is_file()]
     assert [path.name for path in files if path.read_bytes() == b"token"] == ["table.txt"]
     assert {path.name for path in (home / "out").rglob(".*")} == {".dockerignore", ".gitignore", ".github"}
-    assert (home / "out/.dockerignore").read_text().split() == ["**/.*", "**/__pycache__"]
+    everything, *exceptions = (home / "out/.dockerignore").read_text().split()
+    own = {"/" + path.relative_to(home / "out").as_posix() for path in files}
+    assert (everything, set(exceptions)) == ("*", {f"!{name}" for name in own if not name.startswith("/.")})
     assert "persist-credentials: false" in (home / "out/.github/workflows/publish.yml").read_text()
     (home / "out/.env").touch()
     hidden = {name for name in seen_by_git(home / "out") if name.startswith(".")}
