@@ -138,8 +138,8 @@ class VectorEnv(_vector_env.VectorEnv):
             standing_cost: Charged for standing on the map for a whole step limit. Default: 4.0.
             blame: Charged for heading a queue in which another train waits for a whole step limit. Default:
                 1.5.
-            home_cost: Charged for waiting at home for a whole step limit while late, and less as the map
-                gets crowded. Default: 0.0.
+            home_cost: Charged for waiting at home for a whole step limit while it could still arrive, and
+                less in a crowd. Default: 0.0.
             claim_weight: Under dispatch: paid for each step of planned cost that a claim saves, less what
                 the displaced lose. Default: 0.03.
             reward_terms: Kernels of your own that add to a train's reward at every step, as
@@ -709,8 +709,8 @@ def gym_env(
         standing_cost: Charged for standing on the map for a whole step limit. Default: 4.0.
         blame: Charged for heading a queue in which another train waits for a whole step limit. Default:
             1.5.
-        home_cost: Charged for waiting at home for a whole step limit while late, and less as the map
-            gets crowded. Default: 0.0.
+        home_cost: Charged for waiting at home for a whole step limit while it could still arrive, and
+            less in a crowd. Default: 0.0.
         claim_weight: Under dispatch: paid for each step of planned cost that a claim saves, less what
             the displaced lose. Default: 0.03.
         reward_terms: Kernels of your own that add to a train's reward at every step, as
@@ -874,8 +874,8 @@ def parallel_env(
         standing_cost: Charged for standing on the map for a whole step limit. Default: 4.0.
         blame: Charged for heading a queue in which another train waits for a whole step limit. Default:
             1.5.
-        home_cost: Charged for waiting at home for a whole step limit while late, and less as the map
-            gets crowded. Default: 0.0.
+        home_cost: Charged for waiting at home for a whole step limit while it could still arrive, and
+            less in a crowd. Default: 0.0.
         claim_weight: Under dispatch: paid for each step of planned cost that a claim saves, less what
             the displaced lose. Default: 0.03.
         reward_terms: Kernels of your own that add to a train's reward at every step, as
@@ -1155,8 +1155,8 @@ def train(
         standing_cost: Charged for standing on the map for a whole step limit. Default: 4.0.
         blame: Charged for heading a queue in which another train waits for a whole step limit. Default:
             1.5.
-        home_cost: Charged for waiting at home for a whole step limit while late, and less as the map
-            gets crowded. Default: 0.0.
+        home_cost: Charged for waiting at home for a whole step limit while it could still arrive, and
+            less in a crowd. Default: 0.0.
         claim_weight: Under dispatch: paid for each step of planned cost that a claim saves, less what
             the displaced lose. Default: 0.03.
         reward_terms: Kernels of your own that add to a train's reward at every step, as

@@ -43,7 +43,7 @@ class EnvSettings(BuilderSettings, EpisodeSettings):
     blame: Amount = 1.5
     """Charged for heading a queue in which another train waits for a whole step limit."""
     home_cost: Amount = 0.0
-    """Charged for waiting at home for a whole step limit while late, and less as the map gets crowded."""
+    """Charged for waiting at home for a whole step limit while it could still arrive, and less in a crowd."""
     claim_weight: Amount = 0.03
     """Under dispatch: paid for each step of planned cost that a claim saves, less what the displaced lose."""
     reward_terms: str | None = None
@@ -52,7 +52,7 @@ class EnvSettings(BuilderSettings, EpisodeSettings):
 
 def reward_defaults(control: str) -> dict[str, float]:
     if control == DecisionPoints.name:  # Or a poor observation makes waiting at home look best.
-        return {"home_cost": 3.0}
+        return {"home_cost": 4.0, "arrival_bonus": 1.0}
     # Under dispatch, waits are planned.
     return {"standing_cost": 0.0, "blame": 0.0} if control == Dispatch.name else {}
 

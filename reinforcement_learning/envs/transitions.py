@@ -56,9 +56,7 @@ def shaped_reward(
         reward -= weights.standing_cost / step_limit
     if weights.home_cost and train.node == NOWHERE and train.state != DONE:
         journey = episode.distances[train.goal, train.start] * clock.cell_length / train.max_speed
-        reward -= (
-            weights.home_cost * (1 - crowding) * (clock.step + journey > train.latest_arrival) / step_limit
-        )
+        reward -= weights.home_cost * (1 - crowding) * (clock.step + journey <= step_limit) / step_limit
     if train.state == DONE:
         reward += weights.arrival_bonus
     if train.deadlocked and not was_deadlocked:

@@ -169,12 +169,12 @@ def test_every_map_of_the_pool_is_drawn_equally_often_with_any_number_of_lanes(l
     assert np.bincount(drawn).tolist() == [lanes] * 7
 
 
-def test_a_train_pays_for_each_step_at_home_once_it_cannot_be_on_time():
+def test_a_train_pays_for_each_step_at_home_while_it_could_still_arrive():
     class Stays(Policy):
         def act(self, handle, state, eps=0.0):
             return 2
 
-    # It needs 16 steps, so from step 15 of 50 it would be late.
+    # It needs 16 steps, so after step 34 of 50 it cannot arrive.
     source = Drawn(train((0, 1), EAST, (0, 9), speed=0.5, due=30))
     collector = one_episode(Stays(), source, penalty_weight=0, home_cost=2)
-    assert collector.stats.shaped_rewards == [pytest.approx(-2 * 36 / 50)]
+    assert collector.stats.shaped_rewards == [pytest.approx(-2 * 34 / 50)]
