@@ -38,13 +38,7 @@ def test_the_wheel_works_read_only_outside_the_checkout_beside_a_users_utils(tmp
         path.chmod(0o555)
     home.mkdir()
     (home / "utils.py").write_text("raise SystemExit('the kit imported the utils of its user')")
-    # Uncompiled, because another copy of the source has no cached kernels, and the episodes are tiny.
-    variables = {
-        **os.environ,
-        "PYTHONPATH": str(installed),
-        "PYTHONDONTWRITEBYTECODE": "1",
-        "NUMBA_DISABLE_JIT": "1",
-    }
+    variables = os.environ | {"PYTHONPATH": str(installed), "PYTHONDONTWRITEBYTECODE": "1"}
 
     def run(*arguments):
         command = [sys.executable, "-m", "reinforcement_learning", *map(str, arguments)]

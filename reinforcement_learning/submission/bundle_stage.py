@@ -92,7 +92,9 @@ class Stage:
         (file := self._scratch / "job.json").write_text(json.dumps(job))
         command = [str(self._python), "-c", _SCRIPT.read_text(), str(file)]
         with (self._scratch / "log").open("w+", errors="replace") as log:
-            process = subprocess.Popen(command, cwd=self._folder, env=self.variables, stdout=log, stderr=log)
+            process = subprocess.Popen(
+                command, cwd=self._folder, env=self.variables, stdout=subprocess.DEVNULL, stderr=log
+            )
             try:
                 usage = _watch(process, limits)
             finally:

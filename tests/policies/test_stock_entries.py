@@ -83,7 +83,7 @@ def test_an_entry_in_a_starter_kit_is_compared_and_bundled_once_its_package_is_r
     ours, theirs = json.loads((tmp_path / "out.json").read_text())["policies"]
     assert (ours["engine"], theirs["engine"]) == ("compiled", "stock")
     assert run("bundle", *entry, *PIN, "--out", "bundle").returncode == 0
-    variables = {**os.environ, "PYTHONPATH": "", "NUMBA_DISABLE_JIT": "1"}
+    variables = {**os.environ, "PYTHONPATH": ""}
     played = subprocess.check_output(
         [sys.executable, "-c", PLAY], cwd=tmp_path / "bundle", env=variables, text=True
     )

@@ -15,7 +15,7 @@ from reinforcement_learning import KitError, PPOAgent, bundle, compare, evaluate
 from reinforcement_learning.common import kept_code, user_code
 from reinforcement_learning.errors import warn_once
 from reinforcement_learning.formats.checkpoint import Checkpoint
-from tests.helpers import PIN, ROOT, child_environment, require, run_kit, same_weights, setup_of
+from tests.helpers import PIN, ROOT, child_environment, require, same_weights, setup_of
 
 BRIEF = {"suite": "quick", "maps": 2, "decisions": 1500, "evaluations": 0, "final_levels": 0}
 FEW = {"suite": "quick", "levels": 1, "processes": 1}
@@ -362,7 +362,7 @@ def test_a_bundle_has_the_code_as_it_played(home, kind):
 
 
 @pytest.mark.parametrize("place", ["script", "notebook"])
-def test_the_readmes_example_makes_a_run_that_outlives_it(tmp_path, place):
+def test_the_readmes_example_makes_a_run_that_outlives_it(kit, tmp_path, place, monkeypatch):
     example = re.search(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)[1]
     example, count = re.subn(r"=observe\)", f"=observe, **{BRIEF}, out='../run')", example)
     example += (
@@ -382,13 +382,10 @@ def test_the_readmes_example_makes_a_run_that_outlives_it(tmp_path, place):
         nbclient.NotebookClient(notebook).execute(cwd=str(tmp_path / "there"), env=child_environment())
     shutil.rmtree(tmp_path / "there")
     few = [f"--{name}={value}" for name, value in FEW.items()]
-    for command in (
-        ("evaluate", "../run", *few, "--csv", "../now.csv"),
-        ("train", "--resume", "../run", "--decisions", 2000),
-        ("bundle", "../run", *PIN, "--out", "bundle"),
-    ):
-        done = run_kit(*command, cwd=tmp_path / "here")
-        assert done.returncode == 0, done.stderr
+    monkeypatch.chdir(tmp_path / "here")
+    kit("evaluate", "../run", *few, "--csv", "../now.csv")
+    kit("train", "--resume", "../run", "--decisions", 2000)
+    kit("bundle", "../run", *PIN, "--out", "bundle")
     then, now = (
         csv.DictReader((tmp_path / f"{name}.csv").read_text().splitlines()) for name in ("then", "now")
     )

@@ -141,7 +141,8 @@ import ctypes, signal, time
 from reinforcement_learning.cli import generate, main
 def compile_kernels(_):
     ctypes.CFUNCTYPE(None)(lambda: signal.raise_signal(signal.SIGTERM))()
-    time.sleep(30)
+    for _ in range(300):
+        time.sleep(0.1)
 generate.main = compile_kernels
 main.main(["generate"])
 """
