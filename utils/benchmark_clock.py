@@ -1,7 +1,7 @@
 """Whether a default planner bundle keeps to a platform's total time on a host of half this speed.
 
 It plays a fifth of the episodes under the official runner, each in a process of its own and with snapshots,
-in a fifth of the total. A busy process on each core imitates the slow host, so this needs Linux.
+in a fifth of the total. Each episode shares one core with a busy process, so this needs Linux.
 
     python -m utils.benchmark_clock flatland3
     python -m utils.benchmark_clock ecml2026 --envs DATA/ecml2026-dense
@@ -13,6 +13,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -63,11 +64,15 @@ def main() -> None:
             for level in range(7):
                 shutil.copy(arguments.envs / f"level_{level}_scenario_{(level + 2) % 5 + 1}.pkl", "tests")
         quick = evaluate("planner", effort="quick", envs="tests", rewards=rewards)
-        files = sorted(Path("tests").rglob("*.pkl"))
-        play(files[0], rewards, "build")
-        for core in () if arguments.loaded else os.sched_getaffinity(0):
+        files = sorted(Path("tests").rglob("*.pkl"), key=lambda file: -file.stat().st_size)
+        play(files[-1], rewards, "build")
+        cores = list(os.sched_getaffinity(0))
+        for core in () if arguments.loaded else cores:
             stack.callback(subprocess.Popen([sys.executable, "-c", BUSY, str(core)]).kill)
-        scores, seconds, peaks = np.array([play(file, rewards) for file in files]).T
+        with ThreadPoolExecutor(
+            len(cores), initializer=lambda: os.sched_setaffinity(0, [cores.pop()])
+        ) as pool:
+            scores, seconds, peaks = np.array(list(pool.map(lambda file: play(file, rewards), files))).T
         print(
             f"{len(scores)} episodes on flatland-rl {flatland.__version__} in {seconds.sum():.0f} of "
             f"{3600 * platform.total_hours / PARTS:.0f} s, and at most {peaks.max():.1f} GiB. Score "
