@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 import subprocess
@@ -8,12 +9,26 @@ os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 os.environ["XDG_STATE_HOME"] = tempfile.mkdtemp()  # Where the kit notes which copies of code it wrote.
 for display in ("DISPLAY", "WAYLAND_DISPLAY"):  # Everything must work without a screen.
     os.environ.pop(display, None)
+gc.set_threshold(50_000)  # Importing and compiling make many objects, and little garbage.
 
 import pytest  # noqa: E402
 import redis  # noqa: E402
 
 from reinforcement_learning.cli.main import main  # noqa: E402
 from tests.helpers import SMALL_RUN, free_port, require, wait_until  # noqa: E402
+
+
+@pytest.fixture(scope="session", autouse=True)
+def one_core():
+    """The other has tests of its own, so helper processes that nobody asked for would only take time."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(os, "sched_getaffinity", lambda _: {0}, raising=False)
+        yield
+
+
+@pytest.fixture
+def two_cores(monkeypatch):
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: {0, 1})
 
 
 @pytest.fixture

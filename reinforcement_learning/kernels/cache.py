@@ -7,6 +7,7 @@ of other files. So the folder is named after the source of everything that the m
 import ast
 import hashlib
 import pickle
+import re
 import sys
 import zlib
 from collections.abc import Callable, Iterator
@@ -41,7 +42,8 @@ def source_digest(file: Path, root: Path) -> str:
 def _read_module(file: Path, root: Path) -> tuple[bytes, list[Path]]:
     """Its source, and the files that it imports."""
     source = file.read_bytes()
-    places = [root.joinpath(*name.split(".")) for name in _imported_names(ast.parse(source).body)]
+    head = ast.parse(re.split(rb"\n\n\n(?:def |class |@)", source, maxsplit=1)[0])  # Imports come first.
+    places = [root.joinpath(*name.split(".")) for name in _imported_names(head.body)]
     candidates = [path for place in places for path in (place.with_suffix(".py"), place / "__init__.py")]
     return source, [path for path in candidates if path.is_file()]
 

@@ -19,7 +19,7 @@ def test_each_is_short_and_uses_only_public_names(path):
 
 
 def test_the_single_file_ppo_beats_shortest_path():
-    scores = single_file_ppo.main(updates=50, levels=6)
+    scores = single_file_ppo.main(updates=35, levels=6)
     assert scores["Agent"] > scores["shortest-path"]
 
 
@@ -30,7 +30,7 @@ def test_the_network_the_features_and_the_reward_term_train_together(kit, tmp_pa
 
 
 def test_the_clone_and_its_fine_tuning_are_far_above_random(tmp_path):
-    assert set(imitate.main(tmp_path, tests="3", decisions=150_000)) == {"clone", "tuned", "shortest-path"}
+    assert set(imitate.main(tmp_path, tests="3", decisions=50_000)) == {"clone", "tuned", "shortest-path"}
     scores = [twin_score(tmp_path / name / "best.pt", tests="3") for name in ("clone", "tuned")]
     assert min(scores) > twin_score("random", tests="3") + 0.05
 

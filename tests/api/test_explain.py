@@ -48,7 +48,7 @@ def test_it_takes_any_policy(kit, policy, words):
     assert words in kit("explain", policy, "--suite", "quick", "--tests", 0, "--seconds", 0.1)
 
 
-def test_a_run_names_its_tests_and_ends_with_a_verdict(kit, tmp_path):
+def test_a_run_names_its_tests_and_ends_with_a_verdict(two_cores, kit, tmp_path):
     printed = kit(
         "train", *SMALL_RUN, "--tests", "1-2", "--decisions", 9, "--final-levels", 2, "--out", tmp_path
     )

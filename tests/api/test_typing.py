@@ -48,7 +48,7 @@ def test_an_editor_completes(typed, offered):
 
 def test_mypy_rejects_the_wrong_lines_of_a_script_and_no_others(tmp_path):
     (tmp_path / "script.py").write_text(SCRIPT)
-    command = [sys.executable, "-m", "mypy", "--follow-imports", "silent", tmp_path / "script.py"]
+    command = [sys.executable, "-m", "mypy", tmp_path / "script.py"]
     lines = subprocess.run(command, cwd=ROOT, capture_output=True, text=True).stdout.splitlines()
     errors = [line for line in lines if ": error:" in line]
     assert [line.partition(".py:")[2][0] for line in errors] == ["7", "8", "9"]

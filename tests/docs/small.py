@@ -26,7 +26,7 @@ def shrink(set_attribute=setattr):
     cases, run_bundling = EvaluationEpisodes.cases, bundle.run_bundling
     for module in (train, training):
         set_attribute(module, "read_setup", small_setup)
-    set_attribute(metrics, "LOG_SECONDS", 0)  # Or so short a run has no learning curve.
+    set_attribute(metrics, "LOG_SECONDS", 0.02)  # Or so short a run has no learning curve.
     set_attribute(EvaluationEpisodes, "cases", lambda episodes: cases(episodes)[:1])
     briefly, run_explanation = {"tests": "0", "seconds": 0.1}, explain.run_explanation
     for module in (explain, explaining):

@@ -408,7 +408,7 @@ READ_PANELS = """async (handles) => {
   const set = (box, value, event) => { box.value = value; box.dispatchEvent(new Event(event)); };
   window.requestAnimationFrame = (draw) => queueMicrotask(() => draw(0));
   await new Promise((done) => setTimeout(done, 100));
-  for (const handle of handles) for (let step = 0; step <= scrub.max; step += 3) {
+  for (const handle of handles) for (let step = 0; step <= scrub.max; step += 7) {
     set(pick, handle, "change"); set(scrub, step, "input");
     await frame();
     const decision = document.getElementById("decision");

@@ -87,19 +87,24 @@ def test_a_checkpoint_bundle_plays_as_the_checkpoint_does(kit, tmp_path, env_fil
     assert "whl/cpu torch==" in (tmp_path / "bundle" / "Dockerfile").read_text()
 
 
-def test_a_users_class_is_bundled_with_the_modules_and_packages_that_it_imports(tmp_path, env_file):
+def test_a_users_class_is_bundled_with_the_modules_and_packages_that_it_imports_and_no_torch(
+    tmp_path, env_file
+):
     home = tmp_path / "home"
     (home / "team").mkdir(parents=True)
     (home / "team" / "__init__.py").write_text("")
     (home / "utils.py").write_text("import rich\nGO = 0\n")
     (home / "team" / "driver.py").write_text(
         "import utils\nfrom reinforcement_learning import Policy\n\n"
-        "class Eager(Policy):\n    def act(self, handle, state, eps=0.0):\n        return utils.GO\n"
+        "class Eager(Policy):\n"
+        "    def __init__(self, in_parameters):\n        assert in_parameters.buffer_size\n"
+        "    def act(self, handle, state, eps=0.0):\n        return utils.GO\n"
     )
     assert (
         run_kit("bundle", "team.driver:Eager", *PIN, "--out", tmp_path / "bundle", cwd=home).returncode == 0
     )
-    assert play_bundle(tmp_path / "bundle", env_file)[0] > 0
+    arrived, has_torch = play_bundle(tmp_path / "bundle", env_file)
+    assert (arrived > 0, has_torch) == (True, False)
     assert "rich==" in (tmp_path / "bundle" / "requirements.txt").read_text()
 
 
@@ -157,16 +162,6 @@ def test_a_greedy_checkpoint_is_greedy_as_an_onnx_file(kit, tmp_path, needs_onnx
     kit("export", "ppo-dispatch", "--onnx", tmp_path / "ppo.onnx")
     rows = evaluate(["ppo-dispatch", str(tmp_path / "ppo.onnx")], tests="3", levels=1, processes=1)
     assert rows[0]["score"] == rows[1]["score"]
-
-
-def test_a_numpy_policy_with_settings_needs_no_torch(tmp_path, env_file):
-    (tmp_path / "plain.py").write_text(
-        "from reinforcement_learning import Policy\n\nclass Eager(Policy):\n"
-        "    def __init__(self, in_parameters):\n        assert in_parameters.buffer_size\n\n"
-        "    def act(self, handle, state, eps=0.0):\n        return 0\n"
-    )
-    assert run_kit("bundle", "plain:Eager", *PIN, "--out", "bundle", cwd=tmp_path).returncode == 0
-    assert play_bundle(tmp_path / "bundle", env_file)[1] is False
 
 
 @pytest.mark.parametrize(

@@ -13,7 +13,7 @@ import pytest
 from reinforcement_learning import KitError, evaluate
 from reinforcement_learning.api.bundling import report_check
 from reinforcement_learning.scenarios.suites import trial_env
-from reinforcement_learning.submission import SubmissionPolicy
+from reinforcement_learning.submission import SubmissionPolicy, bundle_check
 from reinforcement_learning.submission.bundle_check import CheckResult, check_on
 from reinforcement_learning.submission.bundle_packages import flatland_folders
 from reinforcement_learning.submission.bundle_stage import Stage
@@ -129,11 +129,15 @@ def test_in_evaluate_and_the_check_an_error_stays_an_error(slipping, tmp_path, m
         check_on(stage_of(slipping, tmp_path, 20), None)
 
 
-def stage_of(bundle, scratch, trains):
-    """With this Python and its kernels, where the check has fresh ones."""
-    stage = Stage(bundle, scratch, Path(sys.executable), "default", trains)
+def with_our_kernels(*arguments):
+    """Compiling them for any processor takes a minute. The image's test does that."""
+    stage = Stage(*arguments)
     del stage.variables["NUMBA_CPU_NAME"]
     return stage
+
+
+def stage_of(bundle, scratch, trains):
+    return with_our_kernels(bundle, scratch, Path(sys.executable), "default", trains)
 
 
 @pytest.mark.parametrize(
@@ -190,7 +194,8 @@ def test_the_workflow_is_valid(slipping):
 
 
 @pytest.mark.installs
-def test_a_planner_bundle_passes_the_platforms_check(kit, tmp_path):
+def test_a_planner_bundle_passes_the_platforms_check(kit, tmp_path, monkeypatch):
+    monkeypatch.setattr(bundle_check, "Stage", with_our_kernels)
     options = ("--platform", "ecml2026", "--check", "--envs", data_path("ecml2026/level_0_scenario_1.pkl"))
     printed = kit("bundle", "planner", "--effort", "quick", "--out", tmp_path / "bundle", *options)
     # Its 16 stops cost 50 each to skip, and 250 each to serve.

@@ -6,11 +6,13 @@ import socket
 import sqlite3
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import pytest
 
 from reinforcement_learning import KitError, evaluate
 from reinforcement_learning import bundle as api_bundle
+from reinforcement_learning.cli.main import main
 from reinforcement_learning.common.files import write_text
 from reinforcement_learning.submission.bundle_packages import pin
 from tests.helpers import PIN, require, run_kit
@@ -29,16 +31,24 @@ def make_entry():
 
 
 @pytest.fixture
-def bundle(tmp_path):
+def bundle(tmp_path, monkeypatch, capsys):
     home = tmp_path / "home"
     (home / "submission").mkdir(parents=True)
     (home / "submission" / "__init__.py").touch()
     (home / "knobs.py").touch()
     (home / "weights.txt").touch()
 
+    monkeypatch.chdir(home)
+    monkeypatch.setattr(sys, "path", sys.path.copy())
+
     def run(line, *flags, name="submission.mine.Entry"):
+        """As a command would end. The entry is only imported in the processes that this starts."""
         (home / "submission" / "mine.py").write_text(ENTRY.format(line=line))
-        return run_kit("bundle", name, *PIN, "--out", tmp_path / "out", *flags, cwd=home, PYTHONSAFEPATH="1")
+        try:
+            main([str(word) for word in ("bundle", name, *PIN, "--out", tmp_path / "out", *flags)])
+        except SystemExit as refusal:
+            return SimpleNamespace(returncode=1, stderr=capsys.readouterr().err + refusal.code)
+        return SimpleNamespace(returncode=0, stderr=capsys.readouterr().err)
 
     return run
 

@@ -131,28 +131,29 @@ def remove_all(home):
     restart()
 
 
-@pytest.mark.parametrize(
-    "change",
-    [
-        swap_values,
-        lambda home: edit(home / "mine_helpers.py", "9.0", "-9.0"),
-        lambda home: edit(home / "mine.py", "def observe", "def observe("),
-        lambda home: edit(home / "mine.py", "def observe", "def renamed"),
-        remove_all,
-    ],
-    ids=["swapped", "helper", "broken", "renamed", "deleted"],
-)
-def test_no_change_to_the_files_changes_a_runs_score(home, change, caplog):
+CHANGES = [
+    swap_values,
+    lambda home: edit(home / "mine_helpers.py", "9.0", "-9.0"),
+    lambda home: edit(home / "mine.py", "def observe", "def observe("),
+    lambda home: edit(home / "mine.py", "def observe", "def renamed"),
+    remove_all,
+]
+
+
+def test_no_change_to_the_files_changes_a_runs_score(home, caplog):
     expected = scores(run := train(**BRIEF, observation="mine:observe"))
     edit(home / "mine.py", "COST = 0.01", "# A comment, and another kernel's value.\nCOST = 0.02")
     assert (scores(run), "copy" in caplog.text) == (expected, False)
-    change(home)
-    assert (scores(run), caplog.text.count("the copy from then")) == (expected, 1)
+    for count, change in enumerate(CHANGES, 1):
+        for name, text in FILES.items():
+            (home / f"{name}.py").write_text(text)
+        change(home)
+        assert (scores(run), caplog.text.count("the copy from then")) == (expected, count)
 
 
 def test_a_flag_overrides_the_runs_kernel_and_without_either_it_is_refused(home, caplog):
     expected = scores(run := train(**BRIEF | {"decisions": 30_000}, observation="mine:observe"))
-    swap_values(home)
+    edit(home / "mine.py", "return me.on_map, me.max_speed", "return 99 - 198 * me.on_map, -9 * me.max_speed")
     assert scores(run, observation="mine:observe") != expected
     assert "in its place" in caplog.text
     (copy,) = (run / "code").iterdir()

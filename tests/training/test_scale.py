@@ -93,7 +93,8 @@ def test_every_kind_of_learner_trains_and_resumes_with_workers(kit, tmp_path, op
 @pytest.mark.parametrize(
     ("options", "sign"), [((), "spawn_main"), (("--ray", "local"), "ray::Worker")], ids=["local", "ray"]
 )
-def test_a_killed_worker_is_replaced_and_a_killed_learner_leaves_nobody(tmp_path, options, sign):
+def test_a_killed_worker_is_replaced_and_a_killed_learner_leaves_nobody(tmp_path, monkeypatch, options, sign):
+    monkeypatch.setenv("RAY_gcs_rpc_server_reconnect_timeout_s", "5")  # Or Ray would wait a minute to end.
     require(not options or importlib.util.find_spec("ray"), "needs the extra: ray")
     with endless_training(tmp_path, *flags_of("ppo"), "--workers", 2, *options) as learner:
         listening = [
