@@ -13,6 +13,7 @@ from reinforcement_learning.api.signatures import takes
 from reinforcement_learning.common.files import plain_key, write_bytes, write_text
 from reinforcement_learning.common.kept_code import offer_code
 from reinforcement_learning.common.processes import Helpers
+from reinforcement_learning.common.settings import flag
 from reinforcement_learning.errors import KitError, suggestion
 from reinforcement_learning.evaluation.comparison import table
 from reinforcement_learning.evaluation.comparison.curves import Curves, XAxis, learning_curves
@@ -31,8 +32,8 @@ from reinforcement_learning.evaluation.settings import ScoringSettings
 from reinforcement_learning.evaluation.tables import cells_table
 from reinforcement_learning.policies.shared_flags import share_out_flags
 from reinforcement_learning.policies.spec import parse_policy
-from reinforcement_learning.scenarios.selection import evaluation_cases
-from reinforcement_learning.scenarios.sources import Case
+from reinforcement_learning.scenarios.selection import EpisodeSettings
+from reinforcement_learning.scenarios.sources import Case, FileSource
 from reinforcement_learning.training.held_out import split_sources
 from reinforcement_learning.training.references import add_references
 from reinforcement_learning.training.settings import RunSettings
@@ -187,27 +188,29 @@ def _with_episodes_of(runs: list[Run], options: CompareSettings) -> CompareSetti
     for run in runs:
         offer_code(run.folder.config, [run.settings.get("rewards", "")], options.trust_files)
     agreed: dict[str, Any] = {}
-    for name in ("suite", "envs", "ecml_folder", "rewards", "tests", "trains", "size", "cities", "scene"):
+    for name in (name for name in EpisodeSettings.flags() if name != "trust_files"):
         values = {run.settings.get(name) for run in runs}
         if name == "tests":
             values = {run.settings.get("evaluation_tests", run.settings.get(name)) for run in runs}
         if name not in given and len(values) > 1:
-            raise KitError(f"The runs differ in {name}, so say what they should play with --suite or --envs.")
+            way_out = flag(name) if name.startswith("breakdown") else "--suite or --envs"
+            raise KitError(f"The runs differ in {name}, so say what they should play with {way_out}.")
         agreed[name] = given.get(name, values.pop())
     return options.parse(vars(options) | agreed)
 
 
 def _held_out_cases(runs: list[Run], options: CompareSettings) -> tuple[list[Case], str]:
     """The files of the runs' closing tables, and a sentence on them."""
-    names = ("envs", "tests", "evaluation_tests", "evaluations", "held_out")
+    names = ("envs", "tests", "evaluation_tests", "evaluations", "held_out", "breakdown_interval")
     kinds = {tuple((name, run.settings[name]) for name in names if name in run.settings) for run in runs}
     splits = [split_sources(RunSettings.parse(dict(kind, trust_files=options.trust_files))) for kind in kinds]
     if not splits[0].sentence:  # A metadata.csv without files generates its episodes, as a suite does.
         return options.cases(), ""
+    held_out = [{own.digest for own in split.closing if isinstance(own, FileSource)} for split in splits]
     cases = [
         (source, key)
-        for source, key in options.replace(levels=None).cases()
-        if all(source.identity(key) in [own.identity(key) for own in split.closing] for split in splits)
+        for source, key in options.replace(levels=None, seed=0).cases()
+        if isinstance(source, FileSource) and all(source.digest in own for own in held_out)
     ]
     if not cases:
         raise KitError(
@@ -215,4 +218,4 @@ def _held_out_cases(runs: list[Run], options: CompareSettings) -> tuple[list[Cas
         )
     sentences = {split.sentence for split in splits}
     sentence = sentences.pop() if len(sentences) == 1 else "The runs differ in the files that they held out."
-    return evaluation_cases([source for source, _ in cases], options.levels), f"{sentence} "
+    return options.with_draws(cases), f"{sentence} "

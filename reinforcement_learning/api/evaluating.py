@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
+from html import escape
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +18,13 @@ from reinforcement_learning.common.settings import flag
 from reinforcement_learning.errors import Damaged, KitError, logger
 from reinforcement_learning.evaluation import scoring
 from reinforcement_learning.evaluation.journal import Journal
-from reinforcement_learning.evaluation.results import PolicyResult, csv_text, result_rows, results_json
+from reinforcement_learning.evaluation.results import (
+    PolicyResult,
+    breakdown_sentence,
+    csv_text,
+    result_rows,
+    results_json,
+)
 from reinforcement_learning.evaluation.settings import ScoringSettings
 from reinforcement_learning.evaluation.tables import fates_table, results_table
 from reinforcement_learning.formats.checkpoint import Checkpoint
@@ -76,7 +83,8 @@ def evaluate(
 
 def _as_html(results: list[PolicyResult]) -> str:
     chosen = [result for result in results if not result.is_snapshot]
-    return tables_html(results_table(chosen), fates_table(chosen))
+    costs = "".join(f"<p>{escape(text)}</p>" for text in map(breakdown_sentence, chosen) if text)
+    return tables_html(results_table(chosen), fates_table(chosen)) + costs
 
 
 def run_evaluation(
@@ -113,7 +121,19 @@ def run_evaluation(
         stack.callback(hand_over)
         helpers = stack.enter_context(Helpers(flags.processes, total))
         scoring.evaluate_with(helpers, journal, flags.engine, flags.episode_seconds)
+        if flags.breakdown:
+            _play_without_script(helpers, journal, flags)
     return finished(in_common=False)
+
+
+def _play_without_script(helpers: Helpers, journal: Journal, flags: EvaluateSettings) -> None:
+    logger.info("Playing the same draws without --breakdown.")
+    with Journal(
+        journal.specs, flags.replace(breakdown=None).cases(), journal.rewards, flags.resume
+    ) as plain:
+        scoring.evaluate_with(helpers, plain, flags.engine, flags.episode_seconds)
+    for key, result in journal.results.items():
+        result.without_script = plain.results[key]
 
 
 def _write_files(

@@ -18,7 +18,7 @@ from reinforcement_learning.railway.episode import DONE, NEVER, UNREACHABLE
 from reinforcement_learning.scenarios.env_files import ARCHIVES, EnvFile
 from reinforcement_learning.scenarios.selection import EpisodeSettings
 from reinforcement_learning.stock.mirror import Mirror
-from reinforcement_learning.stock.reader import unmodelled_features
+from reinforcement_learning.stock.reader import script_of, unmodelled_features
 
 
 class InspectSettings(Settings):
@@ -120,6 +120,9 @@ def _environment_facts(file: EnvFile) -> dict[str, Any]:
         f"lasting {d.shortest} to {d.longest}"
         for d in episode.disruptions
         if d.probability > 1e-12
+    ]
+    disruptions += [
+        f"train {handle} stands from step {step} to {step + steps}" for handle, step, steps in script_of(env)
     ]
     stranded = np.flatnonzero(episode.distances[trains["goal"], trains["start"]] == UNREACHABLE)
     clock, is_off_map = episode.clock[0], trains["node"] < 0

@@ -3,7 +3,7 @@
 from reinforcement_learning.api.evaluating import EvaluateSettings, run_evaluation
 from reinforcement_learning.cli.flags import Positional, parse
 from reinforcement_learning.errors import printable
-from reinforcement_learning.evaluation.results import PolicyResult, competition_stop
+from reinforcement_learning.evaluation.results import PolicyResult, breakdown_sentence, competition_stop
 from reinforcement_learning.evaluation.tables import fates_table, print_fitted, results_table, training_table
 
 POLICY = Positional(
@@ -22,6 +22,8 @@ def _show(results: list[PolicyResult]) -> None:
     chosen = [result for result in results if not result.is_snapshot]
     print_fitted(results_table(chosen), fates_table(chosen))
     for result in chosen:
+        if sentence := breakdown_sentence(result):
+            print(printable(sentence))
         if stop := competition_stop(result.episodes):
             print(printable(f"{result.name}: {stop.sentence()}"))
     for run in dict.fromkeys(result.run for result in results if result.is_snapshot):

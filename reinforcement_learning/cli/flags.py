@@ -19,7 +19,7 @@ Parsed = TypeVar("Parsed", bound=Settings)
 PLACEHOLDERS = {bool: "True|False", int: "N", float: "X", str: "TEXT", Path: "PATH"}
 
 
-_LISTS = ("include", "features", "reward_terms")
+_LISTS = ("breakdown", "include", "features", "reward_terms")
 
 
 class _Joined(argparse.Action):

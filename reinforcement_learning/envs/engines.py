@@ -10,7 +10,7 @@ from flatland.envs.rail_env import RailEnv
 from reinforcement_learning.kernels.references import CompiledList
 from reinforcement_learning.observations.builder import Builder
 from reinforcement_learning.railway.episode import CHANGING_FIELDS, Episode, restore_array
-from reinforcement_learning.railway.malfunction_draws import MalfunctionDraws
+from reinforcement_learning.railway.malfunction_draws import MalfunctionDraws, Script, strike_by_script
 from reinforcement_learning.railway.simulator import step_all
 from reinforcement_learning.scenarios.episode_cache import load_exact_episode
 from reinforcement_learning.scenarios.sources import EpisodeKey, Source
@@ -63,13 +63,22 @@ class CompiledEngine(Engine):
     name = "compiled"
     draws_malfunctions = True
 
+    def __init__(self, rewards: str, after_stock_step: StockListener) -> None:
+        super().__init__(rewards, after_stock_step)
+        self._scripts: dict[int, Script] = {}  # Apart from the episodes, where a policy could read them.
+
     def start(self, env_index: int, source: Source, key: EpisodeKey) -> Episode:
         episodes = self.episodes
         if env_index == len(episodes.items) or not source.redraw_episode(episodes.items[env_index], key):
             episodes.put(env_index, source.draw_episode(key, self.rewards))
+        self._scripts.pop(env_index, None)
+        if script := source.script():
+            self._scripts[env_index] = script
         return episodes.items[env_index]
 
     def step(self, env_indices: range) -> list[int]:
+        for env_index in filter(env_indices.__contains__, self._scripts):
+            strike_by_script(self._scripts[env_index], self.episodes.items[env_index])
         ended = np.empty(len(env_indices), np.int64)
         first, end = env_indices.start, env_indices.stop
         count = step_all(self.episodes.typed, first, end, ended, self.draws_malfunctions)

@@ -5,7 +5,7 @@ import io
 import json
 import re
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from operator import attrgetter
 from typing import Any, NamedTuple
 
@@ -14,10 +14,12 @@ import numpy as np
 
 from reinforcement_learning.common.settings import flag
 from reinforcement_learning.common.user_code import names_code, with_colon
+from reinforcement_learning.railway.episode import NEVER
 from reinforcement_learning.railway.waits import MASK_NAMES
 
 LEAST_ARRIVED = 0.25
 FEWEST_FOR_INTERVAL = 3
+MOST_DELAYED = 3
 SEED_SPREAD = 0.01  # About how far apart runs lie that differ only in their seed.
 NO_SCORE = "none"
 # As tables and pages show them.
@@ -68,9 +70,38 @@ class EpisodeResult:
     # With a mask of the user's: the decisions that it narrowed, and those in which it left no action.
     mask_acted: int | None = None
     mask_ignored: int | None = None
-    kept_home_by: dict[str, float] = field(
-        default_factory=dict
-    )  # The fate stayed_by_mask, by each mask's flag.
+    # The fate stayed_by_mask, by each mask's flag.
+    kept_home_by: dict[str, float] = field(default_factory=dict)
+    arrivals: list[int] = field(default_factory=list)  # By train: its step, or NEVER.
+    without_script: "EpisodeResult | None" = None  # The same draws, but none of --breakdown.
+
+    def breakdown_cost(self) -> float | None:
+        """In score, or in arrivals where there is none."""
+        if not (plain := self.without_script):
+            return None
+        return (
+            plain.arrived - self.arrived
+            if self.score is None or plain.score is None
+            else plain.score - self.score
+        )
+
+    def delays(self) -> list[tuple[int, int | None]]:
+        """The trains that arrive later for --breakdown, with their steps. None, for never, comes first."""
+        pairs = zip(self.arrivals, self.without_script.arrivals, strict=True) if self.without_script else ()
+        late = [
+            (own, None if now == NEVER else now - then) for own, (now, then) in enumerate(pairs) if now > then
+        ]
+        return sorted(late, key=lambda pair: -(pair[1] or NEVER))
+
+    def plain(self) -> dict[str, Any]:
+        """As files have it."""
+        values = {
+            name: value for name, value in vars(self).items() if name not in ("arrivals", "without_script")
+        }
+        if not self.without_script:
+            return values
+        delayed = ", ".join(f"{handle}: {steps or 'lost'}" for handle, steps in self.delays())
+        return values | {"breakdown_cost": self.breakdown_cost(), "delayed": delayed}
 
 
 @dataclass
@@ -172,6 +203,22 @@ def masks_sentence(result: PolicyResult) -> str:
     return f"Kept at home under {result.name}: {', '.join(named)}." if named else ""
 
 
+def breakdown_sentence(result: PolicyResult) -> str:
+    """What the scripted breakdowns cost, if there were any."""
+    costs = [cost for episode in result.episodes if (cost := episode.breakdown_cost()) is not None]
+    if not costs:
+        return ""
+    cost = with_margin(float(np.mean(costs)), margin(costs, [own.test for own in result.episodes]), ".3f")
+    delays = [(own.episode, *delay) for own in result.episodes for delay in own.delays()]
+    most = [
+        f"train {handle} of {episode} " + (f"by {steps} steps" if steps else "no longer arrives")
+        for episode, handle, steps in sorted(delays, key=lambda delay: -(delay[2] or NEVER))[:MOST_DELAYED]
+    ]
+    trains = f"Of {len(delays)} delayed, the worst: {', '.join(most)}." if most else "No train arrives later."
+    what = "score" if have_scores(result.episodes) else "arrivals"
+    return f"--breakdown costs {result.name} {cost} in {what}, against the same draws without it. {trains}"
+
+
 def paired_difference(first: PolicyResult, second: PolicyResult) -> dict[str, Any]:
     value = attrgetter(ranked_by([first, second]))
     gains = [value(one) - value(other) for one, other in zip(first.episodes, second.episodes, strict=True)]
@@ -233,7 +280,7 @@ def _competition_rounds(episodes: list[EpisodeResult]) -> dict[str, list[Episode
     """The tests. Files that are named as ECML's are grouped by their level instead."""
     rounds: dict[str, list[EpisodeResult]] = {}
     for episode in episodes:
-        level = re.search(r"(level_\d+)_scenario_\d+$", episode.episode)
+        level = re.search(r"(level_\d+)_scenario_\d+(/Draw_\d+)?$", episode.episode)
         rounds.setdefault(level[1] if level else episode.test, []).append(episode)
     return rounds
 
@@ -251,7 +298,7 @@ def results_json(results: list[PolicyResult], is_complete: bool) -> str:
             "tests": [
                 {"test": test, **_summary(episodes)} for test, episodes in by_test(result.episodes).items()
             ],
-            "episodes": [asdict(episode) for episode in result.episodes],
+            "episodes": [episode.plain() for episode in result.episodes],
         }
         for result in results
     ]
@@ -266,7 +313,7 @@ def result_rows(results: list[PolicyResult]) -> list[dict[str, Any]]:
     rows = []
     for result in results:
         for episode in result.episodes:
-            row = {"policy": result.name, **asdict(episode)}
+            row = {"policy": result.name, **episode.plain()}
             row |= {f"lost_to_{kind}": lost for kind, lost in row.pop("penalties").items()}
             row |= {f"fate_{fate}": share for fate, share in row.pop("fates").items()}
             kept = row.pop("kept_home_by")

@@ -196,4 +196,5 @@ def result_of(outcome: Outcome, case: Case, seconds: list[float], masked: dict[s
         mask_acted=masked.get("acted"),
         mask_ignored=masked.get("ignored"),
         kept_home_by=mask_shares(outcome),
+        arrivals=outcome.arrivals.tolist(),
     )

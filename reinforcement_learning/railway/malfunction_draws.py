@@ -1,4 +1,4 @@
-"""The stock environment's own malfunctions, drawn for the twin.
+"""The stock environment's own malfunctions, drawn for the twin, and scripted ones.
 
 Each of flatland-rl's generators walks in a circle through a million numbers, which it takes from the
 environment's `RandomState` when it is first used. Every train that it is asked about uses up one, and
@@ -14,6 +14,17 @@ import numpy as np
 from reinforcement_learning.railway.episode import STOPPED, Episode
 
 RING_SIZE = 1_000_000
+Script = tuple[
+    tuple[int, int, int], ...
+]  # Each is a handle, the step from which it stands, and for how many.
+
+
+def strike_by_script(script: Script, episode: Episode) -> None:
+    """Begin those of the coming step. They come before the random ones."""
+    trains, now = episode.trains, episode.clock["step"][0]
+    for handle, step, steps in script:
+        if step == now:
+            trains[handle].malfunction = max(trains[handle].malfunction, steps)
 
 
 @dataclass
@@ -33,9 +44,11 @@ class MalfunctionDraws:
     random: np.random.RandomState
     generators: list[Generator]  # In the order in which they run.
     waypoints: np.ndarray  # Where delays at stops can strike, as handle * node count + node.
+    script: Script = ()
 
     def strike(self, episode: Episode) -> None:
         """Begin the malfunctions of the coming step."""
+        strike_by_script(self.script, episode)
         trains, step = episode.trains, int(episode.clock["step"][0]) + 1
         for generator in self.generators:
             if step < generator.first_step:

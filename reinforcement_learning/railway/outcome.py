@@ -7,7 +7,7 @@ import numpy as np
 
 from reinforcement_learning.kernels.compiler import jit
 from reinforcement_learning.kernels.references import CompiledList
-from reinforcement_learning.railway.episode import DONE, PENALTY_NAMES, Episode
+from reinforcement_learning.railway.episode import DONE, NEVER, PENALTY_NAMES, Episode
 from reinforcement_learning.railway.fates import FATE_NAMES, STAYED, find_fates, punctuality
 from reinforcement_learning.railway.rewards import has_halted_at
 from reinforcement_learning.railway.waits import MASK_NAMES, MASKED
@@ -26,12 +26,13 @@ class Outcome(NamedTuple):
     test: str
     stops_served: float | None  # None without stops.
     masks: np.ndarray  # By train: the place in MASK_NAMES of the one that kept it at home longest.
+    arrivals: np.ndarray  # By train: its step, or NEVER.
 
 
 def outcome_of(episodes: CompiledList[Episode], env_index: int, waits: np.ndarray, test: str) -> Outcome:
     lost, fates = np.zeros(len(PENALTY_NAMES)), np.zeros(len(waits), np.int8)
     *means, served = _sum_up(episodes.typed, env_index, waits, lost, fates)
-    stops = len(episodes.items[env_index].stops)
+    stops, trains = len(episodes.items[env_index].stops), episodes.items[env_index].trains
     return Outcome._make(
         (
             *means,
@@ -41,6 +42,7 @@ def outcome_of(episodes: CompiledList[Episode], env_index: int, waits: np.ndarra
             test,
             served / stops if stops else None,
             waits["steps_masked"].argmax(axis=1),
+            np.where(trains["state"] == DONE, trains["arrival_step"], NEVER),
         )
     )
 

@@ -67,6 +67,7 @@ _ALLOWED = {
     f"{_EFFECTS}.IntermediateStopMalfunctionEffectsGenerator",
     f"{_EFFECTS}.ConditionalMalfunctionEffectsGenerator",
     f"{_EFFECTS}.on_map_state_condition",
+    "reinforcement_learning.stock.scripted.ScriptedBreakdowns",
 }
 # Old files are msgpack, whatever their name. A pickle may begin with 0x80, which is msgpack's empty map.
 _MSGPACK_MAP = re.compile(rb"[\x81-\x8f\xde]")

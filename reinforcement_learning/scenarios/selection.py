@@ -1,13 +1,13 @@
 """The flags that choose episodes, shared by every command."""
 
 import re
-from collections import Counter
 from pathlib import Path
 
 from pydantic import Field
 
 from reinforcement_learning.common.settings import Count, PositiveCount, Settings
 from reinforcement_learning.errors import KitError, suggestion, warn_once
+from reinforcement_learning.railway.malfunction_draws import Script
 from reinforcement_learning.scenarios.ecml.competition_map import CompetitionMap
 from reinforcement_learning.scenarios.ecml.dense import dense_suite
 from reinforcement_learning.scenarios.ecml.easy import easy_suite
@@ -22,6 +22,8 @@ from reinforcement_learning.scenarios.sources import (
     Source,
 )
 from reinforcement_learning.scenarios.suites import GENERATED_SUITES, generated_suite, own_test
+from reinforcement_learning.stock.breakdowns import Breakdowns
+from reinforcement_learning.stock.reader import MOST_STEPS
 from reinforcement_learning.stock.reward_classes import new_rewards
 
 LEVELS_PER_SEED = 1000
@@ -46,6 +48,10 @@ class EpisodeSettings(Settings):
     """The most cities on its maps. By default 3."""
     scene: PositiveCount | None = None
     """For ecml2026-dense: the region of the map, 1 to 5. By default scenario k has scene k."""
+    breakdown_interval: Count | None = Field(default=None, le=10**9)
+    """Mean steps between a train's breakdowns, in place of the suite's or the file's. 0 means none."""
+    breakdown: str | None = None
+    """Scripted ones, with commas between them. 3@100+30 makes train 3 stand from step 100 to step 130."""
     rewards: str | None = None
     """default, ecml2026, or a flatland-rl reward class as module:Class. The ECML suites bring their own."""
     trust_files: bool = False
@@ -66,9 +72,30 @@ class EpisodeSettings(Settings):
             if self.is_own_test
             else str(self.envs or self.suite or "flatland3")
         )
-        return f"tests {self.tests} of {whole}" if self.tests else whole
+        return (f"tests {self.tests} of {whole}" if self.tests else whole) + self._breakdowns_text()
+
+    def _breakdowns_text(self) -> str:
+        interval = self.breakdown_interval
+        random = f"a breakdown every {interval:,} steps" if interval else "no random breakdowns"
+        parts = [random] * (interval is not None) + [f"the scripted {self.breakdown}"] * bool(self.breakdown)
+        return f", with {' and '.join(parts)}" if parts else ""
 
     def sources(self) -> list[Source]:
+        breakdowns = Breakdowns(
+            self.breakdown_interval, parse_script(self.breakdown) if self.breakdown else ()
+        )
+        last = max((handle for handle, *_ in breakdowns.script), default=-1)
+        sources = self._chosen_sources()
+        for source in sources:
+            source.breakdowns = breakdowns
+            if last >= (count := source.fewest_trains):
+                raise KitError(
+                    f"--breakdown names train {last}, but an episode of {source.name} has only the trains 0 "
+                    f"to {count - 1}. Name one of those, or choose other episodes."
+                )
+        return sources
+
+    def _chosen_sources(self) -> list[Source]:
         new_rewards(self.reward_name)  # Refuse a wrong name before any work is done.
         if self.suite and self.envs:
             raise KitError("Both --suite and --envs are given. Choose one.")
@@ -122,31 +149,40 @@ class EpisodeSettings(Settings):
 
 class EvaluationEpisodes(EpisodeSettings):
     levels: PositiveCount | None = Field(default=None, le=10_000)
-    """Episodes of each test. By default the suite's own number."""
+    """Episodes of each test, by default the suite's own number. With --envs, how often each is played."""
     seed: Count = 0
-    """Another number gives other episodes of a suite."""
+    """Another number gives other episodes of a suite, and other draws of a file."""
 
     def cases(self) -> list[Case]:
         sources = self.sources()
-        cases = evaluation_cases(sources, self.levels, self.seed)
-        if all(source.fixed_levels for source in sources):
-            if self.seed:
-                raise KitError(f"The episodes of {self.envs} are fixed. Leave out --seed.")
-            most = max(Counter(source.name for source, _ in cases).values())
-            if self.levels and self.levels > most:
-                raise KitError(f"No test in {self.envs} has over {most} episodes. Lower --levels.")
-        elif self.seed * LEVELS_PER_SEED + (self.levels or 1) > MOST_LEVELS:
+        if self.seed * LEVELS_PER_SEED + (self.levels or 1) > MOST_LEVELS:
             raise KitError(
                 f"--seed {self.seed} would repeat the episodes of a lower one. "
                 f"Give at most {(MOST_LEVELS - (self.levels or 1)) // LEVELS_PER_SEED}."
             )
-        return cases
+        if all(source.fixed_levels for source in sources):
+            return self.with_draws(evaluation_cases(sources, None))
+        return evaluation_cases(sources, self.levels, self.seed)
+
+    def with_draws(self, fixed: list[Case]) -> list[Case]:
+        """Each episode as it is, and then with other breakdowns."""
+        draws = [0, *(self.seed * LEVELS_PER_SEED + draw for draw in range(1, self.levels or 1))]
+        if self.seed and len(draws) == 1:
+            raise KitError(
+                f"The episodes of {self.envs} are fixed. Leave out --seed, or give --levels for more draws."
+            )
+        if len(draws) > 1 and not any(source.has_breakdowns for source, _ in fixed):
+            raise KitError(
+                f"{self.envs} has no random breakdowns here, so all draws would be the same. Leave out "
+                "--levels, or give a --breakdown-interval above 0."
+            )
+        return [(source, key._replace(draw=draw)) for source, key in fixed for draw in draws]
 
     def description(self) -> str:
         """Which episodes these are, for a caption."""
         suite = f"test {self.sources()[0].name}" if self.is_own_test else f"suite {self.suite or 'flatland3'}"
         origin = str(self.envs) if self.envs else f"{suite}, seed {self.seed}"
-        return f"{origin}{f', tests {self.tests}' if self.tests else ''}"
+        return f"{origin}{f', tests {self.tests}' if self.tests else ''}{self._breakdowns_text()}"
 
     def case_named(self, name: str) -> Case:
         number = re.search(r"\d{1,9}$", name)
@@ -156,6 +192,9 @@ class EvaluationEpisodes(EpisodeSettings):
             for level in range(source.fixed_levels) if source.fixed_levels else [named_level]:
                 key = EpisodeKey(Purpose.EVALUATION, level)
                 known[source.episode_name(key)] = source, key
+        fixed, _, draw = name.rpartition("/Draw_")
+        if fixed in known and known[fixed][0].fixed_levels and re.fullmatch(r"\d{1,6}", draw):
+            return known[fixed][0], known[fixed][1]._replace(draw=int(draw))
         if name not in known:
             hint = suggestion(name, known) or f" Write one like {next(iter(known))}."
             raise KitError(f"There is no episode {name!r} among those chosen.{hint}")
@@ -173,6 +212,19 @@ def evaluation_cases(sources: list[Source], levels: int | None, seed: int = 0) -
             numbers = range(first, first + (levels or source.default_levels))
         cases += [(source, EpisodeKey(Purpose.EVALUATION, level)) for level in numbers]
     return cases
+
+
+def parse_script(text: str) -> Script:
+    script = []
+    for part in text.split(","):
+        match = re.fullmatch(r"\s*(\d{1,9})\s*@\s*(\d{1,9})\s*\+\s*(\d{1,9})\s*", part)
+        if not match or not 0 < int(match[3]) <= MOST_STEPS:
+            raise KitError(
+                f"--breakdown cannot be {part!r}. Give TRAIN@STEP+STEPS, such as 3@100+30, with 1 to "
+                f"{MOST_STEPS:,} steps."
+            )
+        script.append((int(match[1]), int(match[2]), int(match[3])))
+    return tuple(script)
 
 
 def parse_tests(text: str, count: int) -> list[int]:

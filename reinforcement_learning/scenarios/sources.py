@@ -24,13 +24,15 @@ from reinforcement_learning.railway.episode import (
     free_resources,
     new_trains,
 )
+from reinforcement_learning.railway.malfunction_draws import Script
 from reinforcement_learning.railway.timetable import disruption, disruption_array, new_clock
 from reinforcement_learning.scenarios.env_files import EnvFile, check_stock_memory
 from reinforcement_learning.scenarios.map_pool import MapRecipe, PooledMap, load_or_generate
 from reinforcement_learning.scenarios.timetables import SPEED_SHARE, draw_timetable
+from reinforcement_learning.stock.breakdowns import Breakdowns
 from reinforcement_learning.stock.internals import forget_other_maps, repeatable_maps
 from reinforcement_learning.stock.mirror import Mirror
-from reinforcement_learning.stock.reader import reseed, unmodelled_features
+from reinforcement_learning.stock.reader import reseed, script_of, unmodelled_features
 from reinforcement_learning.stock.reward_classes import named_reward_parameters, new_rewards
 
 SEEDS_PER_PURPOSE = 10**9
@@ -50,7 +52,7 @@ class EpisodeKey(NamedTuple):
 
     purpose: Purpose
     level: int  # Picks the map.
-    draw: int = 0  # In the twin, picks the timetable and the malfunctions.
+    draw: int = 0  # Picks the malfunctions, and in the twin a generated episode's timetable too.
 
 
 class Source(ABC):
@@ -59,6 +61,19 @@ class Source(ABC):
     default_levels = 10
     has_deadlines = True
     fixed_levels: int | None = None  # How many episodes it has to evaluate, if that is not a choice.
+    breakdowns = Breakdowns()  # What the user has set. That is done before its first episode.
+
+    @property
+    def fewest_trains(self) -> int:
+        return self.train_count
+
+    @property
+    def has_breakdowns(self) -> bool:
+        """Random ones, so that two draws of one episode differ."""
+        return True
+
+    def script(self) -> Script:
+        return self.breakdowns.script
 
     @abstractmethod
     def open_env(self, key: EpisodeKey, rewards: str) -> RailEnv: ...
@@ -106,6 +121,15 @@ class OpenEnv(Source):
         return self, EpisodeKey(Purpose.EVALUATION, 0)
 
 
+def with_draw(name: str, key: EpisodeKey) -> str:
+    """The name of a fixed episode that is played with other breakdowns."""
+    return f"{name}/Draw_{key.draw}" if key.draw and key.purpose == Purpose.EVALUATION else name
+
+
+def reseed_for(env: RailEnv, key: EpisodeKey) -> None:
+    reseed(env, key.purpose * SEEDS_PER_PURPOSE + key.draw % SEEDS_PER_PURPOSE)
+
+
 def seed_of(source_number: int, key: EpisodeKey) -> int:
     return key.purpose * SEEDS_PER_PURPOSE + source_number * MOST_LEVELS + key.level % MOST_LEVELS
 
@@ -140,10 +164,24 @@ class GeneratedSource(Source):
                 )
         except ValueError as error:
             raise KitError(f"No map fits {self.name} ({first_line(error)}). Make it larger.") from error
-        return env
+        if self._is_redrawn(key):
+            reseed_for(env, key)
+        return self.breakdowns.set_in(env)
+
+    def _is_redrawn(self, key: EpisodeKey) -> bool:
+        return bool(self.listed and key.purpose == Purpose.EVALUATION and key.draw)
+
+    @property
+    def has_breakdowns(self) -> bool:
+        return self._process()[0] > 0
+
+    def _process(self) -> tuple[float, int, int]:
+        rate = 1 / self.malfunction_interval if self.malfunction_interval else 0
+        return self.breakdowns.process(rate, *self.malfunction_steps)
 
     def generator_arguments(self, seed: int) -> dict[str, Any]:
         """They are also the columns of a metadata.csv."""
+        (_, shortest, longest), interval = self._process(), self.breakdowns.interval
         return {
             "n_agents": self.train_count,
             "x_dim": self.recipe.width,
@@ -152,18 +190,21 @@ class GeneratedSource(Source):
             "max_rail_pairs_in_city": self.recipe.rail_pairs_in_city,
             "max_rails_between_cities": self.recipe.rails_between_cities,
             "grid_mode": self.recipe.grid_mode,
-            "malfunction_duration_min": self.malfunction_steps[0],
-            "malfunction_duration_max": self.malfunction_steps[1],
-            "malfunction_interval": self.malfunction_interval,
+            "malfunction_duration_min": shortest,
+            "malfunction_duration_max": longest,
+            "malfunction_interval": self.malfunction_interval if interval is None else interval,
             "speed_ratios": dict(self.speed_shares),
             "seed": seed,
         }
 
     def episode_name(self, key: EpisodeKey) -> str:
-        return f"{self.name}/{self.listed[key.level][0]}" if self.listed else super().episode_name(key)
+        if not self.listed:
+            return super().episode_name(key)
+        return with_draw(f"{self.name}/{self.listed[key.level][0]}", key)
 
     def identity(self, key: EpisodeKey) -> tuple:
-        malfunctions = self.malfunction_interval, self.malfunction_steps
+        malfunctions = self.malfunction_interval, self.malfunction_steps, *self.breakdowns.identity()
+        malfunctions += (key.draw,) if self._is_redrawn(key) else ()
         return self.train_count, self.recipe, malfunctions, self.speed_shares, self._stock_seed(key)
 
     def __getstate__(self) -> dict:
@@ -215,12 +256,11 @@ class GeneratedSource(Source):
         exact = [(SpeedCounter(speed).max_speed, share) for speed, share in self.speed_shares]
         cell_length = math.lcm(*(speed.denominator for speed, _ in exact))
         speeds = np.array([(int(speed * cell_length), share) for speed, share in exact], SPEED_SHARE)
-        rate = 1 / self.malfunction_interval if self.malfunction_interval else 0
-        return cell_length, speeds, disruption_array([disruption(rate, *self.malfunction_steps)])
+        return cell_length, speeds, disruption_array([disruption(*self._process())])
 
 
 class FileSource(Source):
-    """One environment file. Evaluation plays it as it is; training varies its malfunctions."""
+    """One environment file. Evaluation first plays it as it is. Other draws vary its malfunctions."""
 
     fixed_levels = 1
 
@@ -235,9 +275,9 @@ class FileSource(Source):
         env = self.file.open(new_rewards(rewards))
         if env.dones["__all__"]:
             raise KitError(f"{self.file} was saved after its episode had ended. Save it before that.")
-        if key.purpose != Purpose.EVALUATION:
-            reseed(env, key.purpose * SEEDS_PER_PURPOSE + key.draw % SEEDS_PER_PURPOSE)
-        return env
+        if key.purpose != Purpose.EVALUATION or key.draw:
+            reseed_for(env, key)
+        return self.breakdowns.set_in(env)
 
     def draw_episode(self, key: EpisodeKey, rewards: str) -> Episode:
         episode = copy_episode(self._as_loaded[0])
@@ -248,10 +288,10 @@ class FileSource(Source):
         return {name: value for name, value in vars(self).items() if name != "_as_loaded"}
 
     def episode_name(self, key: EpisodeKey) -> str:
-        return self._episode_name
+        return with_draw(self._episode_name, key)
 
     def identity(self, key: EpisodeKey) -> tuple:
-        return self.digest, tuple(map(int, key))
+        return self.digest, tuple(map(int, key)), *self.breakdowns.identity()
 
     @cached_property
     def digest(self) -> str:
@@ -264,7 +304,10 @@ class FileSource(Source):
     def unmodelled_features(self) -> list[str]:
         return self._as_loaded[1]
 
+    def script(self) -> Script:
+        return self._as_loaded[2]
+
     @cached_property
-    def _as_loaded(self) -> tuple[Episode, list[str]]:
+    def _as_loaded(self) -> tuple[Episode, list[str], Script]:
         env = self.open_env(EpisodeKey(Purpose.EVALUATION, 0), "default")
-        return Mirror(env).episode, unmodelled_features(env)
+        return Mirror(env).episode, unmodelled_features(env), script_of(env)

@@ -12,7 +12,8 @@ from reinforcement_learning.railway.malfunction_draws import Generator, Malfunct
 from reinforcement_learning.railway.network import Network
 from reinforcement_learning.stock import internals
 from reinforcement_learning.stock.mirror import Mirror
-from reinforcement_learning.stock.reader import effects_of, unmodelled_features
+from reinforcement_learning.stock.reader import effects_of, script_of, unmodelled_features
+from reinforcement_learning.stock.scripted import ScriptedBreakdowns
 
 
 class ExactEpisode(NamedTuple):
@@ -31,8 +32,11 @@ def inexact_features(env: RailEnv) -> list[str]:
 def read_exact_episode(env: RailEnv) -> ExactEpisode:
     """For an environment without `inexact_features`. It is left as it is."""
     mirror = Mirror(env)
-    generators = [_generator_of(effect) for effect in effects_of(env.effects_generator)]
-    draws = MalfunctionDraws(copy.deepcopy(env.np_random), generators, _waypoints(env, mirror.network))
+    effects = [
+        effect for effect in effects_of(env.effects_generator) if type(effect) is not ScriptedBreakdowns
+    ]
+    generators, waypoints = list(map(_generator_of, effects)), _waypoints(env, mirror.network)
+    draws = MalfunctionDraws(copy.deepcopy(env.np_random), generators, waypoints, script_of(env))
     return ExactEpisode(mirror.episode, draws)
 
 

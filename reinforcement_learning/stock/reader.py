@@ -15,6 +15,7 @@ from flatland.envs.rail_env import RailEnv
 
 from reinforcement_learning.errors import KitError
 from reinforcement_learning.railway.episode import NEVER, Episode
+from reinforcement_learning.railway.malfunction_draws import Script
 from reinforcement_learning.railway.network import Network, Place
 from reinforcement_learning.railway.timetable import (
     Call,
@@ -26,6 +27,7 @@ from reinforcement_learning.railway.timetable import (
 )
 from reinforcement_learning.stock import internals
 from reinforcement_learning.stock.reward_classes import is_modelled, reward_parameters_of
+from reinforcement_learning.stock.scripted import ScriptedBreakdowns
 
 MOST_STEPS = 1_000_000  # Of an episode, or of a malfunction.
 _FINEST_CELL = 10**12  # Keeps cells times this within 64 bits.
@@ -74,6 +76,7 @@ def check_times(env: RailEnv, name: str) -> None:
         raise KitError(f"{name} has a step limit of {step_limit:,}. Give it one from 1 to {MOST_STEPS:,}.")
     lengths = [longest for _, _, longest, *_ in _disruptions_in(env)]
     lengths += [agent.malfunction_handler.malfunction_down_counter - 1 for agent in env.agents]
+    lengths += [steps for *_, steps in script_of(env)]
     if max(lengths, default=0) > MOST_STEPS:
         raise KitError(f"{name} has malfunctions of {max(lengths):,} steps. Keep them to {MOST_STEPS:,}.")
 
@@ -83,7 +86,7 @@ def unmodelled_features(env: RailEnv) -> list[str]:
     features = [
         f"the effects generator {type(effect).__name__}"
         for effect in effects_of(env.effects_generator)
-        if _disruption_of(effect) is None
+        if _disruption_of(effect) is None and type(effect) is not ScriptedBreakdowns
     ]
     if not is_modelled(env.rewards):
         features.append(f"the reward class {type(env.rewards).__name__}")
@@ -159,6 +162,11 @@ def effects_of(generator: Any) -> Iterator[Any]:
             yield generator
     elif type(generator).__name__ != "RecordStepsEffectsGenerator":  # By name: it is new in 4.3.
         yield generator
+
+
+def script_of(env: RailEnv) -> Script:
+    scripted = (effect for effect in effects_of(env.effects_generator) if type(effect) is ScriptedBreakdowns)
+    return tuple(breakdown for effect in scripted for breakdown in effect.script)
 
 
 def _disruptions_in(env: RailEnv) -> list[tuple]:

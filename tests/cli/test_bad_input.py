@@ -153,7 +153,6 @@ def test_seeds_as_the_flatland_3_table_has_them(refusal, tmp_path):
         steps += [row["steps"] for row in evaluate("shortest-path", envs=path)]
     assert steps[0] == steps[1]
     assert "Leave out --seed" in refusal("evaluate", "random", "--envs", path, "--seed", 3)
-    assert "Lower --levels" in refusal("evaluate", "random", "--envs", path, "--levels", 5)
 
 
 def test_flags_that_would_do_nothing_are_refused_or_named(kit, refusal, tmp_path, capsys):

@@ -213,11 +213,11 @@ def test_the_associations_metadata_reads_as_fifteen_tests():
     assert [source.fixed_levels for source in sources] == [10] * 15
 
 
-def test_tests_and_levels_of_a_folder_go_by_their_names(tmp_path, env_file):
+def test_tests_of_a_folder_go_by_their_names(tmp_path, env_file):
     for name in ("Test_4/Level_0", "Test_4/Level_1", "Test_8/Level_0"):
         (tmp_path / "set" / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / "set" / f"{name}.pkl").write_bytes(env_file.read_bytes())
-    cases = EvaluationEpisodes(envs=tmp_path / "set", tests="4", levels=1).cases()
-    assert [source.episode_name(key) for source, key in cases] == ["Test_4/Level_0"]
+    cases = EvaluationEpisodes(envs=tmp_path / "set", tests="4").cases()
+    assert [source.episode_name(key) for source, key in cases] == ["Test_4/Level_0", "Test_4/Level_1"]
     with pytest.raises(KitError, match="Choose from 4, 8"):
         EvaluationEpisodes(envs=tmp_path / "set", tests="5").cases()

@@ -53,10 +53,17 @@ class DenseSource(EcmlSource):
     def __init__(self, competition_map: CompetitionMap, number: int, level: Level) -> None:
         self.level = level
         stop_delays = level.breakdowns[0] > 0
-        super().__init__(competition_map, number, max(level.train_counts), level.breakdowns, stop_delays)
+        super().__init__(competition_map, number, level.train_counts, level.breakdowns, stop_delays)
 
     def identity(self, key: EpisodeKey) -> tuple:
-        return "dense", self.map.digests, self.number, self.level, tuple(map(int, key))
+        return (
+            "dense",
+            self.map.digests,
+            self.number,
+            self.level,
+            tuple(map(int, key)),
+            *self.breakdowns.identity(),
+        )
 
     def _timetable(self, key: EpisodeKey) -> tuple[list[Service], int]:
         random, level = np.random.default_rng([seed_of(self.number, key), key.draw]), self.level

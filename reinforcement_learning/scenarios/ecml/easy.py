@@ -39,10 +39,10 @@ class EasySource(EcmlSource):
     def __init__(self, competition_map: CompetitionMap, number: int) -> None:
         level = self.level = LEVELS[number]
         breakdowns = level.breakdown_interval, *BREAKDOWN_STEPS
-        super().__init__(competition_map, number, max(level.train_counts), breakdowns, level.stop_delays)
+        super().__init__(competition_map, number, level.train_counts, breakdowns, level.stop_delays)
 
     def identity(self, key: EpisodeKey) -> tuple:
-        return self.map.digests, self.number, self.level, tuple(map(int, key))
+        return self.map.digests, self.number, self.level, tuple(map(int, key)), *self.breakdowns.identity()
 
     def _timetable(self, key: EpisodeKey) -> tuple[list[Service], int]:
         random = np.random.default_rng([seed_of(self.number, key), key.draw])

@@ -1,6 +1,7 @@
 """From a timetable on the competition's map to an episode, on either engine."""
 
 from abc import abstractmethod
+from collections.abc import Sequence
 from fractions import Fraction
 
 from flatland.core.env_observation_builder import DummyObservationBuilder
@@ -37,14 +38,19 @@ class EcmlSource(Source):
         self,
         competition_map: CompetitionMap,
         number: int,
-        trains: int,
+        train_counts: Sequence[int],
         breakdowns: tuple[int, int, int],
         stop_delays: bool,
     ) -> None:
         """`breakdowns` are the mean steps between a train's, or 0, and their least and most steps."""
-        self.map, self.number, self.name, self.train_count = competition_map, number, f"Test_{number}", trains
+        self.map, self.number, self.name = competition_map, number, f"Test_{number}"
+        self.train_count, self._train_counts = max(train_counts), train_counts
         self._breakdowns = (1 / breakdowns[0] if breakdowns[0] else 0.0, *breakdowns[1:])
         self._stop_delays = stop_delays
+
+    @property
+    def fewest_trains(self) -> int:
+        return min(self._train_counts)
 
     @abstractmethod
     def _timetable(self, key: EpisodeKey) -> tuple[list[Service], int]:
@@ -54,8 +60,9 @@ class EcmlSource(Source):
         services, step_limit = self._timetable(key)
         clock = new_clock(step_limit, cell_length=10)
         clock["random"] = key.draw
-        delays = [disruption(*STOP_DELAYS, at_stops=True)] if self._stop_delays else []
-        disruptions = disruption_array([*delays, disruption(*self._breakdowns)])
+        has_delays = self._stop_delays and self.breakdowns.interval != 0
+        delays = [disruption(*STOP_DELAYS, at_stops=True)] if has_delays else []
+        disruptions = disruption_array([*delays, disruption(*self.breakdowns.process(*self._breakdowns))])
         return build_episode(self.map.network, services, clock, disruptions, named_reward_parameters(rewards))
 
     def open_env(self, key: EpisodeKey, rewards: str) -> RailEnv:
@@ -84,4 +91,4 @@ class EcmlSource(Source):
         env.reset(random_seed=seed_of(self.number, key) + key.draw)
         # A reset forgets the level-free crossings.
         env.resource_map = GridResourceMap(set(public.resource_map.level_free_positions))
-        return env
+        return self.breakdowns.set_in(env)
