@@ -55,6 +55,8 @@ class VectorEnv(_vector_env.VectorEnv):
         size: str | int | None = None,
         cities: int | None = None,
         scene: int | None = None,
+        breakdown_interval: int | None = None,
+        breakdown: str | None = None,
         rewards: str | type | None = None,
         trust_files: bool | None = None,
         observation: str | Callable | ObservationBuilder | None = None,
@@ -99,6 +101,10 @@ class VectorEnv(_vector_env.VectorEnv):
             size: Its width and height in cells, such as 40x60. By default 30x30.
             cities: The most cities on its maps. By default 3.
             scene: For ecml2026-dense: the region of the map, 1 to 5. By default scenario k has scene k.
+            breakdown_interval: Mean steps between a train's breakdowns, in place of the suite's or the
+                file's. 0 means none.
+            breakdown: Scripted ones, with commas between them. 3@100+30 makes train 3 stand from step 100
+                to step 130.
             rewards: default, ecml2026, or a flatland-rl reward class as module:Class. The ECML suites bring
                 their own.
             trust_files: Run the code in a run folder that your kit did not write, and load environment
@@ -246,6 +252,8 @@ def compare(
     size: str | int | None = None,
     cities: int | None = None,
     scene: int | None = None,
+    breakdown_interval: int | None = None,
+    breakdown: str | None = None,
     rewards: str | type | None = None,
     trust_files: bool | None = None,
     levels: int | None = None,
@@ -299,12 +307,17 @@ def compare(
         size: Its width and height in cells, such as 40x60. By default 30x30.
         cities: The most cities on its maps. By default 3.
         scene: For ecml2026-dense: the region of the map, 1 to 5. By default scenario k has scene k.
+        breakdown_interval: Mean steps between a train's breakdowns, in place of the suite's or the
+            file's. 0 means none.
+        breakdown: Scripted ones, with commas between them. 3@100+30 makes train 3 stand from step 100
+            to step 130.
         rewards: default, ecml2026, or a flatland-rl reward class as module:Class. The ECML suites bring
             their own.
         trust_files: Run the code in a run folder that your kit did not write, and load environment
             files of any classes. Default: False.
-        levels: Episodes of each test. By default the suite's own number.
-        seed: Another number gives other episodes of a suite. Default: 0.
+        levels: Episodes of each test, by default the suite's own number. With --envs, how often each is
+            played.
+        seed: Another number gives other episodes of a suite, and other draws of a file. Default: 0.
         observation: What a train sees: route (the default), neighbours, tree, dispatch, or your own as
             module:name.
         features: Kernels of your own whose values it sees too, as module:function, with commas between
@@ -364,6 +377,8 @@ def evaluate(
     size: str | int | None = None,
     cities: int | None = None,
     scene: int | None = None,
+    breakdown_interval: int | None = None,
+    breakdown: str | None = None,
     rewards: str | type | None = None,
     trust_files: bool | None = None,
     levels: int | None = None,
@@ -407,12 +422,17 @@ def evaluate(
         size: Its width and height in cells, such as 40x60. By default 30x30.
         cities: The most cities on its maps. By default 3.
         scene: For ecml2026-dense: the region of the map, 1 to 5. By default scenario k has scene k.
+        breakdown_interval: Mean steps between a train's breakdowns, in place of the suite's or the
+            file's. 0 means none.
+        breakdown: Scripted ones, with commas between them. 3@100+30 makes train 3 stand from step 100
+            to step 130.
         rewards: default, ecml2026, or a flatland-rl reward class as module:Class. The ECML suites bring
             their own.
         trust_files: Run the code in a run folder that your kit did not write, and load environment
             files of any classes. Default: False.
-        levels: Episodes of each test. By default the suite's own number.
-        seed: Another number gives other episodes of a suite. Default: 0.
+        levels: Episodes of each test, by default the suite's own number. With --envs, how often each is
+            played.
+        seed: Another number gives other episodes of a suite, and other draws of a file. Default: 0.
         observation: What a train sees: route (the default), neighbours, tree, dispatch, or your own as
             module:name.
         features: Kernels of your own whose values it sees too, as module:function, with commas between
@@ -465,6 +485,8 @@ def explain(
     size: str | int | None = None,
     cities: int | None = None,
     scene: int | None = None,
+    breakdown_interval: int | None = None,
+    breakdown: str | None = None,
     rewards: str | type | None = None,
     trust_files: bool | None = None,
     observation: str | Callable | ObservationBuilder | None = None,
@@ -502,6 +524,10 @@ def explain(
         size: Its width and height in cells, such as 40x60. By default 30x30.
         cities: The most cities on its maps. By default 3.
         scene: For ecml2026-dense: the region of the map, 1 to 5. By default scenario k has scene k.
+        breakdown_interval: Mean steps between a train's breakdowns, in place of the suite's or the
+            file's. 0 means none.
+        breakdown: Scripted ones, with commas between them. 3@100+30 makes train 3 stand from step 100
+            to step 130.
         rewards: default, ecml2026, or a flatland-rl reward class as module:Class. The ECML suites bring
             their own.
         trust_files: Run the code in a run folder that your kit did not write, and load environment
@@ -598,6 +624,8 @@ def generate(
     size: str | int | None = None,
     cities: int | None = None,
     scene: int | None = None,
+    breakdown_interval: int | None = None,
+    breakdown: str | None = None,
     trust_files: bool | None = None,
     levels: int | None = None,
     seed: int | None = None,
@@ -615,10 +643,15 @@ def generate(
         size: Its width and height in cells, such as 40x60. By default 30x30.
         cities: The most cities on its maps. By default 3.
         scene: For ecml2026-dense: the region of the map, 1 to 5. By default scenario k has scene k.
+        breakdown_interval: Mean steps between a train's breakdowns, in place of the suite's or the
+            file's. 0 means none.
+        breakdown: Scripted ones, with commas between them. 3@100+30 makes train 3 stand from step 100
+            to step 130.
         trust_files: Run the code in a run folder that your kit did not write, and load environment
             files of any classes. Default: False.
-        levels: Episodes of each test. By default the suite's own number.
-        seed: Another number gives other episodes of a suite. Default: 0.
+        levels: Episodes of each test, by default the suite's own number. With --envs, how often each is
+            played.
+        seed: Another number gives other episodes of a suite, and other draws of a file. Default: 0.
         out: A new or empty folder.
     """
 
@@ -633,6 +666,8 @@ def gym_env(
     size: str | int | None = None,
     cities: int | None = None,
     scene: int | None = None,
+    breakdown_interval: int | None = None,
+    breakdown: str | None = None,
     rewards: str | type | None = None,
     trust_files: bool | None = None,
     observation: str | Callable | ObservationBuilder | None = None,
@@ -672,6 +707,10 @@ def gym_env(
         size: Its width and height in cells, such as 40x60. By default 30x30.
         cities: The most cities on its maps. By default 3.
         scene: For ecml2026-dense: the region of the map, 1 to 5. By default scenario k has scene k.
+        breakdown_interval: Mean steps between a train's breakdowns, in place of the suite's or the
+            file's. 0 means none.
+        breakdown: Scripted ones, with commas between them. 3@100+30 makes train 3 stand from step 100
+            to step 130.
         rewards: default, ecml2026, or a flatland-rl reward class as module:Class. The ECML suites bring
             their own.
         trust_files: Run the code in a run folder that your kit did not write, and load environment
@@ -796,6 +835,8 @@ def parallel_env(
     size: str | int | None = None,
     cities: int | None = None,
     scene: int | None = None,
+    breakdown_interval: int | None = None,
+    breakdown: str | None = None,
     rewards: str | type | None = None,
     trust_files: bool | None = None,
     observation: str | Callable | ObservationBuilder | None = None,
@@ -837,6 +878,10 @@ def parallel_env(
         size: Its width and height in cells, such as 40x60. By default 30x30.
         cities: The most cities on its maps. By default 3.
         scene: For ecml2026-dense: the region of the map, 1 to 5. By default scenario k has scene k.
+        breakdown_interval: Mean steps between a train's breakdowns, in place of the suite's or the
+            file's. 0 means none.
+        breakdown: Scripted ones, with commas between them. 3@100+30 makes train 3 stand from step 100
+            to step 130.
         rewards: default, ecml2026, or a flatland-rl reward class as module:Class. The ECML suites bring
             their own.
         trust_files: Run the code in a run folder that your kit did not write, and load environment
@@ -893,6 +938,8 @@ def replay(
     size: str | int | None = None,
     cities: int | None = None,
     scene: int | None = None,
+    breakdown_interval: int | None = None,
+    breakdown: str | None = None,
     rewards: str | type | None = None,
     trust_files: bool | None = None,
     levels: int | None = None,
@@ -932,12 +979,17 @@ def replay(
         size: Its width and height in cells, such as 40x60. By default 30x30.
         cities: The most cities on its maps. By default 3.
         scene: For ecml2026-dense: the region of the map, 1 to 5. By default scenario k has scene k.
+        breakdown_interval: Mean steps between a train's breakdowns, in place of the suite's or the
+            file's. 0 means none.
+        breakdown: Scripted ones, with commas between them. 3@100+30 makes train 3 stand from step 100
+            to step 130.
         rewards: default, ecml2026, or a flatland-rl reward class as module:Class. The ECML suites bring
             their own.
         trust_files: Run the code in a run folder that your kit did not write, and load environment
             files of any classes. Default: False.
-        levels: Episodes of each test. By default the suite's own number.
-        seed: Another number gives other episodes of a suite. Default: 0.
+        levels: Episodes of each test, by default the suite's own number. With --envs, how often each is
+            played.
+        seed: Another number gives other episodes of a suite, and other draws of a file. Default: 0.
         observation: What a train sees: route (the default), neighbours, tree, dispatch, or your own as
             module:name.
         features: Kernels of your own whose values it sees too, as module:function, with commas between
@@ -989,6 +1041,8 @@ def train(
     size: str | int | None = None,
     cities: int | None = None,
     scene: int | None = None,
+    breakdown_interval: int | None = None,
+    breakdown: str | None = None,
     rewards: str | type | None = None,
     trust_files: bool | None = None,
     observation: str | Callable | ObservationBuilder | None = None,
@@ -1116,6 +1170,10 @@ def train(
         size: Its width and height in cells, such as 40x60. By default 30x30.
         cities: The most cities on its maps. By default 3.
         scene: For ecml2026-dense: the region of the map, 1 to 5. By default scenario k has scene k.
+        breakdown_interval: Mean steps between a train's breakdowns, in place of the suite's or the
+            file's. 0 means none.
+        breakdown: Scripted ones, with commas between them. 3@100+30 makes train 3 stand from step 100
+            to step 130.
         rewards: default, ecml2026, or a flatland-rl reward class as module:Class. The ECML suites bring
             their own.
         trust_files: Run the code in a run folder that your kit did not write, and load environment

@@ -208,7 +208,7 @@ def breakdown_sentence(result: PolicyResult) -> str:
     costs = [cost for episode in result.episodes if (cost := episode.breakdown_cost()) is not None]
     if not costs:
         return ""
-    cost = with_margin(float(np.mean(costs)), margin(costs, [own.test for own in result.episodes]), ".3f")
+    mean = with_margin(float(np.mean(costs)), margin(costs, [own.test for own in result.episodes]), ".3f")
     delays = [(own.episode, *delay) for own in result.episodes for delay in own.delays()]
     most = [
         f"train {handle} of {episode} " + (f"by {steps} steps" if steps else "no longer arrives")
@@ -216,7 +216,7 @@ def breakdown_sentence(result: PolicyResult) -> str:
     ]
     trains = f"Of {len(delays)} delayed, the worst: {', '.join(most)}." if most else "No train arrives later."
     what = "score" if have_scores(result.episodes) else "arrivals"
-    return f"--breakdown costs {result.name} {cost} in {what}, against the same draws without it. {trains}"
+    return f"--breakdown costs {result.name} {mean} in {what}, against the same draws without it. {trains}"
 
 
 def paired_difference(first: PolicyResult, second: PolicyResult) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """The flags that choose episodes, shared by every command."""
 
 import re
+from collections.abc import Sequence
 from pathlib import Path
 
 from pydantic import Field
@@ -164,7 +165,7 @@ class EvaluationEpisodes(EpisodeSettings):
             return self.with_draws(evaluation_cases(sources, None))
         return evaluation_cases(sources, self.levels, self.seed)
 
-    def with_draws(self, fixed: list[Case]) -> list[Case]:
+    def with_draws(self, fixed: Sequence[Case]) -> list[Case]:
         """Each episode as it is, and then with other breakdowns."""
         draws = [0, *(self.seed * LEVELS_PER_SEED + draw for draw in range(1, self.levels or 1))]
         if self.seed and len(draws) == 1:

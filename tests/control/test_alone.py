@@ -1,5 +1,7 @@
 """No control strands a train, and none takes a track that runs out for a place to give way."""
 
+from functools import cache
+
 import numpy as np
 import pytest
 
@@ -47,6 +49,11 @@ def can_arrive(env):
     return 0 < episode.distances[episode.trains[0].goal, episode.trains[0].start] < UNREACHABLE
 
 
+@cache
+def seeds_with_a_way():
+    return [seed for seed in range(200) if can_arrive(lone_train(seed))]
+
+
 class FirstLegal(Policy):
     def act_batch(self, decisions, eps=0.0):
         return decisions.mask.argmax(axis=1)
@@ -80,9 +87,8 @@ class Homing(Policy):
 )
 def test_a_train_that_is_alone_arrives_if_it_can(policy, flags):
     player = player_of(policy, **flags)
-    envs = {seed: env for seed in range(200) if can_arrive(env := lone_train(seed))}
-    assert len(envs) > 90
-    assert [seed for seed, env in envs.items() if not play(player, env).arrived] == []
+    assert len(seeds_with_a_way()) > 90
+    assert [seed for seed in seeds_with_a_way() if not play(player, lone_train(seed)).arrived] == []
 
 
 @pytest.mark.parametrize("policy", ["shortest-path", "ppo"])

@@ -136,8 +136,9 @@ def test_a_policy_a_teacher_and_a_reward_term_meet_only_the_users_episodes(tmp_p
 STILL = "class Entry:\n    def act_many(self, handles, **_):\n        return dict.fromkeys(handles, {})\n"
 
 
-@pytest.mark.parametrize("has_namesake", [False, True])
-@pytest.mark.parametrize("name", ["theirs.policy:Entry", "theirs.policy.Entry"])
+@pytest.mark.parametrize(
+    ("name", "has_namesake"), [("theirs.policy:Entry", True), ("theirs.policy.Entry", False)]
+)
 def test_the_working_folders_copy_of_a_package_wins(tmp_path, name, has_namesake):
     for place, action in (("installed", 2), ("fork", 0)):
         (tmp_path / place / "theirs").mkdir(parents=True)

@@ -80,7 +80,8 @@ def test_both_engines_give_the_same_results(kind, interval, busy, tmp_path):
     }.get(kind)
     episodes = episodes or {"suite": "ecml2026", "tests": 0, "ecml_folder": data_path("ecml2026")}
     levels = 1 if kind == "ecml" or interval == 0 else 2
-    flags = episodes | FEW | {"levels": levels, "breakdown_interval": interval, "breakdown": "1@9+25,3@0+60"}
+    script = "0@0+400,1@9+25,2@60+40,3@100+300"
+    flags = episodes | FEW | {"levels": levels, "breakdown_interval": interval, "breakdown": script}
     twin, stock = (evaluate("fixed-rule", engine=engine, **flags) for engine in ("compiled", "stock"))
     assert results(twin) == results(stock) and any(row["delayed"] for row in twin)
 
@@ -118,7 +119,8 @@ def test_an_environment_has_them_and_shows_a_scripted_one_only_when_it_happens(k
     assert not any(broken.any() for broken, _ in calm.values())
     assert all(np.array_equal(calm[step][1], scripted[step][1]) for step in calm if step <= 30)
     assert [scripted[step][0][:, 1].tolist() for step in (30, 31, 38, 39)] == [[0, 0], [8, 8], [1, 1], [0, 0]]
-    assert watch(breakdown_interval=5)[44][0][:, :4].astype(bool).mean() > 0.5
+    # Each lasts over 20 steps, and at this interval 99% of trains have one by then.
+    assert watch(breakdown_interval=5)[20][0][:, :4].all()
 
 
 def test_a_files_first_draw_is_its_own_and_the_others_differ_and_replay(busy):
@@ -158,7 +160,7 @@ def test_a_run_trains_with_them_and_is_compared_with_them(tmp_path):
     assert metrics_of(run, "evaluation")[-1]["evaluation/completions_mean"] <= 0.25
     assert compare(run, levels=2, **FEW)[0]["arrived"] <= 0.25
     train(**flags, out=tmp_path / "runs/b")
-    with pytest.raises(KitError, match=r"differ in breakdown, so .* with --breakdown"):
+    with pytest.raises(KitError, match="differ in breakdown, so say what they should play"):
         compare(tmp_path / "runs", levels=2, **FEW)
 
 

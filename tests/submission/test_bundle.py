@@ -110,7 +110,14 @@ def test_a_users_class_is_bundled_with_the_modules_and_packages_that_it_imports_
 
 def test_a_users_network_and_features_are_bundled(kit, tmp_path, env_file, monkeypatch):
     monkeypatch.chdir(EXAMPLES)
-    own = [str(word).replace("docs.examples.", "") for word in OWN_CODE]
+    own = (
+        "--observation",
+        "neighbours",
+        "--network",
+        "my_network:Transformer",
+        "--features",
+        "my_kernels:rivals",
+    )
     kit("train", *SMALL_RUN, *own, "--decisions", 9, "--evaluations", 0, "--out", tmp_path / "run")
     kit("bundle", tmp_path / "run", *PIN, "--out", tmp_path / "bundle")
     assert play_bundle(tmp_path / "bundle", env_file) == (

@@ -147,17 +147,18 @@ def test_a_package_that_asks_for_another_flatland_is_copied_and_not_pinned(tmp_p
     assert list(tmp_path.glob("flatland_baselines/*/policy/deadlock_avoidance_policy.py"))
 
 
-@pytest.mark.parametrize("name", [".env", ".secrets/token.txt"])
-def test_a_hidden_file_that_it_reads_goes_in_only_by_its_own_name(bundle, tmp_path, name):
-    write_text(tmp_path / "home" / name, "KEY=1")
-    needed = f"open({name!r}).close()"
-    assert "--include" in bundle(needed, "--include", ".").stderr.splitlines()[-1]
-    assert "Leaving out" in bundle(f"import os; os.path.exists({name!r}) and {needed}").stderr
-    assert not list((tmp_path / "out").rglob(name))
+def test_a_hidden_file_that_it_reads_goes_in_only_by_its_own_name(bundle, tmp_path):
+    names = first, second = ".env", ".secrets/token.txt"
+    for name in names:
+        write_text(tmp_path / "home" / name, "KEY=1")
+    needed = f"[open(name).close() for name in {names}{{}}]"
+    assert "--include" in bundle(needed.format(""), "--include", ".").stderr.splitlines()[-1]
+    assert "Leaving out" in bundle(needed.format(" if __import__('os').path.exists(name)")).stderr
+    assert not [path for name in names for path in (tmp_path / "out").rglob(name)]
     shutil.rmtree(tmp_path / "out")
-    assert bundle(needed, "--include", name).returncode == 0
-    assert name in seen_by_git(tmp_path / "out")
-    assert f"!/{name}" in (tmp_path / "out/.dockerignore").read_text().split()
+    assert bundle(needed.format(""), "--include", first, "--include", second).returncode == 0
+    assert {*names} <= {*seen_by_git(tmp_path / "out")}
+    assert {f"!/{name}" for name in names} <= {*(tmp_path / "out/.dockerignore").read_text().split()}
 
 
 def seen_by_git(folder):

@@ -39,7 +39,7 @@ def test_a_slow_run_gets_small_tests_and_evaluates_less_on_large_ones():
 @pytest.mark.parametrize("policy", ["ppo", "dddqn", "ppg", "dmc"])
 def test_a_short_run_on_a_plain_builder_learns_many_times(policy, tmp_path):
     flags = ("--policy", policy, "--observation", f"{PLAIN}:Lookout", "--decisions", 2500, "--suite", "quick")
-    trainer = Trainer(setup_of(*flags, "--maps=2", "--evaluations=0", f"--out={tmp_path}"))
+    trainer = Trainer(setup_of(*flags, "--tests=0", "--evaluations=0", f"--out={tmp_path}"))
     trainer.run()
     states = [
         state for own in trainer.policy.training_state()["optimisers"] for state in own["state"].values()

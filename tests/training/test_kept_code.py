@@ -243,7 +243,7 @@ def test_a_resume_takes_newer_code_only_by_a_flag(home, caplog):
         ({"policy": "mine_classes:Pickling"}, "mine_classes.py"),
         ({"policy": "mine_classes.py:Pickling"}, "mine_lazy.py"),
         ({"network": "mine_classes:Net"}, "mine_classes.py"),
-        ({"observation": "mine_classes:Seen", "tests": 0}, "mine_classes.py"),
+        ({"observation": "mine_classes:Seen", "tests": 0, "concurrent_trains": 8}, "mine_classes.py"),
     ],
 )
 def test_a_class_plays_as_trained_beside_its_later_version(home, flags, file):
@@ -358,7 +358,7 @@ def test_a_bundle_has_the_code_as_it_played(home, kind):
         run = train(**BRIEF | {"decisions": 100}, policy="mine_classes:Pickling")
         edit(home / "mine_classes.py", "SIGN = 1", "SIGN = -1")
         bundle(run, flatland=PIN[1], out="bundle")
-    variables = child_environment(PYTHONPATH="", NUMBA_DISABLE_JIT="1", XDG_STATE_HOME="elsewhere")
+    variables = child_environment(PYTHONPATH="", XDG_STATE_HOME="elsewhere")
     assert subprocess.check_output([sys.executable, "-c", PLAY_BUNDLE], cwd="bundle", env=variables) == b"0\n"
 
 

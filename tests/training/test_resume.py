@@ -90,9 +90,9 @@ def test_a_crashed_run_resumes_bit_for_bit(kit, tmp_path, monkeypatch, options):
     assert scores[0] == scores[1]
 
 
-@pytest.mark.parametrize("variant", ["ppo", "dddqn"])
-def test_a_run_killed_at_any_moment_resumes_bit_for_bit(kit, tmp_path, variant):
-    command = ("train", *SMALL_RUN, *flags_of(variant), "--decisions", 20_000, "--evaluations", 3)
+def test_a_run_killed_at_any_moment_resumes_bit_for_bit(kit, tmp_path):
+    """With DDDQN, which has most to save."""
+    command = ("train", *SMALL_RUN, *flags_of("dddqn"), "--decisions", 20_000, "--evaluations", 3)
     kit(*command, "--out", tmp_path / "whole")
     folder, random = tmp_path / "killed", np.random.default_rng(0)
     arguments = [*command, "--checkpoint-seconds", 0.05, "--out", folder]

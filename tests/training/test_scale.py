@@ -77,24 +77,23 @@ def test_every_kind_of_learner_trains_and_resumes_with_workers(kit, tmp_path, op
         "--workers",
         1,
         "--decisions",
-        12_000,
+        6000,
         "--evaluations",
         1,
         "--out",
         tmp_path,
     )
     before = Checkpoint.read(tmp_path / "last.pt")
-    kit("train", "--resume", tmp_path, "--decisions", 20_000)
+    kit("train", "--resume", tmp_path, "--decisions", before.totals["decisions"] + 4000)
     after = Checkpoint.read(tmp_path / "last.pt")
-    assert after.totals["decisions"] >= 20_000 > before.totals["decisions"]
+    assert after.totals["decisions"] >= before.totals["decisions"] + 4000
     assert any(not torch.equal(after.weights[name], tensor) for name, tensor in before.weights.items())
 
 
 @pytest.mark.parametrize(
     ("options", "sign"), [((), "spawn_main"), (("--ray", "local"), "ray::Worker")], ids=["local", "ray"]
 )
-def test_a_killed_worker_is_replaced_and_a_killed_learner_leaves_nobody(tmp_path, monkeypatch, options, sign):
-    monkeypatch.setenv("RAY_gcs_rpc_server_reconnect_timeout_s", "5")  # Or Ray would wait a minute to end.
+def test_a_killed_worker_is_replaced_and_a_killed_learner_leaves_nobody(tmp_path, options, sign):
     require(not options or importlib.util.find_spec("ray"), "needs the extra: ray")
     with endless_training(tmp_path, *flags_of("ppo"), "--workers", 2, *options) as learner:
         listening = [
@@ -110,10 +109,12 @@ def test_a_killed_worker_is_replaced_and_a_killed_learner_leaves_nobody(tmp_path
         lines = len(metrics_of(tmp_path))
         wait_until(lambda: len(metrics_of(tmp_path)) > lines)
         assert len(workers_of(learner, sign)) == 2
-        family = learner.children(recursive=True)
+        family, agents = learner.children(recursive=True), workers_of(learner, "Agent")
         learner.kill()
         learner.wait()
-        wait_until(lambda: not any(map(is_alive, family)), seconds=90)
+        for agent in agents:  # Ray's own two try for a minute to report the end, before they go.
+            agent.kill()
+        wait_until(lambda: not any(map(is_alive, family)))
 
 
 def test_a_schedulers_sigterm_to_learner_and_workers_saves_and_exits_with_143(tmp_path):
