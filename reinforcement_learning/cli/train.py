@@ -4,7 +4,7 @@ from typing import Any
 
 from reinforcement_learning.cli.flags import Parser, asks_for_help
 from reinforcement_learning.cli.starter_flags import SHORT_FLAGS, in_our_terms
-from reinforcement_learning.envs.transitions import RewardWeights
+from reinforcement_learning.envs.shaping import RewardWeights
 from reinforcement_learning.observations.registry import BuilderSettings
 from reinforcement_learning.scenarios.selection import EpisodeSettings
 from reinforcement_learning.training.settings import RunSettings

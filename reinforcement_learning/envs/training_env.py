@@ -11,8 +11,9 @@ from reinforcement_learning.common.settings import Amount, Count, PositiveCount
 from reinforcement_learning.common.user_code import listed_names
 from reinforcement_learning.control.decision_points import DecisionPoints
 from reinforcement_learning.control.dispatch.control import Dispatch
+from reinforcement_learning.envs.shaping import RewardWeights
 from reinforcement_learning.envs.teacher import Teacher
-from reinforcement_learning.envs.transitions import RewardWeights, TransitionAssembler
+from reinforcement_learning.envs.transitions import TransitionAssembler
 from reinforcement_learning.envs.vector import BaseVectorEnv
 from reinforcement_learning.observations.builder import Builder
 from reinforcement_learning.observations.registry import BuilderSettings

@@ -1,67 +1,31 @@
 """Semi-Markov transitions: each train's last decision, and the shaped reward that has followed since."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from reinforcement_learning.common.batches import Decisions, Transitions
-from reinforcement_learning.kernels.compiler import inline_jit, jit
+from reinforcement_learning.envs.shaping import RewardWeights, crowding_in, shaped_reward
+from reinforcement_learning.kernels.compiler import jit
 from reinforcement_learning.observations.builder import Builder
 from reinforcement_learning.railway.blame import share_blame
-from reinforcement_learning.railway.episode import (
-    DONE,
-    NOWHERE,
-    STOPPED,
-    Episode,
-    Record,
-    record_type,
-    restore_array,
-)
+from reinforcement_learning.railway.episode import DONE, NOWHERE, UNREACHABLE, record_type, restore_array
 from reinforcement_learning.railway.user_functions import UserKernel
 
-HALF_TOLL_TRAINS = 15  # The toll stands for delay to others, so it grows with the trains on the map.
 PENDING = record_type(
-    open="?", action="i8", reward="f8", discount="f8", deadlocked="?", finished="?", episode_return="f8"
+    open="?",
+    action="i8",
+    reward="f8",
+    discount="f8",
+    finished="?",
+    episode_return="f8",
+    # Of shaping.py.
+    deadlocked="?",
+    has_halted="?",  # At the stop that it is heading for.
+    stops_behind="i4",
+    to_stop="i4",  # Cells, as of the last step.
+    prepaid="f8",  # For the stops behind it.
 )
-
-
-class RewardWeights(NamedTuple):
-    gamma: float
-    penalty_weight: float
-    arrival_bonus: float
-    deadlock_penalty: float
-    track_toll: float
-    claim_weight: float
-    standing_cost: float = 0.0
-    blame: float = 0.0
-    home_cost: float = 0.0
-
-
-@inline_jit
-def crowding_in(episode: Episode) -> float:
-    on_map = 0
-    for train in episode.trains:
-        on_map += train.node != NOWHERE
-    return on_map / (on_map + HALF_TOLL_TRAINS)
-
-
-@inline_jit
-def shaped_reward(
-    weights: RewardWeights, episode: Episode, train: Record, was_deadlocked: bool, crowding: float
-) -> float:
-    clock = episode.clock[0]
-    toll, step_limit = weights.track_toll * crowding, clock.step_limit
-    reward = (weights.penalty_weight * train.reward - toll * (train.node != NOWHERE)) / step_limit
-    if train.state == STOPPED and not train.deadlocked:
-        reward -= weights.standing_cost / step_limit
-    if weights.home_cost and train.node == NOWHERE and train.state != DONE:
-        journey = episode.distances[train.goal, train.start] * clock.cell_length / train.max_speed
-        reward -= weights.home_cost * (1 - crowding) * (clock.step + journey <= step_limit) / step_limit
-    if train.state == DONE:
-        reward += weights.arrival_bonus
-    if train.deadlocked and not was_deadlocked:
-        reward -= weights.deadlock_penalty
-    return reward
 
 
 class TransitionAssembler:
@@ -166,7 +130,8 @@ def _reset_slots(
         transition = pending[slot]
         transition.open = transition.deadlocked = continues[slot] = False
         transition.reward = transition.discount = transition.episode_return = 0.0
-        transition.finished = slot >= first + trains
+        transition.has_halted, transition.stops_behind, transition.prepaid = False, 0, 0.0
+        transition.to_stop, transition.finished = UNREACHABLE, slot >= first + trains
 
 
 @jit
@@ -215,12 +180,10 @@ def _add_rewards(
             train, transition = trains[handle], pending[slot]
             if transition.finished:
                 continue
-            reward = shaped_reward(weights, episode, train, transition.deadlocked, crowding)
-            reward += own_rewards[slot]
+            reward = shaped_reward(weights, episode, train, transition, crowding) + own_rewards[slot]
             transition.episode_return += reward
             transition.reward += transition.discount * reward
             transition.discount *= weights.gamma
-            transition.deadlocked = train.deadlocked
             if train.state == DONE or clock.over:
                 transition.finished, transition.discount = True, 0.0
                 if transition.open:

@@ -19,6 +19,8 @@ from reinforcement_learning.railway.episode import (
 )
 from reinforcement_learning.railway.motion import steps_for
 
+MISSED_STOP_DETOUR = 40  # A stop is given up when a turn makes the way there this many cells longer.
+
 
 @inline_jit
 def charge(episode: Episode, handle: int, kind: int, cost: float) -> None:

@@ -6,9 +6,7 @@ from reinforcement_learning.kernels.compiler import inline_jit
 from reinforcement_learning.kernels.rng import uniform
 from reinforcement_learning.railway.episode import NOWHERE, UNREACHABLE, Episode, Record
 from reinforcement_learning.railway.motion import goal_of
-from reinforcement_learning.railway.rewards import has_halted_at
-
-MISSED_STOP_DETOUR = 40  # A stop is given up when a turn makes the way there this many cells longer.
+from reinforcement_learning.railway.rewards import MISSED_STOP_DETOUR, has_halted_at
 
 
 @inline_jit
