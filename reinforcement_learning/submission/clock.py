@@ -31,7 +31,7 @@ class Runner(NamedTuple):
     restarts: bool  # It starts a new process for each episode.
 
 
-TRAJECTORY_RUNNER = Runner(step_cost=3.5, log_cost=0.5, restarts=True)  # With a snapshot at every step.
+TRAJECTORY_RUNNER = Runner(step_cost=3, log_cost=0.75, restarts=True)  # With a snapshot at every step.
 REDIS_EVALUATOR = Runner(step_cost=2.5, log_cost=0, restarts=False)
 
 

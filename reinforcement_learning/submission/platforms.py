@@ -26,7 +26,7 @@ class Platform(NamedTuple):
 
 _ALL = (
     # Episodes that were played on 4.2.6 with these rewards replay on 4.3.0 too.
-    Platform("flatland3", "Flatland 3", "4.2.6", "default", 150, 3e7, 4, assumed_from="a warm-up round"),
+    Platform("flatland3", "Flatland 3", "4.2.6", "default", 150, 3.6e7, 4, assumed_from="a warm-up round"),
     Platform("post-ecml2026", "Post-ECML 2026", None, None, 35, 1.1e7, 4, assumed_from="ECML 2026"),
     # Its book allowed 5 hours, and its site's rules 4.
     Platform("ecml2026", "ECML 2026", "4.2.6", "ecml2026", 35, 1.1e7, 4, 30, 15, ended="29 June 2026"),

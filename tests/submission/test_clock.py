@@ -1,5 +1,6 @@
 """A platform's time, on a clock that the tests move by hand."""
 
+import gc
 from types import SimpleNamespace
 
 import numpy as np
@@ -93,6 +94,7 @@ def test_the_planner_gets_the_users_total_and_limits_for_a_step_only_under_redis
 ):
     monkeypatch.setenv(PLATFORM_VARIABLE, "flatland3")
     monkeypatch.setenv("FLATLAND_KIT_TOTAL_HOURS", "0.001")
+    monkeypatch.setattr(gc, "set_threshold", lambda _: None)  # It would last for the other tests.
     policy, env = SubmissionPolicy(under_redis), trial_env()
     policy.act_many(env.get_agent_handles(), [env])
     seconds_left, *limits = policy._player.policy.limits
