@@ -64,8 +64,9 @@ def test_supersuit_counts_the_kits_episodes(scores, monkeypatch):
 
 def test_optuna_prunes_a_trial_and_leaves_the_others_as_they_would_be(tmp_path):
     flags = SMALL_FLAGS | {"decisions": 12_000, "rollout_size": 1024, "evaluations": 3}
+    flags |= {"tests": 2, "n_evaluation_episodes": 12}  # Or the trials tie, and a tie prunes nobody.
     del flags["final_levels"]
-    trials = example("optuna", "with_optuna").main(tmp_path, trials=6, **flags).trials
+    trials = example("optuna", "with_optuna").main(tmp_path, trials=8, **flags).trials
     pruned, whole = (next(t for t in trials if t.state.name == state) for state in ("PRUNED", "COMPLETE"))
     assert metrics_of(tmp_path / f"trial-{pruned.number}", "evaluation")[0]["decisions"] < 12_000
     assert (tmp_path / f"trial-{pruned.number}/last.pt").exists()
