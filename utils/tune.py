@@ -2,6 +2,7 @@
 
     python -m utils.tune learner --minutes 30    # Each trial trains `ppo` further, and scores it.
     python -m utils.tune rule --minutes 10       # The fixed rule's limits, under today's control.
+    python -m utils.tune stops --ecml-folder DATA/ecml2026    # Its limits for stops, on ecml2026-dense.
 
 All trials play the same selection episodes. The best of many noisy trials is partly luck, so in the end
 today's values and the best trials play other selection episodes, with other training seeds.
@@ -10,6 +11,7 @@ today's values and the best trials play other selection episodes, with other tra
 import argparse
 import tempfile
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -23,8 +25,8 @@ from reinforcement_learning.control.signals.memory import Constants
 from reinforcement_learning.formats.config_file import read_config
 from reinforcement_learning.policies.baselines import FixedRule, Limits
 from reinforcement_learning.policies.player import Player
+from reinforcement_learning.scenarios.selection import EpisodeSettings
 from reinforcement_learning.scenarios.sources import EpisodeKey, Purpose
-from reinforcement_learning.scenarios.suites import generated_suite
 from reinforcement_learning.training.validation import SELECTION_MAPS
 
 Values = dict[str, Any]
@@ -45,15 +47,18 @@ LEARNER_SPACE: dict[str, BaseDistribution] = {
     "track_toll": FloatDistribution(0, 2.5),
     "blame": FloatDistribution(0.7, 5, log=True),
 }
-RULE_SPACE: dict[str, BaseDistribution] = dict.fromkeys(Limits._fields, FloatDistribution(0, 1))
+RULE_SPACE = dict.fromkeys(("map_load", "jam_near", "oncoming_near"), FloatDistribution(0, 1))
+STOPS_SPACE = {"load_with_stops": FloatDistribution(0.75, 0.93), "lateness": FloatDistribution(0, 0.6)}
+DENSE_EPISODES = dict.fromkeys(range(1, 6), 5)
 
 
-def score(policy: Any, repeat: int) -> float:
+def score(policy: Any, repeat: int, ecml_folder: Path | None = None) -> float:
     """Each repeat has timetables and breakdowns of its own."""
-    player, sources, means = Player(policy, policy.builder), generated_suite("flatland3"), []
-    for test, count in EPISODES.items():
+    suite = EpisodeSettings(suite="ecml2026-dense" if ecml_folder else "flatland3", ecml_folder=ecml_folder)
+    player, sources, means = Player(policy, policy.builder), suite.sources(), []
+    for test, count in (DENSE_EPISODES if ecml_folder else EPISODES).items():
         keys = [EpisodeKey(Purpose.SELECTION, n % SELECTION_MAPS, 1000 * repeat + n) for n in range(count)]
-        outcomes = player.play([(sources[test], key) for key in keys], "default")
+        outcomes = player.play([(sources[test], key) for key in keys], suite.reward_name)
         means.append(np.array([outcome.score for outcome in outcomes], float).mean())
     return float(np.mean(means))
 
@@ -69,9 +74,9 @@ def score_learner(values: Values, repeat: int) -> float:
         return score(load_policy(run), repeat)
 
 
-def score_rule(values: Values, repeat: int) -> float:
+def score_rule(values: Values, repeat: int, ecml_folder: Path | None = None) -> float:
     FixedRule.limits = Limits(**values)
-    return score(load_policy("fixed-rule"), repeat)
+    return score(load_policy("fixed-rule"), repeat, ecml_folder)
 
 
 def tune(objective: Callable[[Values, int], float], space: Values, today: Values, minutes: float) -> None:
@@ -99,11 +104,16 @@ def suggest(trial: optuna.Trial, name: str, kind: Any) -> Any:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("what", choices=["learner", "rule"])
+    parser.add_argument("what", choices=["learner", "rule", "stops"])
+    parser.add_argument("--ecml-folder", type=Path, help="for stops")
     parser.add_argument("--minutes", type=float, default=30, help="of searching")
     flags = parser.parse_args()
-    if flags.what == "rule":
-        tune(score_rule, RULE_SPACE, Limits()._asdict(), flags.minutes)
+    if (flags.what == "stops") != bool(flags.ecml_folder):
+        parser.error("Give --ecml-folder for stops, and only for that.")
+    if flags.what != "learner":
+        space = STOPS_SPACE if flags.ecml_folder else RULE_SPACE
+        limits = {name: getattr(Limits(), name) for name in space}
+        tune(partial(score_rule, ecml_folder=flags.ecml_folder), space, limits, flags.minutes)
     else:
         shipped = read_config(Path(__file__).parents[1] / "checkpoints" / "ppo.toml")
         today = shipped | Signals.default_options | Signals.constants._asdict()

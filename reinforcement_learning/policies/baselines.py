@@ -52,11 +52,13 @@ class FirstComePolicy(Rule):
 
 
 class Limits(NamedTuple):
-    """Features of `route`. Above any of them, the fixed rule does not depart. utils/tune.py found them."""
+    """Of features of `route`, beyond which the fixed rule does not depart. utils/tune.py found them."""
 
     map_load: float = 0.88
     jam_near: float = 0.52
     oncoming_near: float = 0.73
+    load_with_stops: float = 0.82  # Stops tie trains to their lines, so that a smaller crowd jams.
+    lateness: float = 0.0  # Beyond this one, it passes its stops: a late stop costs more than a missed one.
 
 
 class FixedRule(Rule):
@@ -69,13 +71,15 @@ class FixedRule(Rule):
 
     def act_batch(self, decisions: Decisions, eps: float = 0.0) -> np.ndarray:
         own, best = decisions.observation, decisions.observation[:, TRAIN_SIZE:]
-        values = (
-            own[:, TRAIN.map_load],
-            best[:, BRANCH.jam_near],
-            best[:, BRANCH.oncoming_near],
+        limits, has_stops = self.limits, own[:, TRAIN.stop_slack] != 0
+        unwise = (
+            (own[:, TRAIN.map_load] > limits.map_load)
+            | (best[:, BRANCH.jam_near] > limits.jam_near)
+            | (best[:, BRANCH.oncoming_near] > limits.oncoming_near)
+            | (has_stops & (own[:, TRAIN.load] > limits.load_with_stops))
         )
-        unwise = (np.column_stack(values) > self.limits).any(axis=1)
         at_stop = (own[:, TRAIN.stop_unserved] > 0) | (own[:, TRAIN.stop_wait] > 0)
+        at_stop &= -own[:, TRAIN.slack] <= limits.lateness
         holds = ((own[:, TRAIN.off_map] > 0) & unwise | at_stop) & decisions.mask[:, HOLD]
         return np.where(holds, HOLD, decisions.mask.argmax(axis=1))
 

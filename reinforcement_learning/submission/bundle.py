@@ -248,7 +248,7 @@ def _copy_policy(spec: PolicySpec, player: Player, folder: Path, target: Target)
 
 
 def _warn_of_mismatch(name: str, flatland: str | None, rewards: str | None, target: Target) -> None:
-    if flatland != target.flatland:
+    if flatland != target.flatland and target.rewards != "default":  # Those are the same in both.
         origin = f"was trained on flatland-rl {flatland}" if flatland else "does not say its flatland-rl"
         logger.warning(
             f"Warning: {name} {origin}, and will run on {target.flatland}. Under the ECML rewards, 4.2.6 "

@@ -131,9 +131,7 @@ class SubmissionPolicy(StockPolicy):
         logger.info(f"flatland-kit plays {name}.")
         player.warm_up()
         limits, self._clock = REDIS_LIMITS if under_redis else TimeLimits(), _platform_clock(under_redis)
-        if (
-            self._clock
-        ):  # The runner keeps every row, and would spend a sixth of its time on garbage.
+        if self._clock:  # The runner keeps every row, and would spend a sixth of its time on garbage.
             gc.set_threshold(100_000)
         player.limits = limits._replace(seconds_left=self._clock.seconds_left) if self._clock else limits
         if isinstance(player.policy, Planner):

@@ -12,7 +12,7 @@ SCORE_THRESHOLDS = {
     "dddqn": 0.88,
     "ppg": 0.87,
     "dmc": 0.845,
-    "ppo-ecml": 0.83,
+    "ppo-ecml": 0.87,
     "ppo-attention": 0.88,
 }
 SCORE_THRESHOLDS |= {"ppo-dispatch": 0.944, "ppo-dispatch-ecml": 0.95}
@@ -26,7 +26,7 @@ def test_it_stays_above_its_score_threshold_and_rules_that_learn_nothing_below(n
         rules = ("shortest-path",)
     if name.endswith("-ecml"):
         episodes = {"suite": "ecml2026-dense", "tests": "2", "ecml_folder": data_path("ecml2026"), "count": 8}
-    if name == "ppo-ecml":  # The rules are ahead of it, as docs/results.md says.
+    if name == "ppo-ecml":  # It only ties the rules, as docs/results.md says.
         rules = ("random",)
     assert twin_score(name, **episodes) > SCORE_THRESHOLDS[name] > best_rules_score(rules=rules, **episodes)
 
@@ -35,6 +35,11 @@ def test_it_stays_above_its_score_threshold_and_rules_that_learn_nothing_below(n
 def test_it_is_small_and_its_config_holds_the_settings_that_trained_it(name):
     path = shipped_folder() / f"{name}.pt"
     folder = ["--ecml-folder", str(data_path("ecml2026"))] if name.endswith("-ecml") else []
+    config = Checkpoint.read(path).config
+    if name == "ppo-ecml":  # It starts from a run that is not shipped.
+        assert settings_of(["--config", str(path.with_name("ppo-ecml-start.toml")), *folder])[0].decisions
+        assert config.pop("load_policy") == "../runs/ppo-ecml-start"
+        folder += ["--load-policy", name]
     run, learner, _ = settings_of(["--config", str(path.with_suffix(".toml")), *folder])
-    assert Checkpoint.read(path).config.items() <= (run.plain() | learner.plain()).items()
+    assert config.items() <= (run.plain() | learner.plain()).items()
     assert path.stat().st_size < 5 * 10**6
