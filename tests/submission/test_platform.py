@@ -79,7 +79,7 @@ def test_a_bundle_plays_and_replays_on_the_versions_that_it_should(kit, tmp_path
     flags += ("--effort", "quick") * (policy == "planner")
     printed, version = kit("bundle", policy, "--platform", name, *flags, "--out", bundle), next(iter(replays))
     assert f"flatland-rl=={version}\n" in (bundle / "requirements.txt").read_text()
-    assert ("trained on flatland-rl 4.3.0" in printed) == (policy == "ppo" and version == "4.2.6")
+    assert ("trained on flatland-rl 4.3.0" in printed) == (policy == "ppo" and name == "ecml2026")
     assert ("trained with the default rewards" in printed) == (policy == "ppo" and rewards == ECML)
     for text in (printed, (bundle / "README.md").read_text()):
         assert (
@@ -91,6 +91,8 @@ def test_a_bundle_plays_and_replays_on_the_versions_that_it_should(kit, tmp_path
     )
     _, arrived, log = play(bundle, version, tmp_path / "out", *episode, "--rewards", rewards)
     assert (arrived > 0.8, "has failed" in log) == (True, False)
+    if (name, policy) == ("ecml2026", "planner"):  # It passes the stops, as 4.2.6 would charge for each halt.
+        replays = dict.fromkeys(replays, True)
     for own, is_same in replays.items():
         done = official("evaluate", bundle, own, tmp_path / "out", "--rewards", rewards)
         assert (done.returncode == 0) == is_same, done.stderr
