@@ -65,6 +65,7 @@ class FixedRule(Rule):
     """The route observation's masks and features without learning.
 
     Take the best legal branch; but depart only while the map is not crowded, and nothing is close ahead.
+    Halt at stops, unless the train is late.
     """
 
     limits = Limits()

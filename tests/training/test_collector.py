@@ -38,15 +38,11 @@ class Drawn(Source):
 
 
 def one_episode(policy, source, builder=None, gamma=1.0, **shaping):
-    collector = Collector(
-        RunSettings(**{**UNSHAPED, **shaping}),
-        Exploration(gamma=gamma),
-        [source],
-        policy,
-        builder or RouteObservation(),
-        0,
-    )
-    collector.collect(Totals(), Conditions(0.0, 1), policy.step_batch)
+    settings, totals = RunSettings(**UNSHAPED | shaping), Totals()
+    builder = builder or RouteObservation()
+    collector = Collector(settings, Exploration(gamma=gamma), [source], policy, builder, 0, num_envs=1)
+    while not totals.episodes:
+        collector.collect(totals, Conditions(0.0, 1), policy.step_batch)
     return collector
 
 

@@ -3,19 +3,15 @@
 import numpy as np
 import pytest
 
-from reinforcement_learning import Policy, RouteObservation, evaluate, train
-from reinforcement_learning.learners.hyperparameters import Exploration
+from reinforcement_learning import Policy, evaluate, train
+from reinforcement_learning.control.signals.memory import BEST, HOLD, OTHER
 from reinforcement_learning.observations.registry import BuilderSettings, make_builder
 from reinforcement_learning.observations.route import TRAIN
 from reinforcement_learning.policies.baselines import RandomPolicy
-from reinforcement_learning.training.collector import Collector
-from reinforcement_learning.training.schedules import Conditions, Totals
-from reinforcement_learning.training.settings import RunSettings
 from tests.helpers import EAST, drawn_env, grid_of, save_env
 from tests.helpers import train as service
-from tests.training.test_collector import UNSHAPED, Drawn
+from tests.training.test_collector import Drawn, one_episode
 
-BEST, OTHER, HOLD = range(3)
 LONG_LINE = grid_of([(0, 0), (0, 29)], shape=(1, 30))
 SIDING = grid_of([(0, 0), (0, 29)], [(0, 4), (0, 5), (1, 5), (1, 9), (0, 9), (0, 10)], shape=(2, 30))
 LIMIT, MISSED, LATE, EARLY = 200, 50, 0.5, 0.5  # ECML's penalties.
@@ -47,15 +43,6 @@ class Scripted(Policy):
         self.paid += zip(
             transitions.action.tolist(), (LIMIT * transitions.reward).round(3).tolist(), strict=True
         )
-
-
-def one_episode(policy, source, builder=None, **shaping):
-    settings, totals = RunSettings(**UNSHAPED | shaping), Totals()
-    builder = builder or RouteObservation()
-    collector = Collector(settings, Exploration(gamma=1), [source], policy, builder, 0, num_envs=1)
-    while not totals.episodes:
-        collector.collect(totals, Conditions(0.0, 1), policy.step_batch)
-    return collector
 
 
 def calling_at(*stops):
