@@ -121,6 +121,7 @@ def test_ppo_learns_to_serve_stops_where_that_pays_and_to_pass_them_where_not(tm
     episodes = {"envs": tmp_path, "rewards": "ecml2026"}
     run = train(
         **episodes,
+        held_out=0,  # It must meet both files.
         decisions=60_000,
         concurrent_trains=256,
         rollout_size=2048,
