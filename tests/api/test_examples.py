@@ -57,6 +57,5 @@ def test_a_worked_example_learns_resumes_and_bundles(kit, tmp_path, name, decisi
     kit("train", "--resume", run, "--decisions", decisions + 3000)
     trained, untrained = (twin_score(own, 30, suite="quick") for own in (run / "last.pt", policy))
     assert trained > max(untrained, twin_score("random", 30, suite="quick") + 0.05)
-    if name.startswith("graph"):  # It reads the view while it plays. The others are bundled as any class is.
-        kit("bundle", run, *PIN, "--out", tmp_path / "bundle")
-        assert (tmp_path / "bundle/docs/examples/graph_network.py").exists()
+    kit("bundle", run, *PIN, "--out", tmp_path / "bundle")
+    assert (tmp_path / "bundle/docs/examples" / f"{name.partition(':')[0]}.py").exists()

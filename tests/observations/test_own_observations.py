@@ -160,11 +160,11 @@ def test_a_mask_under_signals_knows_where_the_branches_lead():
 @pytest.mark.parametrize(
     "flags",
     [
-        {"policy": "ppo", "observation": lookout.observe, "mask": lookout.allowed},
+        {"policy": "ppo", "observation": lookout.observe, "mask": lookout.allowed, "workers": 1},
         {"policy": "dddqn", "observation": mixed, "network": "attention", "mask": never_stop},
         {"policy": "ppo", "observation": nearest},
     ],
-    ids=["bundled", "attention", "only-a-set"],
+    ids=["workers", "attention", "only-a-set"],
 )
 def test_a_kernel_observation_trains_resumes_exports_and_bundles(kit, tmp_path, flags):
     require(importlib.util.find_spec("onnxruntime"), "needs the extra: onnx")

@@ -160,7 +160,7 @@ def test_a_run_trains_with_them_and_is_compared_with_them(tmp_path):
     assert metrics_of(run, "evaluation")[-1]["evaluation/completions_mean"] <= 0.25
     assert compare(run, levels=2, **FEW)[0]["arrived"] <= 0.25
     train(**flags, out=tmp_path / "runs/b")
-    with pytest.raises(KitError, match="differ in breakdown, so say what they should play"):
+    with pytest.raises(KitError, match=r"differ in breakdown, so .* with breakdown\.$"):
         compare(tmp_path / "runs", levels=2, **FEW)
 
 
