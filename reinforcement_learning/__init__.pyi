@@ -92,7 +92,8 @@ class VectorEnv(_vector_env.VectorEnv):
         """Call `reset` next.
 
         Args:
-            suite: flatland3 (the default), flatland3-disrupted, quick, starter, ecml2026-dense or ecml2026.
+            suite: flatland3 (the default), flatland3-disrupted, quick, starter, ecml2026-dense, ecml2026,
+                or several.
             ecml_folder: For the last two: the folder with level_0_scenario_1.pkl and stations.pkl.
             tests: Which tests, such as 0-8 or 0,2,4. By default all, or 0-8,11 when training on flatland3.
             envs: In place of a suite: an environment file, a folder, a zip or tar file, or a metadata.csv.
@@ -298,7 +299,8 @@ def compare(
     A dict gives each a title of your own, and makes all runs in a folder one group.
 
     Args:
-        suite: flatland3 (the default), flatland3-disrupted, quick, starter, ecml2026-dense or ecml2026.
+        suite: flatland3 (the default), flatland3-disrupted, quick, starter, ecml2026-dense, ecml2026,
+            or several.
         ecml_folder: For the last two: the folder with level_0_scenario_1.pkl and stations.pkl.
         tests: Which tests, such as 0-8 or 0,2,4. By default all, or 0-8,11 when training on flatland3.
         envs: In place of a suite: an environment file, a folder, a zip or tar file, or a metadata.csv.
@@ -413,7 +415,8 @@ def evaluate(
     """Score policies on the same episodes. Returns a dict for each policy and episode, as `csv` has them.
 
     Args:
-        suite: flatland3 (the default), flatland3-disrupted, quick, starter, ecml2026-dense or ecml2026.
+        suite: flatland3 (the default), flatland3-disrupted, quick, starter, ecml2026-dense, ecml2026,
+            or several.
         ecml_folder: For the last two: the folder with level_0_scenario_1.pkl and stations.pkl.
         tests: Which tests, such as 0-8 or 0,2,4. By default all, or 0-8,11 when training on flatland3.
         envs: In place of a suite: an environment file, a folder, a zip or tar file, or a metadata.csv.
@@ -515,7 +518,8 @@ def explain(
     A notebook shows the result as a page. It has the attributes `lead`, `inputs` and `page`.
 
     Args:
-        suite: flatland3 (the default), flatland3-disrupted, quick, starter, ecml2026-dense or ecml2026.
+        suite: flatland3 (the default), flatland3-disrupted, quick, starter, ecml2026-dense, ecml2026,
+            or several.
         ecml_folder: For the last two: the folder with level_0_scenario_1.pkl and stations.pkl.
         tests: Which tests, such as 0-8 or 0,2,4. By default all, or 0-8,11 when training on flatland3.
         envs: In place of a suite: an environment file, a folder, a zip or tar file, or a metadata.csv.
@@ -634,7 +638,8 @@ def generate(
     """Write episodes as a test folder for the official Redis evaluator. Returns that folder.
 
     Args:
-        suite: flatland3 (the default), flatland3-disrupted, quick, starter, ecml2026-dense or ecml2026.
+        suite: flatland3 (the default), flatland3-disrupted, quick, starter, ecml2026-dense, ecml2026,
+            or several.
         ecml_folder: For the last two: the folder with level_0_scenario_1.pkl and stations.pkl.
         tests: Which tests, such as 0-8 or 0,2,4. By default all, or 0-8,11 when training on flatland3.
         envs: In place of a suite: an environment file, a folder, a zip or tar file, or a metadata.csv.
@@ -698,7 +703,8 @@ def gym_env(
     """A Gymnasium environment in which every step is one asked train's decision.
 
     Args:
-        suite: flatland3 (the default), flatland3-disrupted, quick, starter, ecml2026-dense or ecml2026.
+        suite: flatland3 (the default), flatland3-disrupted, quick, starter, ecml2026-dense, ecml2026,
+            or several.
         ecml_folder: For the last two: the folder with level_0_scenario_1.pkl and stations.pkl.
         tests: Which tests, such as 0-8 or 0,2,4. By default all, or 0-8,11 when training on flatland3.
         envs: In place of a suite: an environment file, a folder, a zip or tar file, or a metadata.csv.
@@ -869,7 +875,8 @@ def parallel_env(
     With `mask_in_info`, an observation is one vector, as SuperSuit needs it, and the infos have the masks.
 
     Args:
-        suite: flatland3 (the default), flatland3-disrupted, quick, starter, ecml2026-dense or ecml2026.
+        suite: flatland3 (the default), flatland3-disrupted, quick, starter, ecml2026-dense, ecml2026,
+            or several.
         ecml_folder: For the last two: the folder with level_0_scenario_1.pkl and stations.pkl.
         tests: Which tests, such as 0-8 or 0,2,4. By default all, or 0-8,11 when training on flatland3.
         envs: In place of a suite: an environment file, a folder, a zip or tar file, or a metadata.csv.
@@ -970,7 +977,8 @@ def replay(
     """Play one episode. A notebook shows what this returns as the interactive page.
 
     Args:
-        suite: flatland3 (the default), flatland3-disrupted, quick, starter, ecml2026-dense or ecml2026.
+        suite: flatland3 (the default), flatland3-disrupted, quick, starter, ecml2026-dense, ecml2026,
+            or several.
         ecml_folder: For the last two: the folder with level_0_scenario_1.pkl and stations.pkl.
         tests: Which tests, such as 0-8 or 0,2,4. By default all, or 0-8,11 when training on flatland3.
         envs: In place of a suite: an environment file, a folder, a zip or tar file, or a metadata.csv.
@@ -1161,7 +1169,8 @@ def train(
         out: The run's folder. By default a new one under runs/.
         config: A TOML file of settings, named like the flags. Flags win over it.
         resume: Go on with the run in this folder, optionally with a larger budget.
-        suite: flatland3 (the default), flatland3-disrupted, quick, starter, ecml2026-dense or ecml2026.
+        suite: flatland3 (the default), flatland3-disrupted, quick, starter, ecml2026-dense, ecml2026,
+            or several.
         ecml_folder: For the last two: the folder with level_0_scenario_1.pkl and stations.pkl.
         tests: Which tests, such as 0-8 or 0,2,4. By default all, or 0-8,11 when training on flatland3.
         envs: In place of a suite: an environment file, a folder, a zip or tar file, or a metadata.csv.

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from itertools import zip_longest
 from pathlib import Path
 
 from pydantic import Field
@@ -34,7 +35,7 @@ OWN_TEST = ("trains", "size", "cities")
 
 class EpisodeSettings(Settings):
     suite: str | None = None
-    """flatland3 (the default), flatland3-disrupted, quick, starter, ecml2026-dense or ecml2026."""
+    """flatland3 (the default), flatland3-disrupted, quick, starter, ecml2026-dense, ecml2026, or several."""
     ecml_folder: Path | None = None
     """For the last two: the folder with level_0_scenario_1.pkl and stations.pkl."""
     tests: str | None = None
@@ -59,12 +60,20 @@ class EpisodeSettings(Settings):
     """Run the code in a run folder that your kit did not write, and load environment files of any classes."""
 
     @property
+    def suites(self) -> list[str]:
+        return list(dict.fromkeys(name.strip() for name in (self.suite or "flatland3").split(",")))
+
+    @property
+    def is_ecml(self) -> bool:
+        return any(name in ECML_SUITES for name in self.suites)
+
+    @property
     def reward_name(self) -> str:
-        return self.rewards or ("ecml2026" if self.suite in ECML_SUITES else "default")
+        return self.rewards or ("ecml2026" if self.is_ecml else "default")
 
     @property
     def is_own_test(self) -> bool:
-        return bool(self.size is not None or self.cities or (self.trains and self.suite != DENSE))
+        return bool(self.size is not None or self.cities or (self.trains and self.suites != [DENSE]))
 
     def origin(self) -> str:
         """Which tests these are, in words."""
@@ -100,9 +109,9 @@ class EpisodeSettings(Settings):
         new_rewards(self.reward_name)  # Refuse a wrong name before any work is done.
         if self.suite and self.envs:
             raise KitError("Both --suite and --envs are given. Choose one.")
-        if self.scene and self.suite != DENSE:
+        if self.scene and self.suites != [DENSE]:
             raise KitError(f"--scene does nothing here. Leave it out, or use --suite {DENSE}.")
-        if self.ecml_folder and self.suite not in ECML_SUITES:
+        if self.ecml_folder and not self.is_ecml:
             warn_once(f"--ecml-folder does nothing here. It is for the suites {EASY} and {DENSE}.")
         if self.is_own_test:
             if self.suite or self.envs or self.tests:
@@ -111,7 +120,7 @@ class EpisodeSettings(Settings):
                     "--tests."
                 )
             return [own_test(self.trains, self.size, self.cities)]
-        sources = self._from_path(self.envs) if self.envs else self._from_suite(self.suite or "flatland3")
+        sources = self._from_path(self.envs) if self.envs else self._from_suites()
         if self.tests is None:
             return sources
         names = list(dict.fromkeys(source.name for source in sources))
@@ -125,6 +134,16 @@ class EpisodeSettings(Settings):
             )
         chosen = {name for name, number in zip(names, numbers, strict=True) if number in wanted}
         return [source for source in sources if source.name in chosen]
+
+    def _from_suites(self) -> list[Source]:
+        suites = {name: self._from_suite(name) for name in self.suites}
+        if self.is_ecml and not self.rewards and suites.keys() - ECML_SUITES:
+            raise KitError(f"The suites {self.suite} have different rewards. Choose one with --rewards.")
+        for name, sources in suites.items() if len(suites) > 1 else ():
+            for source in sources:
+                source.name = f"{name}/{source.name}"
+        # Test by test, so that a curriculum begins with the first of each.
+        return [source for row in zip_longest(*suites.values()) for source in row if source]
 
     def _from_suite(self, name: str) -> list[Source]:
         names = [*GENERATED_SUITES, *ECML_SUITES]

@@ -1,6 +1,7 @@
 """flatland-rl's private attributes. Any release may rename them, so a missing one is an error at once."""
 
-from contextlib import AbstractContextManager
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import flatland
@@ -66,9 +67,27 @@ def forget_other_maps() -> None:
                 method.cache_clear()
 
 
-def repeatable_maps() -> AbstractContextManager[None]:
+@contextmanager
+def repeatable_maps() -> Iterator[None]:
     """flatland-rl orders equally distant cities by an unstable sort, which differs between processors."""
-    return replaced(SparseRailGen, "_closest_neighbour_in_grid4_directions", _nearest_city_by_direction)
+    with (
+        replaced(SparseRailGen, "_closest_neighbour_in_grid4_directions", _nearest_city_by_direction),
+        replaced(RailGridTransitionMap, "cell_neighbours_valid", _fits_its_neighbours),
+    ):
+        yield
+
+
+def _fits_its_neighbours(rail: Any, cell: tuple[int, int], _: bool) -> bool:
+    """The same answer as flatland-rl's own check, which takes two thirds of the time for a map."""
+    bits, (height, width) = int(rail.grid[cell]), rail.grid.shape
+    for heading, (down, right) in enumerate(((-1, 0), (0, 1), (1, 0), (0, -1))):
+        row, column = cell[0] + down, cell[1] + right
+        beyond = int(rail.grid[row, column]) if 0 <= row < height and 0 <= column < width else 0
+        leads_there, goes_on = bits & 0x8888 >> heading, beyond & 0xF000 >> 4 * heading
+        leads_here = beyond & 0x8888 >> (heading + 2) % 4
+        if (leads_there and not goes_on) or (leads_here and not bits):
+            return False
+    return rail.transitions.is_valid(bits)
 
 
 def _nearest_city_by_direction(_: Any, city: int, positions: list[tuple[int, int]]) -> list[int | None]:

@@ -100,7 +100,7 @@ class RunSettings(EnvSettings):
 
     @property
     def has_default_tests(self) -> bool:
-        is_flatland3 = (self.suite or "flatland3").startswith("flatland3")
+        is_flatland3 = all(name.startswith("flatland3") for name in self.suites)
         return is_flatland3 and self.tests is None and not (self.envs or self.is_own_test)
 
     def starting_checkpoint(self) -> Path | None:

@@ -2,15 +2,18 @@ from contextlib import nullcontext
 
 import numpy as np
 import pytest
+from flatland.envs.rail_grid_transition_map import RailGridTransitionMap
 
 from reinforcement_learning.common.processes import Helpers
+from reinforcement_learning.errors import KitError
 from reinforcement_learning.kernels.cache import source_digest
 from reinforcement_learning.scenarios.map_pool import MapRecipe, load_or_generate
 from reinforcement_learning.scenarios.selection import EpisodeSettings
 from reinforcement_learning.scenarios.sources import EpisodeKey, GeneratedSource, Purpose, seed_of
 from reinforcement_learning.scenarios.suites import generated_suite
+from reinforcement_learning.stock.internals import repeatable_maps
 from reinforcement_learning.stock.mirror import Mirror
-from tests.helpers import data_path
+from tests.helpers import SMALL_RUN, data_path, generate_env
 
 RECIPE = MapRecipe(25, 25, 2)
 
@@ -21,6 +24,48 @@ def test_the_three_purposes_never_share_a_seed():
         for purpose in Purpose
     ]
     assert np.all(np.diff(np.ravel(extremes)) > 0)
+
+
+@pytest.mark.parametrize("suite", ["quick,starter", " quick , starter", "quick,starter,quick"])
+def test_several_suites_take_turns_test_by_test(suite):
+    sources = EpisodeSettings(suite=suite, tests="0,2").sources()
+    assert [(source.name, source.train_count) for source in sources] == [
+        ("quick/Test_0", 4),
+        ("starter/Test_0", 5),
+        ("quick/Test_2", 14),
+        ("starter/Test_2", 20),
+    ]
+
+
+def test_suites_with_different_rewards_need_a_choice():
+    mixed = EpisodeSettings(suite="quick,ecml2026", ecml_folder=data_path("ecml2026"))
+    with pytest.raises(KitError, match="Choose one with --rewards"):
+        mixed.sources()
+    assert len(mixed.replace(rewards="default").sources()) == 10
+    assert mixed.replace(suite="ecml2026-dense,ecml2026").reward_name == "ecml2026"
+
+
+def test_several_suites_are_trained_on_scored_and_replayed(kit, tmp_path):
+    both = ("--suite", "quick,starter", "--tests", 0)
+    kit("train", *SMALL_RUN, *both, "--decisions", 1000, "--out", tmp_path / "run")
+    table = kit("evaluate", tmp_path / "run/best.pt", *both, "--levels", 1)
+    assert "quick/Test_0" in table and "starter/Test_0" in table
+    kit("replay", "random", *both, "--episode", "starter/Test_0/Level_0", "--out", tmp_path / "replay.html")
+    kit("generate", *both, "--levels", 1, "--out", tmp_path / "files")
+    assert len(list((tmp_path / "files").glob("*/Level_0.pkl"))) == 2
+
+
+def test_a_cell_fits_its_neighbours_just_where_flatland_says_so():
+    random, verdicts = np.random.default_rng(0), []
+    for seed in range(4):
+        grid = generate_env(seed=seed, n_agents=1, n_cities=2, x_dim=25, y_dim=25).rail.grid[3:, 3:].copy()
+        grid[random.random(grid.shape) < 0.02] = random.choice(grid[grid > 0])
+        grid[random.random(grid.shape) < 0.02] = random.integers(2**16)
+        rail, cells = RailGridTransitionMap(*grid.shape, grid=grid), list(np.ndindex(grid.shape))
+        verdicts += (stock := [rail.cell_neighbours_valid(cell, True) for cell in cells])
+        with repeatable_maps():
+            assert [rail.cell_neighbours_valid(cell, True) for cell in cells] == stock
+    assert 0.5 < np.mean(verdicts) < 0.95
 
 
 def test_pooled_timetables_look_like_flatlands_own():
