@@ -1,5 +1,7 @@
 """A change to an observation, or to anything else that a checkpoint relies on, must not pass unnoticed."""
 
+import tomllib
+
 import pytest
 
 from reinforcement_learning.formats.checkpoint import Checkpoint
@@ -8,7 +10,7 @@ from tests.helpers import RULES, best_rules_score, data_path, settings_of, twin_
 
 # A little below what each scored when it was shipped, as rounding may tip a few decisions elsewhere.
 SCORE_THRESHOLDS = {
-    "ppo": 0.88,
+    "ppo": 0.89,
     "dddqn": 0.88,
     "ppg": 0.87,
     "dmc": 0.845,
@@ -26,7 +28,7 @@ def test_it_stays_above_its_score_threshold_and_rules_that_learn_nothing_below(n
         rules = ("shortest-path",)
     if name.endswith("-ecml"):
         episodes = {"suite": "ecml2026-dense", "tests": "2", "ecml_folder": data_path("ecml2026"), "count": 8}
-    if name == "ppo-ecml":  # It only ties the rules, as docs/results.md says.
+    if name == "ppo-ecml":  # On so few episodes, one jam would outweigh its lead.
         rules = ("random",)
     assert twin_score(name, **episodes) > SCORE_THRESHOLDS[name] > best_rules_score(rules=rules, **episodes)
 
@@ -36,10 +38,14 @@ def test_it_is_small_and_its_config_holds_the_settings_that_trained_it(name):
     path = shipped_folder() / f"{name}.pt"
     folder = ["--ecml-folder", str(data_path("ecml2026"))] if name.endswith("-ecml") else []
     config = Checkpoint.read(path).config
-    if name == "ppo-ecml":  # It starts from a run that is not shipped.
-        assert settings_of(["--config", str(path.with_name("ppo-ecml-start.toml")), *folder])[0].decisions
-        assert config.pop("load_policy") == "../runs/ppo-ecml-start"
+    stage = config.get("load_policy", "")
+    if stage.startswith("../runs/"):  # Those are not shipped, but their configs are.
+        del config["load_policy"]
         folder += ["--load-policy", name]
+    while stage.startswith("../runs/"):
+        earlier = shipped_folder() / f"{stage.removeprefix('../runs/')}.toml"
+        assert settings_of(["--config", str(earlier), *folder])[0].decisions
+        stage = tomllib.loads(earlier.read_text()).get("load_policy", "")
     run, learner, _ = settings_of(["--config", str(path.with_suffix(".toml")), *folder])
     assert config.items() <= (run.plain() | learner.plain()).items()
     assert path.stat().st_size < 5 * 10**6
