@@ -3,11 +3,14 @@ import graphlib
 import subprocess
 import sys
 
+import numba
+import numpy as np
 import pytest
 
 from reinforcement_learning import Policy, PPOAgent
 from reinforcement_learning.errors import KitError
 from reinforcement_learning.kernels.cache import _read_module, source_digest
+from reinforcement_learning.kernels.compiler import inline_jit
 from reinforcement_learning.stock import internals
 from tests.helpers import ROOT, child_environment
 
@@ -172,3 +175,16 @@ def test_the_planner_is_evaluated_without_torch_or_matplotlib():
         "from flatland.envs.rail_env_shortest_paths import plt; plt.figure()"
     )
     subprocess.run([sys.executable, "-c", script], env=child_environment(), check=True)
+
+
+def test_only_the_listed_modules_index_without_counting_from_the_end():
+    def before(rows, row, column):
+        rows[row, column] += 10
+        return rows[row, column], rows[-1, -1]
+
+    def looked_up_in(module):
+        before.__module__ = f"reinforcement_learning.{module}"
+        part = inline_jit(before)
+        return numba.njit(lambda rows, row: part(rows, row, 0))(np.arange(6).reshape(3, 2)[1:], -1)
+
+    assert [looked_up_in(own) for own in ("planning.sipp", "control.signals.order")] == [(14, 5), (10, 5)]

@@ -10,6 +10,9 @@ from typing import Any
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
 from numba.core.registry import CPUDispatcher
+from numba.core.typed_passes import NoPythonSupportedFeatureValidation
+
+from reinforcement_learning.kernels import unsigned_indices
 
 
 class _PartLibrary(JITCodeLibrary):
@@ -36,7 +39,11 @@ class _PartLibrary(JITCodeLibrary):
 class PartCompiler(Compiler):
     def define_pipelines(self) -> list[Any]:
         self.state.library = _PartLibrary(self.state.targetctx.codegen(), "part")
-        return super().define_pipelines()
+        (passes,) = super().define_pipelines()
+        if self.state.func_id.modname.startswith(unsigned_indices.MODULES):
+            passes.add_pass_after(unsigned_indices.UnsignedIndices, NoPythonSupportedFeatureValidation)
+            passes.finalize()
+        return [passes]
 
 
 class Kernel(CPUDispatcher):

@@ -1,5 +1,6 @@
 """Which trains are asked, and which of their answers are legal."""
 
+from reinforcement_learning.control.signals.escape import escape_share
 from reinforcement_learning.control.signals.interlocking import (
     can_enter,
     cannot_brake,
@@ -122,6 +123,8 @@ def _weigh_branches(episode: Episode, memory: SignalsMemory, handle: int) -> Non
             continue
         if options.order_mask and driver.legal[branch]:
             _mask_circle(episode, memory, handle, branch)
+            if not (driver.legal[BEST] or driver.legal[OTHER]):
+                break
         may_wave_on &= driver.orders[branch] >= 0
         outlook = memory.outlooks[handle, branch]
         look_ahead(episode, memory, handle, driver.branches[branch], outlook)
@@ -143,6 +146,10 @@ def _mask_circle(episode: Episode, memory: SignalsMemory, handle: int, branch: i
     """A train that is stuck anyway may move: two that face each other can still meet at a passing loop."""
     driver = memory.drivers[handle]
     entry, on_map = driver.branches[branch], episode.trains[handle].node != NOWHERE
+    may_stay_home = not on_map and memory.options[0].standoff_mask
+    if may_stay_home and escape_share(episode, memory, entry, driver.goal) < 1:  # Spares most the search.
+        driver.legal[branch], driver.masked_by = False, STANDOFF_MASK
+        return
     driver.orders[branch] = order_after(episode, memory, handle, entry)
     if driver.orders[branch] < 0:
         driver.is_stuck = on_map and not has_order_now(episode, memory, handle, entry)

@@ -18,13 +18,13 @@ from reinforcement_learning.control.signals.memory import (
     new_memory,
     new_shared_arrays,
 )
-from reinforcement_learning.control.signals.routing import next_on_route, trace_path
+from reinforcement_learning.control.signals.routing import next_on_route, trace_best_path
 from reinforcement_learning.control.signals.signs import write_sign, write_signs
 from reinforcement_learning.kernels.arrays import prefetch
 from reinforcement_learning.kernels.compiler import inline_jit, jit
 from reinforcement_learning.kernels.references import CompiledList
 from reinforcement_learning.railway.blame import ways_to_follow
-from reinforcement_learning.railway.episode import NEVER, NOWHERE, Episode, Record, restore_array
+from reinforcement_learning.railway.episode import NEVER, NOBODY, NOWHERE, Episode, Record, restore_array
 from reinforcement_learning.railway.waits import is_waiting, second_way, train_in_the_way
 
 
@@ -219,7 +219,10 @@ def _find_blocker(episode: Episode, memory: SignalsMemory, handle: int, wait: Re
         off_map = train.node == NOWHERE
         best = train.start if off_map else next_on_route(episode, memory, train.node, driver.goal)
         entry = second_way(episode, train, best, wait.reason) if way else best
-        length = 0 if entry == NOWHERE else trace_path(episode, memory, train, driver, entry, 0)
+        if entry != NOWHERE:
+            memory.scratch[0], length = entry, 1
+            if episode.resources[episode.nodes[entry].resource].occupant in (NOBODY, handle):
+                length = trace_best_path(episode, memory, handle, entry)
     wait.blockers[way] = train_in_the_way(episode, handle, memory.scratch[:length], wait.reason)
 
 

@@ -13,7 +13,7 @@ BEST, OTHER, HOLD = range(3)
 JAM_STEPS = 60  # A train that has stood for longer is taken to be in a jam.
 SIGHT = 70  # How many cells of a path are looked at.
 NOT_SEEN = 1 << 20
-MOST_IN_ORDER = 48  # Where more trains wait for each other, they are taken to have an order.
+MOST_IN_ORDER = 48  # Where more trains wait for each other, they are taken to have an order. Below 64.
 BUCKETS = 1024  # Of the route search. No section costs more.
 
 DRIVER = record_type(
@@ -41,6 +41,7 @@ DRIVER = record_type(
     # Of order.py.
     place="i4",  # The node at which it counts as standing.
     mark="i4",
+    keeps_waiting="i8",  # A bit for each involved train that has found it in the way.
     orders="2i1",  # By branch: the trains involved until it gets clear. Negative for never, 0 if unknown.
     is_stuck="?",  # It does not get clear from where it is, either.
 )

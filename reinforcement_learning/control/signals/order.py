@@ -24,8 +24,9 @@ def place_trains(episode: Episode, memory: SignalsMemory) -> None:
     for _ in range(2):  # A train may be placed before its leader has made room.
         for handle in range(len(episode.trains)):
             place = memory.drivers[handle].place
-            if place != NOWHERE:
-                _place(episode, memory, handle, _run_on(episode, memory, handle, place)[0])
+            halt = place if place == NOWHERE else _run_on(episode, memory, handle, place)[0]
+            if halt != place:
+                _place(episode, memory, handle, halt)
 
 
 @inline_jit
@@ -95,46 +96,57 @@ def _find_order(episode: Episode, memory: SignalsMemory, handle: int, reach: int
     """How many trains are involved until this one gets clear, itself included. Negative if it never does."""
     summary = memory.summary[0]
     summary.orders += 2  # A driver's mark is this number while it is involved, and one more once it is clear.
-    summary.involved, memory.involved[0], memory.drivers[handle].mark = 1, handle, summary.orders
-    index = 0
+    summary.involved = 0
+    _involve(memory, handle, 0)
+    index, settled = 0, 0  # A bit for each that was tried, and whose way has not changed since.
     while index < summary.involved:
-        other, index = memory.involved[index], index + 1
-        driver = memory.drivers[other]
-        is_waiting = driver.mark == summary.orders and not episode.trains[other].deadlocked
-        if is_waiting and _gets_clear(episode, memory, other, reach):
+        other, bit = memory.involved[index], 1 << index
+        driver, index = memory.drivers[other], index + 1
+        if settled & bit or driver.mark != summary.orders or episode.trains[other].deadlocked:
+            continue
+        settled |= bit
+        if _gets_clear(episode, memory, other, bit, reach):
             if other == handle:
                 return summary.involved
-            driver.mark, index = summary.orders + 1, 0
+            driver.mark, settled, index = summary.orders + 1, settled & ~driver.keeps_waiting, 0
     return -summary.involved
 
 
 @inline_jit
-def _gets_clear(episode: Episode, memory: SignalsMemory, handle: int, reach: int) -> bool:
+def _involve(memory: SignalsMemory, handle: int, waiting: int) -> bool:
+    """False if there is no room for another train."""
+    summary, driver = memory.summary[0], memory.drivers[handle]
+    if driver.mark != summary.orders:
+        if summary.involved == MOST_IN_ORDER:
+            return False
+        driver.mark, driver.keeps_waiting, memory.involved[summary.involved] = summary.orders, 0, handle
+        summary.involved += 1
+    driver.keeps_waiting |= waiting
+    return True
+
+
+@inline_jit
+def _gets_clear(episode: Episode, memory: SignalsMemory, handle: int, bit: int, reach: int) -> bool:
     """Whether it can reach its target, or a passing place beyond `reach`. Those in its way get involved."""
-    summary, driver, stack = memory.summary[0], memory.drivers[handle], memory.escape_stack
+    summary, stack = memory.summary[0], memory.escape_stack
     distances = episode.distances[episode.trains[handle].goal]
     summary.searches += 1
-    stack[0].start, stack[0].cells = driver.place, 0
-    size, longest = 1, distances[driver.place] + LONGEST_DETOUR
-    while size > 0:
-        size -= 1
-        here, cells = stack[size].start, stack[size].cells
+    search, here, cells, size = summary.searches, memory.drivers[handle].place, 0, 0
+    longest = distances[here] + LONGEST_DETOUR
+    while True:
         while here != NOWHERE and cells + distances[here] <= longest:
             node = episode.nodes[here]
             holder = _holder_of(memory, node.resource, handle)
             if holder != NOBODY:
-                if memory.drivers[holder].mark != summary.orders:
-                    if summary.involved == MOST_IN_ORDER:
-                        return True
-                    memory.drivers[holder].mark, memory.involved[summary.involved] = summary.orders, holder
-                    summary.involved += 1
+                if not _involve(memory, holder, bit):
+                    return True
                 break
             if distances[here] == 0 or (cells >= reach and node.passing):
                 return True
             if node.joined and cells > 0:
-                if memory.sections[node.section].searched == summary.searches:
+                if memory.sections[node.section].searched == search:
                     break
-                memory.sections[node.section].searched = summary.searches
+                memory.sections[node.section].searched = search
             here, cells = node.exits[0], cells + 1
             if node.exit_count > 1:
                 longer = node.exits[1]
@@ -142,13 +154,17 @@ def _gets_clear(episode: Episode, memory: SignalsMemory, handle: int, reach: int
                     here, longer = longer, here
                 if size < len(stack):
                     stack[size].start, stack[size].cells, size = longer, cells, size + 1
-    return False
+        if size == 0:
+            return False
+        size -= 1
+        here, cells = stack[size].start, stack[size].cells
 
 
 @inline_jit
 def _holder_of(memory: SignalsMemory, resource: int, handle: int) -> int:
     """The first train there that is not clear yet, unless that is this one."""
-    for holder in memory.holders[resource]:
+    for turn in range(2):
+        holder = memory.holders[resource, turn]
         if holder in (NOBODY, handle):
             break
         if memory.drivers[holder].mark != memory.summary[0].orders + 1:

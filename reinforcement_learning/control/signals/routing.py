@@ -126,10 +126,13 @@ def next_on_route(episode: Episode, memory: SignalsMemory, here: int, goal: int)
 def _next_section(episode: Episode, memory: SignalsMemory, index: int, goal: int) -> int:
     section, costs_to_go = episode.sections[index], memory.costs_to_go[goal]
     best, second, third = section.exits[0], section.exits[1], section.exits[2]
+    if best == NOWHERE:
+        return best
     if memory.routed[goal] < 0 and second != NOWHERE:  # No train bound there has been asked yet.
-        return episode.nodes[nearest_exit(episode, section.first + section.length - 1, goal)].section
+        nearest = nearest_exit(episode, section.first + section.length - 1, goal)
+        return best if nearest == NOWHERE else episode.nodes[nearest].section
     # Arithmetic, because the processor cannot predict a branch here.
-    best += (second - best) * ((second != NOWHERE) & (costs_to_go[second] < costs_to_go[best]))
+    best += (second - best) * ((second != NOWHERE) & (costs_to_go[max(second, 0)] < costs_to_go[best]))
     return third if third != NOWHERE and costs_to_go[third] < costs_to_go[best] else best
 
 
