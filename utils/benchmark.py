@@ -15,6 +15,7 @@ import contextlib
 import tempfile
 import time
 from collections.abc import Callable
+from typing import Any
 
 import numba
 import numpy as np
@@ -23,18 +24,33 @@ from flatland.envs.predictions import ShortestPathPredictorForRailEnv
 from flatland.envs.rail_env import RailEnv
 from flatland.envs.rewards import DefaultRewards
 
+from reinforcement_learning.common.imports import replaced
+from reinforcement_learning.control.signals.control import Signals
+from reinforcement_learning.envs.engines import CompiledEngine
+from reinforcement_learning.envs.transitions import TransitionAssembler
 from reinforcement_learning.kernels.references import CompiledList
-from reinforcement_learning.observations.builder import TreeObservation
+from reinforcement_learning.learners.ppo import PPOAgent
+from reinforcement_learning.observations.builder import Builder, TreeObservation
 from reinforcement_learning.railway.episode import Episode, copy_episode
 from reinforcement_learning.railway.simulator import step
 from reinforcement_learning.scenarios.sources import EpisodeKey, Purpose, Source
 from reinforcement_learning.scenarios.suites import generated_suite
 from reinforcement_learning.stock.mirror import Mirror
+from reinforcement_learning.training.schedules import Totals
 from reinforcement_learning.training.setup import read_setup
 from reinforcement_learning.training.trainer import Trainer
 from utils.peak_memory import peak_gigabytes
 
 TREE_SAMPLES = 40
+PHASES = {
+    "Asking: routes, masks and looking along branches": (Signals, "ask"),
+    "Describing what was seen": (Builder, "describe"),
+    "Acting": (PPOAgent, "_act"),
+    "Granting moves": (Signals, "command"),
+    "Stepping": (CompiledEngine, "step"),
+    "Rewards and blame": (TransitionAssembler, "add_rewards"),
+    "Learning": (PPOAgent, "take_in"),
+}
 
 
 def fresh_env(source: Source) -> RailEnv:
@@ -115,13 +131,38 @@ def trees(source: Source, actions: np.ndarray) -> tuple[float, float]:
     return len(handles) / stock_seconds, len(handles) / our_seconds
 
 
-def training(test: int, seconds: float) -> float:
+def train_for(seconds: float, **flags: Any) -> Totals:
+    """The beginning of a default run. A short budget would get smaller sizes."""
     with tempfile.TemporaryDirectory() as folder, contextlib.redirect_stdout(None):
-        trainer = Trainer(
-            read_setup({"tests": test, "minutes": seconds / 60, "evaluations": 0, "out": folder})
-        )
+        setup = read_setup({**flags, "evaluations": 0, "out": folder})
+        trainer = Trainer(setup, lambda line: line["seconds"] >= seconds)
         trainer.run()
-    return trainer.totals.train_steps / trainer.totals.seconds
+    return trainer.totals
+
+
+def training(test: int, seconds: float) -> float:
+    totals = train_for(seconds, tests=test)
+    return totals.train_steps / totals.seconds
+
+
+def where_a_second_goes(seconds: float) -> None:
+    spent = dict.fromkeys(PHASES, 0.0)
+
+    def timed(phase: str, method: Callable[..., Any]) -> Callable[..., Any]:
+        def call(*arguments: Any) -> Any:
+            began, result = time.perf_counter(), method(*arguments)
+            spent[phase] += time.perf_counter() - began
+            return result
+
+        return call
+
+    with contextlib.ExitStack() as stack:
+        for phase, (owner, name) in PHASES.items():
+            stack.enter_context(replaced(owner, name, timed(phase, getattr(owner, name))))
+        total = train_for(seconds, threads=1).seconds
+    print("\n| On one core | Milliseconds |\n|---|---|")
+    for phase, own in (spent | {"The rest": total - sum(spent.values())}).items():
+        print(f"| {phase} | {1000 * own / total:.0f} |")
 
 
 def main(tests: tuple[int, ...] = (0, 4, 9), training_seconds: float = 30) -> None:
@@ -141,6 +182,7 @@ def main(tests: tuple[int, ...] = (0, 4, 9), training_seconds: float = 30) -> No
         }
         for name, (theirs, ours) in rows.items():
             print(f"| {test} | {name} | {theirs:,.0f} | {ours:,.0f} | {ours / theirs:,.0f} |", flush=True)
+    where_a_second_goes(training_seconds)
     print(f"\nPeak memory: {peak_gigabytes():.2f} GB")
 
 

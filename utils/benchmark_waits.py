@@ -1,7 +1,7 @@
 """How long users wait, beside another checkout of the kit. The two take turns. It needs Linux.
 
 git worktree add ../before COMMIT
-python -m utils.benchmark_waits ../before [--parts starts training engines]
+python -m utils.benchmark_waits ../before [--parts starts training first-run engines]
 """
 
 import argparse
@@ -12,23 +12,29 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from statistics import median
 from typing import Any
 
 from reinforcement_learning import evaluate
 
-PARTS = ("starts", "training", "engines")
+PARTS = ("starts", "training", "first-run", "engines")
+TRAINING_SECONDS = 15
 QUICK = ("--suite", "quick", "--levels", "1")
 
 
-def run(checkout: Path, *arguments: str, cores: int | None = None, **variables: str) -> float:
-    """A command's seconds, start-up included."""
+def start(checkout: Path, *arguments: str, cores: int | None = None, **variables: str) -> subprocess.Popen:
     pinned = ["taskset", "--cpu-list", f"0-{cores - 1}"] if cores else []
-    command, began = [*pinned, sys.executable, "-m", "reinforcement_learning"], time.perf_counter()
+    command, quiet = [*pinned, sys.executable, "-m", "reinforcement_learning"], subprocess.DEVNULL
     environment = os.environ | variables
-    subprocess.run([*command, *arguments], cwd=checkout, env=environment, capture_output=True, check=True)
+    return subprocess.Popen([*command, *arguments], cwd=checkout, env=environment, stdout=quiet, stderr=quiet)
+
+
+def run(checkout: Path, *arguments: str, **variables: Any) -> float:
+    """A command's seconds, start-up included."""
+    began = time.perf_counter()
+    if start(checkout, *arguments, **variables).wait():
+        sys.exit(f"{' '.join(arguments)} has failed in {checkout}.")
     return time.perf_counter() - began
 
 
@@ -41,19 +47,33 @@ def warm_start(policy: str) -> Callable[[Path], float]:
     return lambda checkout: run(checkout, "evaluate", policy, *QUICK, "--tests", "0")
 
 
-def training(cores: int | None = None, runs: int = 1) -> Callable[[Path], float]:
-    """Train-steps a second of default PPO on Test 4, summed over the runs that go side by side."""
+def training(counted: str, cores: int | None = None) -> Callable[[Path], float]:
+    """So many a second, in the beginning of a default run on Test 4. A short one would get smaller sizes."""
 
     def train(checkout: Path) -> float:
         with tempfile.TemporaryDirectory() as folder:
-            # A budget this short would otherwise get smaller sizes.
-            sizes = "--concurrent-trains 4096 --rollout-size 16384 --batch-size 1024"
-            flags = f"--tests 4 --minutes 0.25 --evaluations 0 --final-levels 0 {sizes}".split()
-            run(checkout, "train", *flags, "--out", f"{folder}/run", cores=cores)
-            last = json.loads(Path(folder, "run", "metrics.jsonl").read_text().splitlines()[-1])
-        return last["train_steps"] / last["seconds"]
+            flags = ("--tests", "4", "--evaluations", "0", "--out", folder)
+            with start(checkout, "train", *flags, cores=cores) as process:
+                while not (lines := metrics_in(folder)) or lines[-1]["seconds"] < TRAINING_SECONDS:
+                    if process.poll() is not None:
+                        sys.exit(f"Training has failed in {checkout}.")
+                    time.sleep(1)
+                process.terminate()
+        return lines[-1][counted] / lines[-1]["seconds"]
 
-    return lambda checkout: sum(ThreadPoolExecutor(runs).map(train, [checkout] * runs))
+    return train
+
+
+def first_run(checkout: Path) -> float:
+    """The seconds of a default run that go neither into training nor into its evaluations."""
+    with tempfile.TemporaryDirectory() as cache, tempfile.TemporaryDirectory() as folder:
+        seconds, lines = run(checkout, "train", "--out", folder, FLATLAND_KIT_CACHE=cache), metrics_in(folder)
+    return seconds - lines[-1]["seconds"] - lines[-1]["timer/evaluation"]  # The others count as training.
+
+
+def metrics_in(folder: str) -> list[dict[str, Any]]:
+    path = Path(folder, "metrics.jsonl")
+    return list(map(json.loads, path.read_text().split("\n")[:-1])) if path.exists() else []
 
 
 def compare(name: str, measure: Callable[[Path], float], checkouts: list[Path], repeats: int) -> None:
@@ -87,9 +107,10 @@ def main(before: Path, parts: tuple[str, ...] = PARTS, repeats: int = 3) -> None
         for policy in ("ppo", "planner"):
             compare(f"Seconds for one episode of `{policy}`", warm_start(policy), checkouts, 2 * repeats + 1)
     if "training" in parts:
-        compare("Train-steps a second", training(), checkouts, repeats)
-        compare("The same, on one core", training(cores=1), checkouts, repeats)
-        compare("The same, of two runs together", training(runs=2), checkouts, repeats)
+        compare("Train-steps a second", training("train_steps"), checkouts, repeats)
+        compare("Decisions a second, on one core", training("decisions", cores=1), checkouts, repeats)
+    if "first-run" in parts:
+        compare("Seconds beside training and evaluations, with empty caches", first_run, checkouts, 1)
     if "engines" in parts:
         engines()
 
