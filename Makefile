@@ -2,7 +2,7 @@
 PYTHON ?= python3
 export FLATLAND
 
-.PHONY: install train test test-trainers lint docs
+.PHONY: install train test test-all lint docs
 
-install train test test-trainers lint docs:
+install train test test-all lint docs:
 	$(PYTHON) make.py $@ $(ARGS)

@@ -1,8 +1,8 @@
 """Set up .venv, and use it. This is what the Makefile runs, and it needs no `make`.
 
 python make.py train [FLAGS]    train, with any flags of `flatland-kit train`
-python make.py test [FLAGS]     run the tests, with any flags of pytest
-python make.py test-trainers    run the examples for other libraries, which are large to install
+python make.py test [FLAGS]     run the quick tests, with any flags of pytest
+python make.py test-all [FLAGS] run the slow ones too, some of which need large libraries
 python make.py lint             check the style and the types
 python make.py docs             build the manual as a site, in site/
 python make.py install          only set up .venv
@@ -29,8 +29,8 @@ PYTEST = ["pytest", "-n", "2", "--dist", "worksteal"]
 COMMANDS = {
     "install": ("", []),
     "train": ("", [["reinforcement_learning", "train"]]),
-    "test": (FOR_TESTS, [[*PYTEST, "--ignore", "tests/trainers"]]),
-    "test-trainers": ("[dev,pettingzoo,trainers]", [[*PYTEST, "tests/trainers"]]),
+    "test": (FOR_TESTS, [[*PYTEST, "-m", "not slow", "--ignore", "tests/trainers"]]),
+    "test-all": (FOR_TESTS.replace("]", ",trainers]"), [PYTEST]),
     "docs": ("[docs]", [["mkdocs", "build", "--strict"]]),
     "lint": (FOR_TESTS, [["ruff", "check", "."], ["ruff", "format", "--check", "."], ["mypy"]]),
 }

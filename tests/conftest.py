@@ -18,6 +18,11 @@ from reinforcement_learning.cli.main import main  # noqa: E402
 from tests.helpers import SMALL_RUN, free_port, require, wait_until  # noqa: E402
 
 
+def pytest_collection_modifyitems(items):
+    """The longest begin first, so that no core idles at the end."""
+    items.sort(key=lambda item: not item.get_closest_marker("installs"))
+
+
 @pytest.fixture(scope="session", autouse=True)
 def one_core():
     """The other has tests of its own, so helper processes that nobody asked for would only take time."""

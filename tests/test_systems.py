@@ -11,6 +11,7 @@ from reinforcement_learning.training.workers.ray_worker import share_for_each
 from tests.helpers import PIN, SMALL_RUN, run_kit, same_weights
 
 
+@pytest.mark.slow
 def test_every_command_works_in_a_folder_with_spaces_and_accents(tmp_path):
     (home := tmp_path / "Zoë's project").mkdir()
 

@@ -7,6 +7,8 @@ import pytest
 
 from tests.helpers import PIN, ROOT, SMALL_RUN
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.installs
 def test_the_wheel_works_read_only_outside_the_checkout_beside_a_users_utils(tmp_path):

@@ -22,4 +22,4 @@ jobs:
       - name: The README's first command
         run: python make.py train --suite quick --decisions 50000
       - name: Every command, as a user runs it
-        run: python make.py test tests/test_systems.py tests/api/test_timetables.py
+        run: python make.py test -m "slow or not slow" tests/test_systems.py tests/api/test_timetables.py

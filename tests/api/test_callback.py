@@ -12,6 +12,7 @@ from tests.helpers import SMALL_FLAGS, metrics_of, same_weights
 RUN = SMALL_FLAGS | {"decisions": 8000, "rollout_size": 512, "evaluations": 4, "policy": "ppo"}
 
 
+@pytest.mark.slow
 def test_it_gets_every_line_and_has_no_effect_on_a_policy_that_draws_from_the_global_generators(tmp_path):
     lines, drawn = [], []
 

@@ -20,6 +20,7 @@ def test_each_is_short_and_uses_only_public_names(path):
     assert not [module for module in modules if module.startswith("reinforcement_learning.")]
 
 
+@pytest.mark.slow
 def test_the_single_file_ppo_beats_shortest_path(monkeypatch):
     monkeypatch.setattr(single_file_ppo, "VectorEnv", partial(VectorEnv, maps=6))
     scores = single_file_ppo.main(updates=35, levels=6)
@@ -32,6 +33,7 @@ def test_the_network_the_features_and_the_reward_term_train_together(kit, tmp_pa
     assert "All" in kit("evaluate", tmp_path / "best.pt", "--suite", "quick", "--levels", 1, "--processes", 1)
 
 
+@pytest.mark.slow
 def test_the_clone_and_its_fine_tuning_are_far_above_random(tmp_path, monkeypatch):
     monkeypatch.setattr(imitate, "train", partial(train, maps=3, n_evaluation_episodes=3))
     assert set(imitate.main(tmp_path, tests="3", decisions=50_000)) == {"clone", "tuned", "shortest-path"}
@@ -46,6 +48,7 @@ def test_the_sweep_ends_in_a_table(tmp_path):
     assert (tmp_path / "table.html").exists()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "decisions"),
     [("graph_network:GraphPolicy", 45_000), ("mappo:MAPPO", 50_000), ("vdn:VDN", 100_000)],

@@ -116,6 +116,7 @@ def test_code_defined_in_a_notebook_trains_and_evaluates(tmp_path):
         load_policy(tmp_path / "run")
 
 
+@pytest.mark.slow
 def test_generate_inspect_export_and_bundle_are_functions_too(tmp_path, monkeypatch):
     require(importlib.util.find_spec("onnx"), "needs the extra: onnx")
     folder = kit.generate(suite="quick", tests=0, levels=2, out=tmp_path / "tests")

@@ -1,5 +1,6 @@
 import nbclient
 import nbformat
+import pytest
 
 from tests.helpers import ROOT, SMALL_FLAGS
 
@@ -14,6 +15,7 @@ CELLS = (
 )
 
 
+@pytest.mark.slow
 def test_results_show_themselves_in_a_real_kernel(tmp_path, monkeypatch):
     monkeypatch.setenv("IPYTHONDIR", str(tmp_path / "ipython"))
     notebook = nbformat.v4.new_notebook(cells=list(map(nbformat.v4.new_code_cell, CELLS)))

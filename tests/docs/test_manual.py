@@ -2,6 +2,7 @@ import re
 
 import nbclient
 import nbformat
+import pytest
 
 from tests.helpers import ROOT
 from utils import write_reference
@@ -24,6 +25,7 @@ def test_links_from_outside_the_site_lead_somewhere():
     assert not [link for link in links if not (ROOT / link).exists()]
 
 
+@pytest.mark.slow
 def test_the_tutorial_runs_to_its_bundle(tmp_path, monkeypatch):
     monkeypatch.setenv("IPYTHONDIR", str(tmp_path / "ipython"))
     notebook = nbformat.read(ROOT / "docs/tutorial.ipynb", 4)

@@ -31,6 +31,8 @@ import os, redis
 connect, port = redis.Connection.__init__, int(os.environ["REDIS_PORT"])
 redis.Connection.__init__ = lambda self, **own: connect(self, **own | {"host": "127.0.0.1", "port": port})
 from flatland.cli import evaluator
+
+pytestmark = pytest.mark.slow
 evaluator()
 """
 

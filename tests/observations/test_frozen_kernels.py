@@ -188,6 +188,7 @@ def test_a_slip_gets_one_line_with_the_kernel_its_line_and_the_cause(name, cause
         assert f"faulty_kernels.py, line {number}:" in message
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("number", "caller"), [(signal.SIGTERM, "command"), (signal.SIGINT, "script")])
 def test_the_second_signal_ends_a_kernel_that_never_returns(tmp_path, number, caller):
     flags = {

@@ -157,6 +157,7 @@ def test_a_mask_under_signals_knows_where_the_branches_lead():
     assert forks > 5
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "flags",
     [

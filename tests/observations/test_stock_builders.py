@@ -107,6 +107,7 @@ def test_an_observation_for_one_size_trains_loads_and_plays(tmp_path, observatio
     assert len(evaluate([run, "random"], **THREE, observation=observation, levels=1, processes=1)) >= 2
 
 
+@pytest.mark.slow
 def test_such_an_observation_is_bundled_with_a_scenario_that_it_fits(tmp_path):
     run = train(**THREE, **BRIEF, observation=OneOfThree, out=tmp_path / "run")
     file = save_env(generate_env(n_agents=3, seed=1), tmp_path / "three.pkl")
@@ -136,6 +137,7 @@ def test_a_policy_a_teacher_and_a_reward_term_meet_only_the_users_episodes(tmp_p
 STILL = "class Entry:\n    def act_many(self, handles, **_):\n        return dict.fromkeys(handles, {})\n"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "has_namesake"), [("theirs.policy:Entry", True), ("theirs.policy.Entry", False)]
 )

@@ -61,6 +61,7 @@ def test_code_in_the_file_is_not_run(tmp_path, refusal):
     assert not (tmp_path / "made").exists()
 
 
+@pytest.mark.slow
 def test_a_public_checkpoint_evaluates_fine_tunes_and_bundles(kit, tmp_path):
     file = data_path("starter-kit/double_dueling_dqn_20000.pth")
     assert "tree of depth 2" in kit("evaluate", file, "--suite", "starter", "--levels", 1, "--processes", 1)

@@ -60,6 +60,7 @@ def test_an_entry_scores_as_under_the_official_runner(tmp_path, name):
     assert min(expected) < 1
 
 
+@pytest.mark.slow
 def test_an_entry_in_a_starter_kit_is_compared_and_bundled_once_its_package_is_renamed(tmp_path):
     package = tmp_path / "reinforcement_learning"
     package.mkdir()

@@ -11,6 +11,8 @@ from reinforcement_learning.observations.builder import RouteObservation
 from reinforcement_learning.submission.bundle_packages import flatland_folders
 from tests.helpers import ROOT
 
+pytestmark = pytest.mark.slow
+
 ON_4_2_6 = (
     "tests/railway/test_simulator.py::test_twin_equals_stock_on_generated_episodes",
     "tests/railway/test_simulator.py::test_twin_equals_stock_at_dead_ends_and_symmetric_switches",

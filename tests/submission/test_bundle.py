@@ -78,6 +78,7 @@ def test_a_planner_bundle_needs_no_torch(kit, refusal, tmp_path, env_file):
     assert "not empty" in refusal("bundle", "planner", *PIN, "--out", tmp_path / "bundle")
 
 
+@pytest.mark.slow
 def test_a_checkpoint_bundle_plays_as_the_checkpoint_does(kit, tmp_path, env_file):
     assert "Warning" not in kit("bundle", "ppo", *PIN, "--out", tmp_path / "bundle")
     assert play_bundle(tmp_path / "bundle", env_file) == (arrived_in_evaluate(kit, "ppo", env_file), True)
@@ -87,6 +88,7 @@ def test_a_checkpoint_bundle_plays_as_the_checkpoint_does(kit, tmp_path, env_fil
     assert "whl/cpu torch==" in (tmp_path / "bundle" / "Dockerfile").read_text()
 
 
+@pytest.mark.slow
 def test_a_users_class_is_bundled_with_the_modules_and_packages_that_it_imports_and_no_torch(
     tmp_path, env_file
 ):
@@ -108,6 +110,7 @@ def test_a_users_class_is_bundled_with_the_modules_and_packages_that_it_imports_
     assert "rich==" in (tmp_path / "bundle" / "requirements.txt").read_text()
 
 
+@pytest.mark.slow
 def test_a_users_network_and_features_are_bundled(kit, tmp_path, env_file, monkeypatch):
     monkeypatch.chdir(EXAMPLES)
     own = (
@@ -155,6 +158,7 @@ def test_onnx_outputs_match_torchs_at_any_batch_size(kit, tmp_path, needs_onnx, 
             np.testing.assert_allclose(ours, theirs, atol=1e-5, rtol=0)
 
 
+@pytest.mark.slow
 def test_an_onnx_bundle_plays_as_the_checkpoint_does_without_torch(
     kit, refusal, tmp_path, env_file, needs_onnx
 ):

@@ -10,6 +10,8 @@ import pytest
 
 from tests.helpers import generate_env, require, save_env
 
+pytestmark = pytest.mark.slow
+
 # For Python, its libraries, and pip's settings.
 SHARED = [path for path in ("/usr", "/etc", "/opt", sys.base_prefix) if Path(path).exists()]
 FOR_PIP = ("PIP_", "SSL_", "REQUESTS_", "HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY")

@@ -72,6 +72,7 @@ def play(bundle, version, out, *arguments):
     return float(row["normalized_reward"]), float(row["success_rate"]), done.stderr
 
 
+@pytest.mark.slow
 @pytest.mark.installs
 @pytest.mark.parametrize(("name", "policy"), ENTRIES)
 def test_a_bundle_plays_and_replays_on_the_versions_that_it_should(kit, tmp_path, name, policy):
@@ -150,6 +151,7 @@ def test_a_scenario_past_a_limit_is_stopped(slipping, tmp_path, limit, cause):
         stage_of(slipping, tmp_path, 5).run("play", limits=PLATFORMS["ecml2026"]._replace(**limit))
 
 
+@pytest.mark.slow
 def test_the_check_runs_in_the_images_folder_and_scores_the_rule_too(slipping, tmp_path, capsys):
     result = check_on(stage_of(slipping, tmp_path, 5), PLATFORMS["ecml2026"])
     assert (result.arrived, result.rules_score > result.score, 0.1 < result.peak_gib < 2) == (0, True, True)
@@ -195,6 +197,7 @@ def test_the_workflow_is_valid(slipping):
     assert "tags: ${{ env.IMAGE }}" in workflow.read_text()
 
 
+@pytest.mark.slow
 @pytest.mark.installs
 def test_a_planner_bundle_passes_the_platforms_check(kit, tmp_path, monkeypatch):
     monkeypatch.setattr(bundle_check, "Stage", with_our_kernels)

@@ -27,6 +27,8 @@ SLOW_ONCE = """
 import time
 from reinforcement_learning.policies.baselines import ShortestPathPolicy
 
+pytestmark = pytest.mark.slow
+
 class Slow(ShortestPathPolicy):
     steps = 0
     def reset(self, env=None):

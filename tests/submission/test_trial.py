@@ -20,6 +20,8 @@ from tests.helpers import PIN, require, run_kit
 ENTRY = """
 from flatland.envs.rail_env_policy import RailEnvPolicy
 
+pytestmark = pytest.mark.slow
+
 class Entry(RailEnvPolicy):
     def act(self, observation, **kwargs):
         {line}

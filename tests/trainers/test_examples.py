@@ -1,4 +1,4 @@
-"""The examples for other libraries, against the real ones. `make test-trainers` installs those."""
+"""The examples for other libraries, against the real ones. `make test-all` installs those."""
 
 import importlib
 import importlib.util
@@ -8,6 +8,8 @@ import pytest
 from reinforcement_learning import train
 from reinforcement_learning.api.single_episode import SingleEpisode
 from tests.helpers import PIN, SMALL_FLAGS, metrics_of, require, same_weights, twin_score
+
+pytestmark = pytest.mark.slow
 
 # Tests with different numbers of trains.
 EPISODES = {"tests": "0-1", "maps": 2, "seed": 0}

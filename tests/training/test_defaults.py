@@ -36,6 +36,7 @@ def test_a_slow_run_gets_small_tests_and_evaluates_less_on_large_ones():
     assert large.n_evaluation_episodes < small.n_evaluation_episodes < 72
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("policy", ["ppo", "dddqn", "ppg", "dmc"])
 def test_a_short_run_on_a_plain_builder_learns_many_times(policy, tmp_path):
     flags = ("--policy", policy, "--observation", f"{PLAIN}:Lookout", "--decisions", 2500, "--suite", "quick")
@@ -54,6 +55,7 @@ def test_a_policy_class_has_defaults_that_flags_replace(refusal, tmp_path):
     assert "one process" in refusal("train", *policy, "--workers", 1, "--out", tmp_path)
 
 
+@pytest.mark.slow
 def test_a_run_tells_its_pace_and_a_signal_cuts_a_long_validation_short(tmp_path):
     flags = ("--observation", f"{PLAIN}:Slow", "--tests", 0, "--evaluation-tests", 3, "--minutes", 0.2)
     command = kit_command(

@@ -199,6 +199,7 @@ def test_a_sweep_over_a_variable_has_a_group_for_each_value(home, caplog, module
     assert scores("runs/2-0", "runs/2-1", "runs/-3-0", "runs/-3-1") == alone
 
 
+@pytest.mark.slow
 def test_resuming_loading_repeating_and_exporting_take_the_runs_code(home):
     require(importlib.util.find_spec("onnxscript"), "needs the extra: onnx")
     flags = BRIEF | {"observation": "mine:observe", "reward_terms": "mine:cost", "checkpoint_interval": 4}
@@ -237,6 +238,7 @@ def test_a_resume_takes_newer_code_only_by_a_flag(home, caplog):
     assert f"has had {before}" in caplog.text and len(list((run / "code").iterdir())) == 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("flags", "file"),
     [
@@ -344,6 +346,7 @@ print(sum(agent.arrival_time is not None for agent in env.agents))
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["mask", "class"])
 def test_a_bundle_has_the_code_as_it_played(home, kind):
     if kind == "mask":
@@ -362,6 +365,7 @@ def test_a_bundle_has_the_code_as_it_played(home, kind):
     assert subprocess.check_output([sys.executable, "-c", PLAY_BUNDLE], cwd="bundle", env=variables) == b"0\n"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("place", ["script", "notebook"])
 def test_the_readmes_example_makes_a_run_that_outlives_it(kit, tmp_path, place, monkeypatch):
     example = re.search(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)[1]

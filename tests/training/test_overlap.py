@@ -17,6 +17,7 @@ class Crash(Exception):
     pass
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("policy", [("ppo", "--rollout-size", 4096), ("dddqn",)], ids=["ppo", "dddqn"])
 def test_neither_the_threads_nor_a_crash_change_the_weights(kit, tmp_path, monkeypatch, policy):
     command = (

@@ -106,6 +106,7 @@ def test_the_quantile_loss_is_as_worked_by_hand():
     assert loss.tolist() == [(0.125 + 1) / 4 / 2 + (0.125 / 4 + 0.125 * 3 / 4) / 2]
 
 
+@pytest.mark.slow
 def test_qr_dqn_learns_exports_and_bundles(kit, tmp_path):
     require(importlib.util.find_spec("onnxscript"), "needs the extra: onnx")
     assert len((EXAMPLES / "qr_dqn.py").read_text().splitlines()) < 50

@@ -90,6 +90,7 @@ def test_a_crashed_run_resumes_bit_for_bit(kit, tmp_path, monkeypatch, options):
     assert scores[0] == scores[1]
 
 
+@pytest.mark.slow
 def test_a_run_killed_at_any_moment_resumes_bit_for_bit(kit, tmp_path):
     """With DDDQN, which has most to save."""
     command = ("train", *SMALL_RUN, *flags_of("dddqn"), "--decisions", 20_000, "--evaluations", 3)

@@ -31,6 +31,8 @@ from tests.helpers import (
 )
 from tests.learners.variants import flags_of
 
+pytestmark = pytest.mark.slow
+
 
 @contextmanager
 def endless_training(folder, *options):

@@ -38,6 +38,7 @@ def test_a_run_folder_holds_what_the_docs_promise(trained_run):
     assert {"timer/learn", "timer/step", "throughput/train_steps"} <= tags
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("workers", [0, 2])
 def test_training_beats_every_rule_that_learns_nothing(kit, tmp_path, workers):
     options = ("--tests", "3-4", "--maps", 3, "--concurrent-trains", 2048, "--rollout-size", 8192)
@@ -106,6 +107,7 @@ def test_the_documented_policy_trains_resumes_and_evaluates(kit, tmp_path, monke
     assert "All" in kit("evaluate", tmp_path / "whole", "--suite", "quick", "--levels", 1, "--processes", 1)
 
 
+@pytest.mark.slow
 def test_the_documented_builder_trains_on_the_stock_environment_and_resumes(kit, tmp_path, monkeypatch):
     monkeypatch.chdir(EXAMPLES)
     command = (
