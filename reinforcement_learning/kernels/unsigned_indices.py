@@ -30,6 +30,6 @@ class UnsignedIndices(FunctionPass):
 
 
 def _unsigned(index: Any) -> Any:
-    if isinstance(index, types.BaseTuple):
+    if isinstance(index, types.UniTuple | types.Tuple):
         return types.BaseTuple.from_types([_unsigned(part) for part in index])
     return types.uintp if isinstance(index, types.Integer) else index
