@@ -14,6 +14,8 @@ from reinforcement_learning.cli.main import main
 from tests.docs.small import shrink
 from tests.helpers import EXAMPLES, ROOT, child_environment, data_path, free_port
 
+pytestmark = pytest.mark.slow
+
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs/guides").glob("*.md"))]
 # The shell expands the kit's commands and writes them down. This process, which is warm, then runs them.
 SHELL = """
@@ -31,8 +33,6 @@ import os, redis
 connect, port = redis.Connection.__init__, int(os.environ["REDIS_PORT"])
 redis.Connection.__init__ = lambda self, **own: connect(self, **own | {"host": "127.0.0.1", "port": port})
 from flatland.cli import evaluator
-
-pytestmark = pytest.mark.slow
 evaluator()
 """
 

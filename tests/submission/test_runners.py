@@ -15,6 +15,8 @@ from tests.helpers import (
     save_env,
 )
 
+pytestmark = pytest.mark.slow
+
 ENTRY = "reinforcement_learning.submission"
 SERVICE = """
 import json, sys
@@ -26,8 +28,6 @@ json.dump(service.simulation_rewards_normalized, open(sys.argv[3], "w"))
 SLOW_ONCE = """
 import time
 from reinforcement_learning.policies.baselines import ShortestPathPolicy
-
-pytestmark = pytest.mark.slow
 
 class Slow(ShortestPathPolicy):
     steps = 0

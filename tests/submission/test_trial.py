@@ -17,10 +17,10 @@ from reinforcement_learning.common.files import write_text
 from reinforcement_learning.submission.bundle_packages import pin
 from tests.helpers import PIN, require, run_kit
 
+pytestmark = pytest.mark.slow
+
 ENTRY = """
 from flatland.envs.rail_env_policy import RailEnvPolicy
-
-pytestmark = pytest.mark.slow
 
 class Entry(RailEnvPolicy):
     def act(self, observation, **kwargs):
