@@ -116,6 +116,7 @@ def test_the_kernel_cache_is_keyed_on_all_that_a_module_imports_and_nothing_else
     ]
 
 
+@pytest.mark.slow
 def test_a_damaged_or_unwritable_kernel_cache_costs_only_time(tmp_path):
     (tmp_path / "twice.py").write_text(
         "from reinforcement_learning.kernels.compiler import jit\n"
@@ -143,6 +144,7 @@ def test_a_damaged_or_unwritable_kernel_cache_costs_only_time(tmp_path):
         assert (result, "FLATLAND_KIT_CACHE" in notice) == ("[(2, 0), (4, 0), (6, 0)]", True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("damage", ["truncate", "delete", "zero"])
 def test_a_damaged_index_and_then_a_full_disk_give_no_other_signatures_code(tmp_path, damage):
     (tmp_path / "half.py").write_text(

@@ -27,6 +27,7 @@ def test_the_single_file_ppo_beats_shortest_path(monkeypatch):
     assert scores["Agent"] > scores["shortest-path"]
 
 
+@pytest.mark.slow
 def test_the_network_the_features_and_the_reward_term_train_together(kit, tmp_path):
     kit("train", *SMALL_RUN, *OWN_CODE, "--decisions", 3000, "--rollout-size", 1024, "--out", tmp_path)
     assert metrics_of(tmp_path)[-1]["training/kl"] > 0
@@ -41,6 +42,7 @@ def test_the_clone_and_its_fine_tuning_are_far_above_random(tmp_path, monkeypatc
     assert min(scores) > twin_score("random", tests="3") + 0.05
 
 
+@pytest.mark.slow
 def test_the_sweep_ends_in_a_table(tmp_path):
     sweep.main(tmp_path, tests="0", decisions=100)
     table = (tmp_path / "table.md").read_text()

@@ -106,6 +106,7 @@ def test_bad_input_raises_and_never_exits(call, cause):
         call()
 
 
+@pytest.mark.slow
 def test_code_defined_in_a_notebook_trains_and_evaluates(tmp_path):
     script = f"FLAGS = {SMALL_FLAGS}\n{NOTEBOOK}"
     done = subprocess.run(

@@ -69,6 +69,7 @@ def test_a_seed_repeats_everything():
     assert first != history(env, seed=4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "options",
     [

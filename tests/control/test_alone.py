@@ -72,6 +72,7 @@ class Homing(Policy):
         )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("policy", "flags"),
     [
@@ -128,6 +129,7 @@ def test_all_trains_of_olten_arrive():
     assert [row["arrived"] for row in rows] == [1, 1]
 
 
+@pytest.mark.slow
 def test_the_light_traffic_of_the_dense_files_does_not_jam():
     files = [data_path(f"ecml2026-dense/level_0_scenario_{number}.pkl") for number in range(1, 6)]
     rows = [evaluate("shortest-path", envs=file, rewards="ecml2026", processes=1)[0] for file in files]

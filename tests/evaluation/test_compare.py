@@ -109,6 +109,7 @@ def test_labels_stay_text_in_markdown_and_latex():
     assert r"5\% \textbackslash{}end & 1 {[}0, 2{]} \\" in table.latex(cells, "", "")
 
 
+@pytest.mark.slow
 def test_a_sweep_is_compared_in_every_format(kit, tmp_path, sweep):
     files = {name: tmp_path / f"out.{name}" for name in ("markdown", "latex", "csv", "report")}
     flags = [word for name, file in files.items() for word in (f"--{name}", file)]

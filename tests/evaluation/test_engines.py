@@ -67,6 +67,7 @@ def test_identical_rows_with_stops_delays_and_crossings(tmp_path, seed):
     assert_identical(cases, "ecml2026" if seed % 3 else "default")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "name",
     ["ecml2026/level_0_scenario_1.pkl", "scenarios/Test_2_Level_0.pkl"]

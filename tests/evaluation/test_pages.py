@@ -9,6 +9,8 @@ from PIL import Image
 from reinforcement_learning.cli.main import main
 from tests.helpers import EAST, LINE, RELEASED_PPO, WEST, drawn_env, generate_env, require, save_env, train
 
+pytestmark = pytest.mark.slow
+
 ODD_NAME = "<b id=odd>$x & 'y'"
 QUIET = [
     "--disable-gpu",

@@ -71,6 +71,7 @@ def success_after_training(policy, batches=120):
     return np.mean(results[-4:])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("variant", "network"),
     [*((variant, "attention") for variant in ("ppo", "ppg-dual", "dddqn", "dmc")), ("ppo", TRANSFORMER)],

@@ -125,6 +125,7 @@ def test_a_kernel_without_source_is_frozen_too():
     assert first_values(env) == [3]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("mask", [may_depart, f"{__name__}:may_depart"], ids=["object", "name"])
 def test_a_changed_variable_reaches_every_process(monkeypatch, mask):
     monkeypatch.setitem(globals(), "DEPART", False)

@@ -79,6 +79,7 @@ def only_to_the_higher_node(view, handle, action):
     return action < 2 and branches[action] == branches.max()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(3))
 def test_the_docs_kernel_gives_the_plain_builders_values(seed):
     env = generate_env(seed=seed, n_agents=20, n_cities=3, malfunction_interval=100)

@@ -48,6 +48,7 @@ def test_a_checkpoint_gets_the_versions_that_it_was_trained_with(kit, monkeypatc
         player_of(tmp_path)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("observation", ["tree", "tests.release.user_code:Position"])
 def test_any_observation_trains_resumes_and_plays_under_signals(kit, refusal, tmp_path, observation):
     kit("train", *BRIEF, "--observation", observation, "--control", "signals", "--out", tmp_path)

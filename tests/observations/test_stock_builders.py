@@ -98,6 +98,7 @@ def one_of_three(view, handle):
     return np.eye(3)[handle]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("observation", "size"), [(WholeMap, 900), (OneOfThree, 3), (one_speed_each, 3), (one_of_three, 3)]
 )

@@ -86,6 +86,7 @@ def test_a_mask_for_another_control_changes_nothing_and_is_reported(capsys, poli
     assert notice in capsys.readouterr().err
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("workers", [0, 1])
 def test_training_reports_a_mask_that_never_acted(capsys, tmp_path, workers):
     train(**SMALL_FLAGS, mask=not_four, decisions=500, evaluations=0, workers=workers, out=tmp_path)

@@ -101,5 +101,7 @@ def test_a_train_that_a_mask_kept_at_home_is_reported_with_its_name(kit):
     assert row["kept_home_by_mask"] == row["fate_stayed_by_mask"] == 1
     few = ("--tests", 4, "--levels", 2, "--processes", 1)
     printed = " ".join(kit("evaluate", "shortest-path", *few).split())
-    assert "by --order-mask" in printed and "by --mask" not in printed
+    assert "by --standoff-mask" in printed and "by --mask" not in printed
+    printed = " ".join(kit("evaluate", "shortest-path", *few, "--standoff-mask", "False").split())
+    assert "by --order-mask" in printed and "by --standoff-mask" not in printed
     assert "--order-mask" not in kit("evaluate", "shortest-path", *few, "--order-mask", "False")

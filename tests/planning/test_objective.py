@@ -66,6 +66,7 @@ def test_it_returns_to_a_platform_for_a_later_call():
     assert planned_and_paid(env)[1] == [0]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("rewards", ["default", "ecml2026"])
 @pytest.mark.parametrize("policy", ["planner", "first-come"])
 def test_a_train_alone_never_does_worse_than_by_driving_through(policy, rewards):

@@ -6,7 +6,7 @@ from reinforcement_learning.policies import lookahead
 from reinforcement_learning.scenarios.sources import EpisodeKey, GeneratedSource, Purpose
 from reinforcement_learning.scenarios.suites import generated_suite
 from reinforcement_learning.submission import SubmissionPolicy
-from tests.helpers import SMALL_FLAGS, generate_env, play, player_of
+from tests.helpers import RELEASED_PPO, SMALL_FLAGS, generate_env, play, player_of
 
 FEW = {"tests": "2", "levels": 2, "processes": 1}
 
@@ -23,7 +23,7 @@ def scores(player, source, count):
 
 def test_it_raises_the_score():
     source = generated_suite("flatland3")[3]
-    plain, ahead = (np.mean(scores(player_of("ppo", lookahead=k), source, 5)) for k in (None, 6))
+    plain, ahead = (np.mean(scores(player_of(str(RELEASED_PPO), lookahead=k), source, 5)) for k in (None, 6))
     assert ahead > plain + 0.015
 
 

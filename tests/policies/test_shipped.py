@@ -21,6 +21,7 @@ SCORE_THRESHOLDS |= {"ppo-dispatch": 0.944, "ppo-dispatch-ecml": 0.95}
 CONSTANT_ANSWERS = ("first-come", "utils.peers:Yielding")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", SHIPPED)
 def test_it_stays_above_its_score_threshold_and_rules_that_learn_nothing_below(name):
     episodes, rules = {"tests": "3-4"}, CONSTANT_ANSWERS if "dispatch" in name else RULES

@@ -42,6 +42,7 @@ def test_twin_equals_stock_at_dead_ends_and_symmetric_switches(seed):
     assert list(play_on_both(env, STYLES[seed % 3], seed))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("style", STYLES if THOROUGH else STYLES[:1])
 @pytest.mark.parametrize("rewards", ["default", "ecml2026"] if THOROUGH else ["ecml2026"])
 @pytest.mark.parametrize(

@@ -40,6 +40,7 @@ def test_its_files_play_to_the_same_scores(name):
     np.testing.assert_allclose(scores_of(path), SCORES[name], rtol=0, atol=1e-12)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", RUNS)
 def test_its_runs_resume(name):
     before, ending = ending_of(RELEASES / name), resumed(RELEASES / name)

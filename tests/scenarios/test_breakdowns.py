@@ -67,6 +67,7 @@ def test_the_terminal_the_report_and_the_json_have_the_cost(kit, line, tmp_path)
     assert "No train arrives later" in kit("evaluate", "planner", "--envs", line, "--breakdown", "2@90+5")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["suite", "file", "listed", "ecml"])
 @pytest.mark.parametrize("interval", [None, 0, 40])
 def test_both_engines_give_the_same_results(kind, interval, busy, tmp_path):

@@ -28,6 +28,7 @@ def figures(episode):
     return len(trains), len(episode.stops) / len(trains), *times, episode.clock[0].step_limit
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("test", "scenario"), [(0, 4), (1, 3), (3, 5)])
 def test_it_resembles_the_files_that_follow_the_same_rules(test, scenario):
     file = data_path(f"ecml2026-dense/level_{test}_scenario_{scenario}.pkl")

@@ -134,6 +134,7 @@ def needs_onnx():
     require(all(map(importlib.util.find_spec, ("onnxscript", "onnxruntime"))), "needs the extra: onnx")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "options",
     [
@@ -190,6 +191,7 @@ def test_flags_that_cannot_act_are_refused(refusal, tmp_path, flags, cause):
     assert cause in refusal("bundle", "planner", *flags, "--out", tmp_path)
 
 
+@pytest.mark.slow
 def test_a_submission_takes_one_thread_unless_asked_otherwise():
     program = (
         "import torch; from reinforcement_learning.submission import SubmissionPolicy; "

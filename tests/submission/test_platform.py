@@ -110,6 +110,7 @@ def slipping(tmp_path_factory):
     return home / "bundle"
 
 
+@pytest.mark.slow
 def test_after_an_error_a_rule_plays_on_and_the_platforms_rewards_win(slipping, tmp_path):
     file = save_env(generate_env(n_agents=16, seed=3), tmp_path / "env.pkl")
     theirs = ("--rewards-pkg", "flatland.envs.rewards", "--rewards-cls", "DefaultRewards")
@@ -124,6 +125,7 @@ def test_after_an_error_a_rule_plays_on_and_the_platforms_rewards_win(slipping, 
     )
 
 
+@pytest.mark.slow
 def test_in_evaluate_and_the_check_an_error_stays_an_error(slipping, tmp_path, monkeypatch):
     monkeypatch.chdir(slipping.parent)
     with pytest.raises(KitError, match="a slip"):

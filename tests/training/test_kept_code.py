@@ -140,6 +140,7 @@ CHANGES = [
 ]
 
 
+@pytest.mark.slow
 def test_no_change_to_the_files_changes_a_runs_score(home, caplog):
     expected = scores(run := train(**BRIEF, observation="mine:observe"))
     edit(home / "mine.py", "COST = 0.01", "# A comment, and another kernel's value.\nCOST = 0.02")
@@ -151,6 +152,7 @@ def test_no_change_to_the_files_changes_a_runs_score(home, caplog):
         assert (scores(run), caplog.text.count("the copy from then")) == (expected, count)
 
 
+@pytest.mark.slow
 def test_a_flag_overrides_the_runs_kernel_and_without_either_it_is_refused(home, caplog):
     expected = scores(run := train(**BRIEF | {"decisions": 30_000}, observation="mine:observe"))
     edit(home / "mine.py", "return me.on_map, me.max_speed", "return 99 - 198 * me.on_map, -9 * me.max_speed")
@@ -165,6 +167,7 @@ def test_a_flag_overrides_the_runs_kernel_and_without_either_it_is_refused(home,
         scores(run)
 
 
+@pytest.mark.slow
 def test_two_versions_play_side_by_side_and_compare_says_what_differs(home):
     first = train(**BRIEF | {"decisions": 9000}, observation="mine:observe", out="runs/a")
     alone = scores(first)
@@ -180,6 +183,7 @@ def test_two_versions_play_side_by_side_and_compare_says_what_differs(home):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("module", "name", "flags"),
     [

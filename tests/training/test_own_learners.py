@@ -124,6 +124,7 @@ def test_qr_dqn_learns_exports_and_bundles(kit, tmp_path):
     assert list((tmp_path / "bundle").rglob("qr_dqn.py"))
 
 
+@pytest.mark.slow
 def test_a_subclass_trains_with_workers_and_logs_its_own_numbers(kit, tmp_path):
     kit(
         "train", "--policy", f"{OWN}:Entropic", *BRIEF, "--decisions", 1500, "--workers", 1, "--out", tmp_path

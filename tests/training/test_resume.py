@@ -32,6 +32,7 @@ class Crash(Exception):
     pass
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "options",
     [
@@ -128,6 +129,7 @@ def test_another_seed_gives_other_weights(kit, tmp_path):
     assert not same_weights(tmp_path / "0", tmp_path / "1")
 
 
+@pytest.mark.slow
 def test_ctrl_c_saves_and_exits_with_130_and_a_second_process_is_kept_out(tmp_path, refusal):
     command = kit_command("train", *SMALL_RUN, "--minutes", 30, "--checkpoint-seconds", 0, "--out", tmp_path)
     process = subprocess.Popen(
