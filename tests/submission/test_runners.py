@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from tests.helpers import (
+    RELEASED_PPO,
     ROOT,
     child_environment,
     data_path,
@@ -125,8 +126,8 @@ def test_the_planner_completes_a_generated_test_set_under_the_redis_evaluator(ki
 
 def test_look_ahead_raises_the_score_under_the_redis_evaluator(kit, tmp_path, redis_port):
     kit("generate", "--tests", 3, "--levels", 1, "--out", tmp_path / "tests")
-    plain, _ = submit(tmp_path / "tests", redis_port, "ppo")
-    ahead, _ = submit(tmp_path / "tests", redis_port, "ppo", FLATLAND_KIT_LOOKAHEAD="6")
+    plain, _ = submit(tmp_path / "tests", redis_port, str(RELEASED_PPO))
+    ahead, _ = submit(tmp_path / "tests", redis_port, str(RELEASED_PPO), FLATLAND_KIT_LOOKAHEAD="6")
     assert ahead[0] > plain[0]
 
 
