@@ -7,7 +7,6 @@ import numpy as np
 from reinforcement_learning.common.settings import plain_value
 from reinforcement_learning.control.decision_points import DecisionPoints
 from reinforcement_learning.control.dispatch.control import Dispatch
-from reinforcement_learning.control.signals.control import Signals
 from reinforcement_learning.envs.engines import stock_only_features
 from reinforcement_learning.envs.training_env import reward_defaults
 from reinforcement_learning.errors import KitError, suggestion
@@ -23,8 +22,6 @@ Values = dict[str, Any]
 DEFAULT_MINUTES = 3.0
 # One large test teaches what crowds are like. Evaluating on it would take too long.
 USUAL_TESTS = {"tests": "0-8,11", "evaluation_tests": "0-8"}
-# For PPO under signals: nearer to the score than the bonus on arrival alone would take it.
-STEERING_DEFAULTS = {"penalty_weight": 3.0, "blame": 3.0}
 # For the built-in learners under dispatch. By its own reward, every train would book first. And with its
 # later gains in sight, it would book badly, so as to have more to claim.
 DISPATCH_DEFAULTS = {
@@ -117,8 +114,6 @@ def _class_defaults(run: RunSettings, usual: Values) -> Values:
 def _control_defaults(control: str, algorithm: str) -> Values:
     if control == DecisionPoints.name:  # A train must first learn to find its way, from short returns.
         return reward_defaults(control) | {"gae_lambda": 0.8}
-    if control == Signals.name and algorithm == "ppo":
-        return STEERING_DEFAULTS
     is_booking = control == Dispatch.name and is_learner_class(policy_class(algorithm))
     return reward_defaults(control) | (DISPATCH_DEFAULTS if is_booking else {})
 
