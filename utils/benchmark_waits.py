@@ -5,7 +5,6 @@ python -m utils.benchmark_waits ../before [--parts starts training first-run eng
 """
 
 import argparse
-import json
 import os
 import subprocess
 import sys
@@ -17,9 +16,10 @@ from statistics import median
 from typing import Any
 
 from reinforcement_learning import evaluate
+from reinforcement_learning.formats.run_folder import RunFolder
 
 PARTS = ("starts", "training", "first-run", "engines")
-TRAINING_SECONDS = 15
+TURN_SECONDS = 15
 QUICK = ("--suite", "quick", "--levels", "1")
 
 
@@ -52,9 +52,9 @@ def training(counted: str, cores: int | None = None) -> Callable[[Path], float]:
 
     def train(checkout: Path) -> float:
         with tempfile.TemporaryDirectory() as folder:
-            flags = ("--tests", "4", "--evaluations", "0", "--out", folder)
+            flags, written = ("--tests", "4", "--evaluations", "0", "--out", folder), RunFolder(Path(folder))
             with start(checkout, "train", *flags, cores=cores) as process:
-                while not (lines := metrics_in(folder)) or lines[-1]["seconds"] < TRAINING_SECONDS:
+                while not (lines := written.read_metrics("training")) or lines[-1]["seconds"] < TURN_SECONDS:
                     if process.poll() is not None:
                         sys.exit(f"Training has failed in {checkout}.")
                     time.sleep(1)
@@ -67,13 +67,9 @@ def training(counted: str, cores: int | None = None) -> Callable[[Path], float]:
 def first_run(checkout: Path) -> float:
     """The seconds of a default run that go neither into training nor into its evaluations."""
     with tempfile.TemporaryDirectory() as cache, tempfile.TemporaryDirectory() as folder:
-        seconds, lines = run(checkout, "train", "--out", folder, FLATLAND_KIT_CACHE=cache), metrics_in(folder)
-    return seconds - lines[-1]["seconds"] - lines[-1]["timer/evaluation"]  # The others count as training.
-
-
-def metrics_in(folder: str) -> list[dict[str, Any]]:
-    path = Path(folder, "metrics.jsonl")
-    return list(map(json.loads, path.read_text().split("\n")[:-1])) if path.exists() else []
+        seconds = run(checkout, "train", "--out", folder, FLATLAND_KIT_CACHE=cache)
+        last = RunFolder(Path(folder)).read_metrics("evaluation")[-1]
+    return seconds - last["seconds"] - last["timer/evaluation"]  # The others count as training.
 
 
 def compare(name: str, measure: Callable[[Path], float], checkouts: list[Path], repeats: int) -> None:
