@@ -44,8 +44,8 @@ class Control:
     def open(self, episodes: CompiledList[Episode], shares: list[range], max_trains: int) -> None:
         """Each share of the envs may be served by another thread."""
         self.episodes, self.max_trains = episodes, max_trains
-        self._waits = np.zeros(shares[-1].stop * max_trains, WAIT)  # By slot. `command` keeps them.
-        self._signs = blank_signs(shares[-1].stop, max_trains)
+        self.waits = np.zeros(shares[-1].stop * max_trains, WAIT)  # By slot. `command` keeps them.
+        self.signs_by_env = blank_signs(shares[-1].stop, max_trains)
 
     def start(self, env_index: int, seed: int) -> None:
         """A new episode has been put into this env."""
@@ -58,7 +58,7 @@ class Control:
     def automatic_moves(self, env_indices: range) -> AutomaticMoves:
         """After `ask`."""
         nobody = np.zeros(0, np.int64)
-        return AutomaticMoves(nobody, nobody, np.zeros((0, len(self.action_names)), bool), self._signs)
+        return AutomaticMoves(nobody, nobody, np.zeros((0, len(self.action_names)), bool), self.signs_by_env)
 
     def insist_on(self, slots: np.ndarray) -> None:
         """From the next `ask` until the step, these trains make no automatic move."""
@@ -82,18 +82,18 @@ class Control:
     def queues(self, env_indices: range) -> np.ndarray:
         """WAIT records by slot. Where blame is due in these envs, the first blockers are filled in."""
         self._find_blockers(env_indices, for_blame=True)
-        return self._waits
+        return self.waits
 
     def signs(self, env_indices: range) -> np.ndarray:
         """[env, handle]: what users' kernels are told. Up to date for these envs."""
-        return self._signs
+        return self.signs_by_env
 
     def _find_blockers(self, env_indices: range, for_blame: bool) -> None:
         ends, path = (env_indices.start, env_indices.stop), np.empty(SIGHT, np.int32)
-        _find_blockers(self.episodes.typed, *ends, self.max_trains, self._waits, for_blame, path)
+        _find_blockers(self.episodes.typed, *ends, self.max_trains, self.waits, for_blame, path)
 
     def _waits_in(self, env_index: int) -> np.ndarray:
-        return self._waits[env_index * self.max_trains :][: len(self.episodes.items[env_index].trains)]
+        return self.waits[env_index * self.max_trains :][: len(self.episodes.items[env_index].trains)]
 
     def env_state(self, env_index: int) -> dict[str, Any]:
         """What `restore_env` needs to bring a freshly started episode to this point."""

@@ -33,18 +33,18 @@ class DecisionPoints(Signals):
 
     def ask(self, env_indices: range, slots: np.ndarray, masks: np.ndarray) -> int:
         count = super().ask(env_indices, slots, masks)
-        _mask_actions(*self.for_kernels(), slots[:count], masks)
+        mask_actions(*self.for_kernels(), slots[:count], masks)
         return count
 
     def automatic_moves(self, env_indices: range) -> AutomaticMoves:
         slots, _, masks, signs = super().automatic_moves(env_indices)
-        _mask_actions(*self.for_kernels(), slots, masks)
+        mask_actions(*self.for_kernels(), slots, masks)
         return AutomaticMoves(slots, signs["actions"].reshape(-1, 2)[slots, BEST], masks, signs)
 
     def command(self, env_indices: range, choices: np.ndarray) -> None:
         first, end = env_indices.start * self.max_trains, env_indices.stop * self.max_trains
         answers = np.empty_like(choices)
-        _translate(*self.for_kernels(), first, end, choices, answers)
+        translate(*self.for_kernels(), first, end, choices, answers)
         super().command(env_indices, answers)
 
     def express(self, env_index: int, handle: int, node: int) -> int:
@@ -61,9 +61,7 @@ def _express(episodes: Any, env_index: int, handle: int, node: int) -> int:
 
 
 @jit
-def _mask_actions(
-    episodes: Any, memories: Any, max_trains: int, slots: np.ndarray, masks: np.ndarray
-) -> None:
+def mask_actions(episodes: Any, memories: Any, max_trains: int, slots: np.ndarray, masks: np.ndarray) -> None:
     for row in range(len(slots)):
         env_index, handle = divmod(slots[row], max_trains)
         episode, driver = episodes[env_index], memories[env_index].drivers[handle]
@@ -75,7 +73,7 @@ def _mask_actions(
 
 
 @jit
-def _translate(
+def translate(
     episodes: Any,
     memories: Any,
     max_trains: int,

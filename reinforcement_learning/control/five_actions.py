@@ -36,7 +36,7 @@ class FiveActions(Control):
 
     def command(self, env_indices: range, choices: np.ndarray) -> None:
         first, end = env_indices.start, env_indices.stop
-        _pass_on_choices(self.episodes.typed, first, end, self.max_trains, choices, self._waits)
+        _pass_on_choices(self.episodes.typed, first, end, self.max_trains, choices, self.waits)
 
     def express(self, env_index: int, handle: int, node: int) -> int:
         episode = self.episodes.items[env_index]

@@ -47,6 +47,11 @@ class BaseVectorEnv:
         self.threads = Threads(num_envs, 1 if isinstance(self.engine, StockEngine) else threads)
         builder.open(self.engine.episodes, self.threads.shares, self.max_trains)
 
+    def split(self, shares: int) -> None:
+        """Into so many shares for the threads, before the first episode."""
+        self.threads = Threads(self.num_envs, self.threads.count, shares)
+        self.builder.open(self.engine.episodes, self.threads.shares, self.max_trains)
+
     def episode(self, env_index: int) -> Episode:
         return self.engine.episodes.items[env_index]
 
@@ -94,6 +99,14 @@ class BaseVectorEnv:
         outcomes = [self._finish(env_index) for share in ended for env_index in share]
         self.stopwatch.lap("reset")
         return decisions, outcomes
+
+    def catch_up(self, steps: np.ndarray, asked: list[np.ndarray]) -> list[Outcome]:
+        """After a kernel has played so many steps in each env, and has asked those trains."""
+        episodes = self.engine.episodes.items
+        self.train_steps += int(steps @ [len(episode.trains) for episode in episodes])
+        self.steps += steps
+        self.set_decisions([asked])
+        return [self._finish(index) for index, episode in enumerate(episodes) if episode.clock["over"][0]]
 
     def _advance_share(self, env_indices: range) -> tuple[list[int], Decisions]:
         """One thread's part of a step. The first thread's times stand for all."""

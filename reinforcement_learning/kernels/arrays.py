@@ -34,6 +34,13 @@ def clear(records: np.ndarray) -> None:
 
 
 @inline_jit
+def copy_row(source: np.ndarray, target: np.ndarray) -> None:
+    """Assigning a slice would need memory, in case that the two overlap."""
+    for index in range(len(source)):
+        target[index] = source[index]
+
+
+@inline_jit
 def prefetch(array: np.ndarray) -> None:
     """Ask for it ahead of its use. All running episodes together outgrow the processor's cache."""
     for offset in range(0, array.nbytes, LINE_BYTES):

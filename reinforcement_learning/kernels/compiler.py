@@ -35,6 +35,11 @@ def inline_jit(function: Function) -> Function:
     return _part(function, _nrt=False, forceinline=True)
 
 
+def summing_jit(function: Function) -> Function:
+    """As `inline_jit`, for sums that may be added up in any order, and so many terms at once."""
+    return _part(function, _nrt=False, forceinline=True, fastmath={"reassoc", "contract"})
+
+
 def allocating_jit(function: Function) -> Function:
     """As `jit`, for a function that makes arrays."""
     return _kernel(function, _nrt=True)
@@ -48,7 +53,7 @@ def _kernel(function: Function, **options: bool) -> Function:
     return cast(Function, compiled)
 
 
-def _part(function: Function, **options: bool) -> Function:
+def _part(function: Function, **options: Any) -> Function:
     return _NJIT(pipeline_class=PartCompiler, no_cpython_wrapper=True, **options)(function)
 
 

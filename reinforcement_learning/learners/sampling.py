@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from reinforcement_learning.errors import KitError
-from reinforcement_learning.kernels.compiler import jit
+from reinforcement_learning.kernels.compiler import inline_jit, jit
 
 
 class Preferences(NamedTuple):
@@ -21,15 +21,14 @@ def uniform_over(mask: np.ndarray) -> np.ndarray:
 
 def masked_softmax(logits: np.ndarray, mask: np.ndarray) -> np.ndarray:
     probabilities = np.where(mask, logits, np.float32(-np.inf))
-    _softmax_in_place(probabilities)
+    _softmax_rows(probabilities)
     return probabilities
 
 
 def sample(probabilities: np.ndarray, random: np.random.Generator) -> np.ndarray:
     """One action for each row. A row need not sum to 1."""
     actions = np.empty(len(probabilities), np.int64)
-    if not _pick(np.ascontiguousarray(probabilities, np.float64), random.random(len(actions)), actions):
-        raise KitError("The actions' probabilities are NaN. Check the network, the observation and the mask.")
+    _pick_rows(np.ascontiguousarray(probabilities, np.float64), random.random(len(actions)), actions)
     return actions
 
 
@@ -44,28 +43,39 @@ def epsilon_greedy(
 
 
 @jit
-def _softmax_in_place(rows: np.ndarray) -> None:
+def _softmax_rows(rows: np.ndarray) -> None:
     for row in rows:
-        highest, total = row[0], np.float32(0)
-        for logit in row:
-            highest = max(highest, logit)
-        for action in range(len(row)):
-            row[action] = np.exp(row[action] - highest)
-            total += row[action]
-        for action in range(len(row)):
-            row[action] /= total
+        softmax_in_place(row)
+
+
+@inline_jit
+def softmax_in_place(row: np.ndarray) -> None:
+    highest, total = row[0], np.float32(0)
+    for logit in row:
+        highest = max(highest, logit)
+    for action in range(len(row)):
+        row[action] = np.exp(row[action] - highest)
+        total += row[action]
+    for action in range(len(row)):
+        row[action] /= total
 
 
 @jit
-def _pick(weights: np.ndarray, draws: np.ndarray, actions: np.ndarray) -> bool:
+def _pick_rows(weights: np.ndarray, draws: np.ndarray, actions: np.ndarray) -> None:
     for row in range(len(weights)):
-        total = running = 0.0
-        for weight in weights[row]:
-            total += weight
-        if not 0 < total < np.inf:
-            return False
-        actions[row] = 0
-        for weight in weights[row]:
-            running += weight
-            actions[row] += running <= draws[row] * total
-    return True
+        actions[row] = pick(weights[row], draws[row])
+
+
+@inline_jit
+def pick(weights: np.ndarray, draw: float) -> int:
+    """An action, for a draw between 0 and 1."""
+    total = running = 0.0
+    for weight in weights:
+        total += weight
+    if not 0 < total < np.inf:
+        raise KitError("The actions' probabilities are NaN. Check the network, the observation and the mask.")
+    action = 0
+    for weight in weights:
+        running += weight
+        action += running <= draw * total
+    return action

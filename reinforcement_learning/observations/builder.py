@@ -49,15 +49,15 @@ class Builder(ObservationBuilder):
         """These kernels' values follow the observation's own."""
         features = {kernel.name: kernel for kernel in map(UserKernel, names)}
         self._feature_names = tuple(features)
-        self._kernels = [*map(UserKernel, self.observation.kernels), *features.values()]
-        leaves = [(own.name, shapes.of(own.name, partial(_leaves_of, own, shapes))) for own in self._kernels]
-        self.parts, self._columns = with_kernels(self.observation.parts(), leaves)
-        for kernel, (_, own_leaves) in zip(self._kernels, leaves, strict=True):
-            kernel.expect(own_leaves)
+        self.kernels = [*map(UserKernel, self.observation.kernels), *features.values()]
+        leaves = [(own.name, shapes.of(own.name, partial(_leaves_of, own, shapes))) for own in self.kernels]
+        self.parts, columns = with_kernels(self.observation.parts(), leaves)
+        for kernel, (_, own_leaves), own_columns in zip(self.kernels, leaves, columns, strict=True):
+            kernel.expect(own_leaves, own_columns)
         self._shapes = {**self.observation.shapes, **dict(leaves)}
         # A user's subclass may state a larger size.
         stated = [vars(kind).get("size", 0) for kind in type(self).__mro__ if kind.__module__ != __name__]
-        self.size = max([*stated, self.observation.size + sum(map(len, self._columns))])
+        self.size = max([*stated, self.observation.size + sum(map(len, columns))])
 
     def use_mask(self, name: str | None) -> None:
         self.mask = UserMask(name) if name else None
@@ -97,7 +97,7 @@ class Builder(ObservationBuilder):
 
     def compile_users_kernels(self) -> None:
         """Once it, or its stand-in, has had an episode."""
-        for kernel in (*self._kernels, *([self.mask.kernel] if self.mask else [])):
+        for kernel in (*self.kernels, *([self.mask.kernel] if self.mask else [])):
             kernel.compile(self.control.episodes.typed)
 
     def open(self, episodes: CompiledList[Episode], shares: list[range], max_trains: int) -> None:
@@ -135,10 +135,9 @@ class Builder(ObservationBuilder):
         values = np.zeros((len(slots), self.size), self.observation.dtype)
         if len(slots):
             self.observation.describe(slots, values)
-            signs: Any = self._signs(slots) if self._kernels else None
-            for kernel, columns in zip(self._kernels, self._columns, strict=True):
-                rows = np.empty((len(slots), len(columns)), np.float32)
-                values[:, columns] = kernel(self.control.episodes.typed, slots, signs, rows)
+            signs: Any = self._signs(slots) if self.kernels else None
+            for kernel in self.kernels:
+                kernel(self.control.episodes.typed, slots, signs, values)
         return values
 
     def _signs(self, slots: np.ndarray) -> Any:

@@ -45,7 +45,11 @@ class FirstRoute(Observation):
         return {"own": Part(names_of(TRAIN) + names_of(BRANCH, "best_") + names_of(BRANCH, "other_"))}
 
     def describe(self, slots: np.ndarray, values: np.ndarray) -> None:
-        _describe_all(*self.control.for_kernels(), slots, values)
+        for describer in self.describers():
+            describer(*self.control.for_kernels(), slots, values)
+
+    def describers(self) -> list[Any]:
+        return [_describe_all]
 
 
 class Route(FirstRoute):
@@ -56,9 +60,8 @@ class Route(FirstRoute):
         added = names_of(OTHERS) + names_of(BRANCH_OTHERS, "best_") + names_of(BRANCH_OTHERS, "other_")
         return {"own": Part(super().parts()["own"].features + added)}
 
-    def describe(self, slots: np.ndarray, values: np.ndarray) -> None:
-        super().describe(slots, values)
-        _describe_others(*self.control.for_kernels(), slots, values)
+    def describers(self) -> list[Any]:
+        return [_describe_all, _describe_others]
 
 
 @jit

@@ -34,9 +34,10 @@ def step_all(episodes: Any, first: int, end: int, ended: np.ndarray, draws_malfu
     """Step the running episodes of these envs. Lists those that have just ended, and counts them."""
     count = 0
     for index in range(first, end):
-        episode, following = episodes[index], episodes[min(index + 1, end - 1)]
-        prefetch(following.clock)
-        prefetch(following.trains)
+        episode = episodes[index]
+        if index + 1 < end:
+            prefetch(episodes[index + 1].clock)
+            prefetch(episodes[index + 1].trains)
         if not episode.clock[0].over:
             if draws_malfunctions:
                 draw_malfunctions(episode)

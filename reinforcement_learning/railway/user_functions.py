@@ -4,7 +4,7 @@ import math
 import random
 import re
 import traceback
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
 from itertools import takewhile
@@ -144,26 +144,37 @@ def _checksum(words: np.ndarray) -> int:
 
 
 @cache
-def _loop_over_slots(function: Any, is_mask: bool, salt: int | None) -> Callable[..., None]:
-    """With a `salt`, the function draws random numbers."""
+def _loop_over_slots(function: Any, salt: int | None, sizes: tuple[int, ...], places: tuple[int, ...]) -> Any:
+    """With a `salt`, the function draws random numbers. Without `sizes`, it is a mask."""
+    columns, ends, bounds = (
+        np.array(places, np.uintp),
+        np.zeros(len(places), np.int64),
+        np.cumsum([0, *sizes]),
+    )
+    ends[bounds[:-1]] = bounds[1:]
 
-    def fill(view: View, handle: int, row: np.ndarray, ends: np.ndarray) -> None:
-        if _write_leaves(function(view, handle), row, 0, ends) != len(row):
+    def fill(view: View, handle: int, row: np.ndarray, own: np.ndarray) -> None:
+        if _write_leaves(function(view, handle), own, 0, ends) != len(own):
             raise ValueError("its result has another size than before")
+        for index in range(len(own)):
+            if not math.isfinite(own[index]):
+                raise ValueError("it has returned NaN or infinity")
+            row[columns[index]] = own[index]
 
-    def narrow(view: View, handle: int, row: np.ndarray, ends: np.ndarray) -> None:
+    def narrow(view: View, handle: int, row: np.ndarray, _: np.ndarray) -> None:
         for action in range(len(row)):
             row[action] = row[action] and _is_allowed(function(view, handle, action))
 
     inline: Any = numba.njit(forceinline=True)  # Passing a view costs more than most kernels.
-    call = inline(narrow if is_mask else fill)
+    call = inline(fill if sizes else narrow)
     seed = inline(
         (lambda view, handle: None) if salt is None else lambda view, handle: _seed_for(view, handle, salt)
     )
 
     @numba.njit(nogil=True)
-    def loop(episodes: Any, slots: Any, signs: Any, trains: Any, rows: Any, ends: Any) -> None:
-        index, max_trains = 0, trains.shape[1]
+    def loop(episodes: Any, slots: Any, signs: Any, rows: Any) -> None:
+        index, max_trains, own = 0, signs.shape[1], np.empty(len(columns), np.float32)
+        trains = np.empty((1, max_trains), TRAIN_VIEW)
         words = trains.view(np.uint32)[0]  # numba lets a kernel write to read-only records, so compare.
         while index < len(slots):
             env_index = slots[index] // max_trains
@@ -173,7 +184,7 @@ def _loop_over_slots(function: Any, is_mask: bool, salt: int | None) -> Callable
             before = _checksum(used)
             while index < len(slots) and slots[index] < (env_index + 1) * max_trains:
                 seed(view, slots[index] % max_trains)
-                call(view, slots[index] % max_trains, rows[index], ends)
+                call(view, slots[index] % max_trains, rows[index], own)
                 index += 1
             if _checksum(used) != before:
                 raise ValueError("it has written to the view")
@@ -189,12 +200,13 @@ class UserKernel:
         if not names_code(name):
             raise KitError(f"{name!r} names no function. Write module:function, with commas between several.")
         import_code(name, "function")
-        self.name, self._is_mask = pinned(name, classes=False), is_mask
+        self.name = pinned(name, classes=False)
         if not names_kernel(self.name):
             raise KitError(f"{name} is not compiled. Put @kernel, from reinforcement_learning, above it.")
-        self._function, self._ends = import_code(self.name), np.ones(1, np.int64)
+        self._function, self._is_mask = import_code(self.name), is_mask
         is_random = re.search(r"imported\('[\w.]*random|\.random\.", SOURCES[self.name][KERNEL])
-        self._loop = _loop_over_slots(self._function, is_mask, int(self.name[-8:], 16) if is_random else None)
+        self._salt = int(self.name[-8:], 16) if is_random else None
+        self.loop = _loop_over_slots(self._function, self._salt, *([(), ()] if is_mask else [(1,), (0,)]))
         self._way_out = (
             "take a view, a handle and an action, only read, and return True or False"
             if is_mask
@@ -202,7 +214,7 @@ class UserKernel:
         )
 
     def leaves(self, view: View) -> Leaves:
-        with self._failure_explained():
+        with running_kernel(unpinned(self.name)), self.failure_explained():
             leaves = list(leaves_of(self._function(view, 0), short_name(self.name)))
         if not 0 < (size := sum(math.prod(shape) for _, shape in leaves)) <= MOST_VALUES:
             raise KitError(
@@ -210,19 +222,15 @@ class UserKernel:
             )
         return leaves
 
-    def expect(self, leaves: Leaves) -> None:
-        """In place of one number."""
-        bounds = np.cumsum([0, *(math.prod(shape) for _, shape in leaves)])
-        self._ends = np.zeros(bounds[-1], np.int64)
-        self._ends[bounds[:-1]] = bounds[1:]
+    def expect(self, leaves: Leaves, columns: np.ndarray) -> None:
+        """In place of one number, in the first column."""
+        sizes = tuple(math.prod(shape) for _, shape in leaves)
+        self.loop = _loop_over_slots(self._function, self._salt, sizes, tuple(columns.tolist()))
 
     def __call__(self, episodes: Any, slots: np.ndarray, signs: np.ndarray, rows: np.ndarray) -> np.ndarray:
-        """Fills, or narrows, a row for each slot. The slots rise, and `signs` is [env, handle]."""
-        with self._failure_explained():
-            trains = np.empty((1, signs.shape[1]), TRAIN_VIEW)
-            self._loop(episodes, slots, signs, trains, rows, self._ends)
-        if not np.isfinite(rows).all():
-            raise KitError(f"{unpinned(self.name)} returned NaN or infinity. Return finite numbers.")
+        """Fills in, or narrows, a row for each slot. The slots rise, and `signs` is [env, handle]."""
+        with running_kernel(unpinned(self.name)), self.failure_explained():
+            self.loop(episodes, slots, signs, rows)
         return rows
 
     def compile(self, episodes: Any) -> None:
@@ -231,10 +239,9 @@ class UserKernel:
         self(episodes, np.zeros(0, np.int64), blank_signs(1, 1), rows)
 
     @contextmanager
-    def _failure_explained(self) -> Iterator[None]:
+    def failure_explained(self) -> Iterator[None]:
         try:
-            with running_kernel(unpinned(self.name)):
-                yield
+            yield
         except Exception as error:
             raise KitError(
                 f"{unpinned(self.name)} failed{_place_of(error)}: {_cause_of(error)} It must "

@@ -6,9 +6,11 @@ from typing import Any
 import numpy as np
 
 from reinforcement_learning.common.batches import Transitions
+from reinforcement_learning.envs.bursts import Bursts
 from reinforcement_learning.envs.engines import StockEngine, fastest_engine
 from reinforcement_learning.errors import KitError
 from reinforcement_learning.learners.hyperparameters import Exploration
+from reinforcement_learning.learners.ppo import PPOAgent
 from reinforcement_learning.observations.builder import Builder
 from reinforcement_learning.policies.abilities import works_in_batches
 from reinforcement_learning.policies.player import decide
@@ -50,6 +52,32 @@ class Collector:
             TeamBaseline(num_envs, self.env.max_trains, config.plays, *weights) if config.plays > 1 else None
         )
         self.stats = Stats(np.zeros(builder.action_count, np.int64))
+        self.bursts: Bursts | None = None
+
+    def allow_bursts(self) -> None:
+        """For a built-in learner, before the first episode. They need an actor that only samples."""
+        actor: Any = self.policy
+        only_samples = isinstance(actor, PPOAgent) and not (actor.config.eps_start or actor.config.eps_end)
+        if only_samples and actor.compiled_actor and Bursts.fit(self.env):
+            self.bursts = Bursts(self.env)
+
+    def collect_towards(
+        self, wanted: int, totals: Totals, conditions: Conditions, deliver: Callable[[Transitions], None]
+    ) -> None:
+        """A burst of about so many transitions if that is allowed, and otherwise one step."""
+        if not self.bursts:
+            return self.collect(totals, conditions, deliver)
+        env, train_steps = self.env, self.env.train_steps
+        actor: Any = self.policy
+        self._start_episodes(conditions)
+        batches, outcomes, actions = self.bursts.play(actor.compiled_actor.layers(), actor.random, wanted)
+        env.stopwatch.lap("burst")
+        for transitions in batches:
+            deliver(transitions)
+        for outcome in outcomes:
+            self._note_outcome(outcome.episode, outcome)
+        self.stats.actions += actions
+        totals.add(Totals(0.0, env.train_steps - train_steps, int(actions.sum()), len(outcomes)))
 
     def collect(
         self,
@@ -59,6 +87,14 @@ class Collector:
         must_stop: Callable[[], bool] = lambda: False,
     ) -> None:
         """One step of every episode. A policy that works train by train gets one whole episode."""
+        self._start_episodes(conditions)
+        self._step(totals, conditions.eps, deliver)
+        if not self._side_by_side:
+            while not (self.env.idle or must_stop()):
+                self._step(totals, conditions.eps, deliver)
+            self.policy.end_episode(train=True)
+
+    def _start_episodes(self, conditions: Conditions) -> None:
         env, policy = self.env, self.policy
         env.stopwatch.restart()
         env.sampler.sources_in_play = conditions.sources_in_play
@@ -68,11 +104,6 @@ class Collector:
                 policy.start_episode(train=True)
             policy.release_slots(env.slots_of(env_index))
         env.stopwatch.lap("reset")
-        self._step(totals, conditions.eps, deliver)
-        if not self._side_by_side:
-            while not (env.idle or must_stop()):
-                self._step(totals, conditions.eps, deliver)
-            policy.end_episode(train=True)
 
     def _step(self, totals: Totals, eps: float, deliver: Callable[[Transitions], None]) -> None:
         env, stats, train_steps = self.env, self.stats, self.env.train_steps

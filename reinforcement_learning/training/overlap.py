@@ -12,7 +12,7 @@ from reinforcement_learning.training.metrics import Stats
 from reinforcement_learning.training.schedules import Conditions, Totals
 
 LEAST_TRAINS = 2048  # Side by side. With fewer, a step is mostly Python, which runs one thread at a time.
-CHUNKS_PER_ROLLOUT = 3  # An update takes about as long as collecting one of them.
+CHUNKS_PER_ROLLOUT = 2  # An update takes about as long as collecting one of them.
 OFF_POLICY_CHUNK, LARGEST_CHUNK = 2048, 16_384  # In transitions.
 MOST_STEPS = 512  # Of a chunk, as it may be that nobody is asked.
 
@@ -27,6 +27,7 @@ class OverlappingCollector:
     def __init__(self, collector: Collector, actor: Learner, learner: Any) -> None:
         """`actor` is the collector's policy."""
         self._collector, self._actor, self._learner = collector, actor, learner
+        collector.allow_bursts()
         size = ceil(learner.on_policy_batch / CHUNKS_PER_ROLLOUT) or OFF_POLICY_CHUNK
         self._chunk, self._chunk_size = Rollout(), min(size, LARGEST_CHUNK)
 
@@ -47,8 +48,8 @@ class OverlappingCollector:
 
         finish_learning = env.threads.begin(learn)
         for _ in range(MOST_STEPS):
-            if self._chunk.fresh < self._chunk_size:
-                self._collector.collect(totals, conditions, self._chunk.add)
+            if (wanted := self._chunk_size - self._chunk.fresh) > 0:
+                self._collector.collect_towards(wanted, totals, conditions, self._chunk.add)
         finish_learning()
         env.stopwatch.lap("learn")
 

@@ -122,6 +122,6 @@ def test_the_help_leads_with_a_dozen_flags(capsys):
 
 def test_under_dispatch_a_users_class_is_paid_as_in_a_vector_env():
     run = setup_of("--policy", "tests.training.test_defaults:Particular", "--control", "dispatch").run
-    weights = VectorEnv(suite="quick", maps=1, episodes=1, control="dispatch")._env.assembler._weights
+    weights = VectorEnv(suite="quick", maps=1, episodes=1, control="dispatch")._env.assembler.weights
     assert weights[1:] == tuple(getattr(run, name) for name in weights._fields[1:])
     assert (run.standing_cost, run.blame) == (0, 0)

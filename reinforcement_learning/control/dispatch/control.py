@@ -52,7 +52,7 @@ class Dispatch(Control):
         return _ask(*self.for_kernels(), env_indices.start, env_indices.stop, slots, masks)
 
     def command(self, env_indices: range, choices: np.ndarray) -> None:
-        _drive(*self.for_kernels(), env_indices.start, env_indices.stop, choices, self.gains, self._waits)
+        _drive(*self.for_kernels(), env_indices.start, env_indices.stop, choices, self.gains, self.waits)
 
     def _find_blockers(self, env_indices: range, for_blame: bool) -> None:
         for env_index in env_indices:

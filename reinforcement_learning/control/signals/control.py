@@ -75,7 +75,7 @@ class Signals(Control):
         return self.episodes.typed, self.memories.typed, self.max_trains
 
     def ask(self, env_indices: range, slots: np.ndarray, masks: np.ndarray) -> int:
-        return _ask_all(*self.for_kernels(), env_indices.start, env_indices.stop, slots, masks)
+        return ask_all(*self.for_kernels(), env_indices.start, env_indices.stop, slots, masks)
 
     def automatic_moves(self, env_indices: range) -> AutomaticMoves:
         slots = np.empty(len(env_indices) * self.max_trains, np.int64)
@@ -93,7 +93,7 @@ class Signals(Control):
         )  # The last holds.
 
     def command(self, env_indices: range, choices: np.ndarray) -> None:
-        _command_all(*self.for_kernels(), env_indices.start, env_indices.stop, choices, self._waits)
+        command_all(*self.for_kernels(), env_indices.start, env_indices.stop, choices, self.waits)
 
     def express(self, env_index: int, handle: int, node: int) -> int:
         branches = self.memories.items[env_index].drivers["branches"][handle]
@@ -101,11 +101,11 @@ class Signals(Control):
 
     def signs(self, env_indices: range) -> np.ndarray:
         ends = env_indices.start, env_indices.stop
-        write_signs(self.episodes.typed, self.memories.typed, *ends, self.has_branches, self._signs)
-        return self._signs
+        write_signs(self.episodes.typed, self.memories.typed, *ends, self.has_branches, self.signs_by_env)
+        return self.signs_by_env
 
     def _find_blockers(self, env_indices: range, for_blame: bool) -> None:
-        _find_blockers(*self.for_kernels(), env_indices.start, env_indices.stop, self._waits, for_blame)
+        find_blockers(*self.for_kernels(), env_indices.start, env_indices.stop, self.waits, for_blame)
 
     def env_state(self, env_index: int) -> dict[str, Any]:
         memory = self.memories.items[env_index]
@@ -129,12 +129,13 @@ def _start(episodes: Any, memories: Any, env_index: int, seed: int) -> None:
 
 
 @jit
-def _ask_all(
+def ask_all(
     episodes: Any, memories: Any, max_trains: int, first: int, end: int, slots: np.ndarray, masks: np.ndarray
 ) -> int:
     count = 0
     for env_index in range(first, end):
-        _prefetch_env(episodes, memories, min(env_index + 1, end - 1))
+        if env_index + 1 < end:
+            _prefetch_env(episodes, memories, env_index + 1)
         episode, memory = episodes[env_index], memories[env_index]
         update_drivers(episode, memory)
         for handle in range(len(episode.trains)):
@@ -185,7 +186,7 @@ def _note_forbidden(memories: Any, max_trains: int, slots: np.ndarray) -> None:
 
 
 @jit
-def _command_all(
+def command_all(
     episodes: Any,
     memories: Any,
     max_trains: int,
@@ -195,13 +196,14 @@ def _command_all(
     waits: np.ndarray,
 ) -> None:
     for env_index in range(first, end):
-        _prefetch_env(episodes, memories, min(env_index + 1, end - 1))
+        if env_index + 1 < end:
+            _prefetch_env(episodes, memories, env_index + 1)
         first_slot = env_index * max_trains
         command_trains(episodes[env_index], memories[env_index], choices[first_slot:], waits[first_slot:])
 
 
 @jit
-def _find_blockers(
+def find_blockers(
     episodes: Any, memories: Any, max_trains: int, first: int, end: int, waits: np.ndarray, for_blame: bool
 ) -> None:
     for env_index in range(first, end):

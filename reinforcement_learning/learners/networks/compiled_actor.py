@@ -3,15 +3,30 @@
 A step has only a few hundred decisions, and on so few torch spends most of its time outside the arithmetic.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-from torch import Tensor, nn
+from torch import nn
 
-from reinforcement_learning.kernels.compiler import allocating_jit, inline_jit
+from reinforcement_learning.kernels.compiler import inline_jit, jit, summing_jit
+from reinforcement_learning.kernels.references import by_reference
 from reinforcement_learning.learners.networks.actor_critic import ActorCritic
 
-ROWS_AT_ONCE = 32  # What the vectorised loop takes. It would do a remainder one by one.
+
+@by_reference
+class Layers(NamedTuple):
+    mean: np.ndarray
+    scale: np.ndarray
+    first: np.ndarray  # [output, input]
+    first_bias: np.ndarray
+    second: np.ndarray
+    second_bias: np.ndarray
+    last: np.ndarray
+    last_bias: np.ndarray
+
+    def new_units(self) -> np.ndarray:
+        """Working space for `logits_of`: the inputs of each layer."""
+        return np.empty((3, max(self.first.shape)), np.float32)
 
 
 class CompiledActor:
@@ -19,8 +34,7 @@ class CompiledActor:
 
     def __init__(self, network: Any) -> None:
         self._normaliser = network.observations
-        self._weights = [layer.weight for layer in network.actor[::2]]
-        self._biases = [layer.bias for layer in network.actor[::2]]
+        self._parameters = list(network.actor.parameters())
 
     @staticmethod
     def fits(network: nn.Module) -> bool:
@@ -31,56 +45,45 @@ class CompiledActor:
             and network.observations.mean.is_cpu
         )
 
+    def layers(self) -> Layers:
+        """Never keep them: torch frees their memory when it shares a tensor with another process."""
+        tensors = self._normaliser.mean, self._normaliser.variance, *self._parameters
+        mean, variance, *parameters = (tensor.numpy(force=True) for tensor in tensors)
+        return Layers(mean, np.maximum(variance, self._normaliser.LEAST_VARIANCE) ** -0.5, *parameters)
+
     def __call__(self, observation: np.ndarray) -> np.ndarray:
-        mean, variance = _arrays([self._normaliser.mean, self._normaliser.variance])
-        least = self._normaliser.LEAST_VARIANCE
-        return _logits(observation, mean, variance, least, _arrays(self._weights), _arrays(self._biases))
+        layers = self.layers()
+        logits = np.empty((len(observation), len(layers.last)), np.float32)
+        _fill_logits(layers, observation, layers.new_units(), logits)
+        return logits
 
 
-def _arrays(tensors: list[Tensor]) -> tuple[np.ndarray, ...]:
-    """Never keep them: torch frees their memory when it shares a tensor with another process."""
-    return tuple(tensor.numpy(force=True) for tensor in tensors)
-
-
-@allocating_jit
-def _logits(
-    observation: np.ndarray,
-    mean: np.ndarray,
-    variance: np.ndarray,
-    least_variance: float,
-    weights: tuple[np.ndarray, ...],
-    biases: tuple[np.ndarray, ...],
-) -> np.ndarray:
-    """Values are kept as [unit, row], so that the innermost loops are long and can be vectorised."""
-    rows = -(-len(observation) // ROWS_AT_ONCE) * ROWS_AT_ONCE
-    values = np.zeros((weights[0].shape[1], rows), np.float32)
-    for unit in range(len(values)):
-        scale = np.float32(max(variance[unit], least_variance) ** -0.5)
-        for row in range(len(observation)):
-            values[unit, row] = (observation[row, unit] - mean[unit]) * scale
-    for layer in range(len(weights)):
-        inputs, values = values, np.empty((len(biases[layer]), rows), np.float32)
-        least = np.float32(0 if layer + 1 < len(weights) else -np.inf)
-        for unit in range(len(values)):
-            _activate(inputs, weights[layer][unit], biases[layer][unit], least, values[unit])
-    logits = np.empty((len(observation), len(values)), np.float32)
-    for row in range(len(observation)):
-        for unit in range(len(values)):
-            logits[row, unit] = values[unit, row]
-    return logits
+@jit
+def _fill_logits(layers: Layers, observations: np.ndarray, units: np.ndarray, logits: np.ndarray) -> None:
+    for row in range(len(logits)):
+        logits_of(layers, observations[row], units, logits[row])
 
 
 @inline_jit
-def _activate(inputs: np.ndarray, weights: np.ndarray, bias: Any, least: Any, sums: np.ndarray) -> None:
-    sums[:] = bias
-    for unit in range(0, len(weights) - 3, 4):  # Four at a time, so that the sums are written less often.
-        a, b, c, d = weights[unit], weights[unit + 1], weights[unit + 2], weights[unit + 3]
-        four = inputs[unit:]
-        for row in range(len(sums)):
-            sums[row] += (a * four[0, row] + b * four[1, row]) + (c * four[2, row] + d * four[3, row])
-    for unit in range(len(weights) // 4 * 4, len(weights)):
-        weight = weights[unit]
-        for row in range(len(sums)):
-            sums[row] += weight * inputs[unit, row]
-    for row in range(len(sums)):
-        sums[row] = max(sums[row], least)
+def logits_of(layers: Layers, observation: np.ndarray, units: np.ndarray, logits: np.ndarray) -> None:
+    for index in range(len(layers.mean)):
+        units[0, index] = (observation[index] - layers.mean[index]) * layers.scale[index]
+    _linear(units[0], layers.first, layers.first_bias, np.float32(0), units[1])
+    _linear(units[1], layers.second, layers.second_bias, np.float32(0), units[2])
+    _linear(units[2], layers.last, layers.last_bias, np.float32(-np.inf), logits)
+
+
+@summing_jit
+def _linear(inputs: np.ndarray, weights: np.ndarray, bias: np.ndarray, least: Any, sums: np.ndarray) -> None:
+    """Four outputs at a time, so that the inputs are read less often. The last may be done several times."""
+    last = len(bias) - 1
+    for first in range(0, len(bias), 4):
+        second, third, fourth = min(first + 1, last), min(first + 2, last), min(first + 3, last)
+        a, b, c, d = bias[first], bias[second], bias[third], bias[fourth]
+        for index in range(weights.shape[1]):
+            a += weights[first, index] * inputs[index]
+            b += weights[second, index] * inputs[index]
+            c += weights[third, index] * inputs[index]
+            d += weights[fourth, index] * inputs[index]
+        sums[first], sums[second] = max(a, least), max(b, least)
+        sums[third], sums[fourth] = max(c, least), max(d, least)
