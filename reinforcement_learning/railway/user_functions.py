@@ -87,13 +87,20 @@ def _write_leaves(result: Any, row: np.ndarray, at: int, ends: np.ndarray) -> in
 
 @overload(_write_leaves, strict=False)
 def _compiled_write_leaves(result: Any, row: Any, at: Any, ends: Any) -> Any:
+    def write_numbers(result: Any, row: Any, at: Any, ends: Any) -> Any:
+        for index in range(len(result)):  # A call for each would take longer than most kernels.
+            if at + index >= len(ends) or ends[at + index] != at + index + 1:
+                raise ValueError("its result has another size than before")
+            row[at + index] = result[index]
+        return at + len(result)
+
     def write_each(result: Any, row: Any, at: Any, ends: Any) -> Any:
         for item in literal_unroll(result):
             at = _write_leaves(item, row, at, ends)
         return at
 
     if isinstance(result, types.BaseTuple):
-        return write_each
+        return write_numbers if isinstance(getattr(result, "dtype", None), types.Number) else write_each
     return lambda result, row, at, ends: _checked_end(at, _write(result, row, at), ends)
 
 
