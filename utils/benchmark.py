@@ -36,6 +36,7 @@ from reinforcement_learning.railway.simulator import step
 from reinforcement_learning.scenarios.sources import EpisodeKey, Purpose, Source
 from reinforcement_learning.scenarios.suites import generated_suite
 from reinforcement_learning.stock.mirror import Mirror
+from reinforcement_learning.training.bursts import Bursts
 from reinforcement_learning.training.schedules import Totals
 from reinforcement_learning.training.setup import read_setup
 from reinforcement_learning.training.trainer import Trainer
@@ -43,6 +44,7 @@ from utils.peak_memory import peak_gigabytes
 
 TREE_SAMPLES = 40
 PHASES = {
+    "Bursts, which do all of the next six": (Bursts, "play"),
     "Asking: routes, masks and looking along branches": (Signals, "ask"),
     "Describing what was seen": (Builder, "describe"),
     "Acting": (PPOAgent, "_act"),
@@ -145,7 +147,7 @@ def training(test: int, seconds: float) -> float:
     return totals.train_steps / totals.seconds
 
 
-def where_a_second_goes(seconds: float) -> None:
+def milliseconds_by_phase(seconds: float) -> dict[str, float]:
     spent = dict.fromkeys(PHASES, 0.0)
 
     def timed(phase: str, method: Callable[..., Any]) -> Callable[..., Any]:
@@ -159,10 +161,21 @@ def where_a_second_goes(seconds: float) -> None:
     with contextlib.ExitStack() as stack:
         for phase, (owner, name) in PHASES.items():
             stack.enter_context(replaced(owner, name, timed(phase, getattr(owner, name))))
-        total = train_for(seconds, threads=1).seconds
-    print("\n| On one core | Milliseconds |\n|---|---|")
-    for phase, own in (spent | {"The rest": total - sum(spent.values())}).items():
-        print(f"| {phase} | {1000 * own / total:.0f} |")
+        totals = train_for(seconds, threads=1)
+    spent["The rest"] = totals.seconds - sum(spent.values())
+    in_a_second = {phase: 1000 * own for phase, own in spent.items()} | {"Decisions": totals.decisions}
+    return {name: own / totals.seconds for name, own in in_a_second.items()}
+
+
+def where_a_second_goes(seconds: float) -> None:
+    """Python cannot time the parts of a burst, so it also trains without any."""
+    default = milliseconds_by_phase(seconds)
+    with replaced(Bursts, "fit", lambda _: False):
+        milliseconds_by_phase(1)  # Loads the kernels.
+        stepwise = milliseconds_by_phase(seconds)
+    print("\n| Milliseconds, on one core | By default | Step by step |\n|---|---|---|")
+    for phase in default:
+        print(f"| {phase} | {default[phase]:,.0f} | {stepwise[phase]:,.0f} |")
 
 
 def main(tests: tuple[int, ...] = (0, 4, 9), training_seconds: float = 30) -> None:

@@ -14,9 +14,11 @@ os.environ["OMP_NUM_THREADS"] = os.environ["MKL_NUM_THREADS"] = os.environ["OPEN
 import argparse
 import subprocess
 import sys
+import tempfile
 import time
 from collections.abc import Iterator
 from itertools import count
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -24,15 +26,15 @@ from flatland.envs.observations import TreeObsForRailEnv
 from flatland.envs.predictions import ShortestPathPredictorForRailEnv
 
 from reinforcement_learning import VectorEnv, parallel_env
-from reinforcement_learning.observations.registry import make_builder
 from reinforcement_learning.policies.baselines import ShortestPathPolicy
 from reinforcement_learning.scenarios.suites import generated_suite
-from reinforcement_learning.training.collector import Collector
 from reinforcement_learning.training.schedules import Conditions, Totals
+from reinforcement_learning.training.trainer import Trainer
 from utils.benchmark import fresh_env, record_actions
 
 Steps = Iterator[int]  # Does some work, and yields how much.
 KERNELS = "docs.examples.my_kernels"
+LOOKOUT = "docs.examples.lookout:observe"
 TURN_SECONDS = 0.5
 
 
@@ -46,18 +48,23 @@ def stepping(**arguments: Any) -> Steps:
 
 def training(test: int | str, counted: str = "train_steps", **flags: Any) -> Steps:
     """PPO, with the defaults that `train` has for these flags."""
-    config, recipe, *_ = read_setup({"tests": test, **flags})
-    builder, sources = make_builder(config), config.sources()
-    policy = recipe.make(builder.layout(), evaluation_mode=False)
-    collector = Collector(config, recipe.config, sources, policy, builder, seed=0)
+    trainer = Trainer(read_setup({"tests": test, **flags}))  # It writes nothing unless it is run.
     while True:
         totals = Totals()
-        collector.collect(totals, Conditions(0.0, len(sources)), policy.step_batch)
+        trainer.collector.collect(totals, Conditions(0.0, len(trainer.sources)), trainer.policy.step_batch)
         yield getattr(totals, counted)
 
 
 def learning(observation: str) -> Steps:
     return training("0-4", "decisions", observation=observation)
+
+
+def readmes_kernel() -> str:
+    example = (Path(__file__).parents[1] / "README.md").read_text().split("```python\n")[1]
+    module = Path(tempfile.mkdtemp(), "readme_example.py")
+    module.write_text(example.split("\ntrain(")[0])
+    sys.path.append(str(module.parent))
+    return f"{module.stem}:observe"
 
 
 def pettingzoo_steps(observation: str) -> Steps:
@@ -126,10 +133,13 @@ def main(
         name = f"Two features and a reward term: train-steps of training, Test {test}"
         report(name, training(test), training(test, **own), seconds)
     if "observation" in parts:
-        plain, kernel = "tests.observations.plain_builders:Lookout", "docs.examples.lookout:observe"
+        for name, kernel in (("`lookout`", LOOKOUT), ("The README's kernel", readmes_kernel())):
+            route, ours = (training(4, "decisions", threads=1, observation=own) for own in ("route", kernel))
+            report(f"{name} in place of `route`: decisions, on one core", route, ours, 2 * seconds)
+        plain = "tests.observations.plain_builders:Lookout"
         for name, other in (
             ("`stateless = True` in a plain builder", plain),
-            ("A kernel in its place", kernel),
+            ("A kernel in its place", LOOKOUT),
         ):
             both = learning(f"{plain}ForAll"), learning(other)
             report(f"{name}: decisions of training, Tests 0 to 4", *both, 4 * seconds)

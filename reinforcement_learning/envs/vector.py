@@ -106,7 +106,8 @@ class BaseVectorEnv:
         self.train_steps += int(steps @ [len(episode.trains) for episode in episodes])
         self.steps += steps
         self.set_decisions([asked])
-        return [self._finish(index) for index, episode in enumerate(episodes) if episode.clock["over"][0]]
+        played = np.flatnonzero(steps).tolist()
+        return [self._finish(index) for index in played if episodes[index].clock["over"][0]]
 
     def _advance_share(self, env_indices: range) -> tuple[list[int], Decisions]:
         """One thread's part of a step. The first thread's times stand for all."""

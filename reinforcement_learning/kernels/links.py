@@ -55,7 +55,10 @@ class _Model(models.PrimitiveModel):
 
 
 @intrinsic
-def _call(_: Any, kernel: _Link, *given: Any) -> Any:
+def _call(typing: Any, kernel: _Link, *given: Any) -> Any:
+    if not all(typing.can_convert(*pair) for pair in zip(given, kernel.arguments, strict=True)):
+        return None
+
     def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
         convention, signature = context.call_conv, (kernel.returned, kernel.arguments)
         each = zip(cgutils.unpack_tuple(builder, values[1]), given, kernel.arguments, strict=True)

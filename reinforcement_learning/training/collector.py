@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from reinforcement_learning.common.batches import Transitions
-from reinforcement_learning.envs.bursts import Bursts
 from reinforcement_learning.envs.engines import StockEngine, fastest_engine
 from reinforcement_learning.errors import KitError
 from reinforcement_learning.learners.hyperparameters import Exploration
@@ -18,6 +17,7 @@ from reinforcement_learning.policy import Policy
 from reinforcement_learning.railway.outcome import Outcome
 from reinforcement_learning.scenarios.sources import Source
 from reinforcement_learning.training.assembly import assemble_env
+from reinforcement_learning.training.bursts import Bursts
 from reinforcement_learning.training.metrics import Stats
 from reinforcement_learning.training.schedules import Conditions, Totals
 from reinforcement_learning.training.settings import RunSettings
@@ -52,25 +52,26 @@ class Collector:
             TeamBaseline(num_envs, self.env.max_trains, config.plays, *weights) if config.plays > 1 else None
         )
         self.stats = Stats(np.zeros(builder.action_count, np.int64))
-        self.bursts: Bursts | None = None
+        self._bursts: Bursts | None = None
 
-    def allow_bursts(self) -> None:
+    def allow_bursts(self) -> bool:
         """For a built-in learner, before the first episode. They need an actor that only samples."""
         actor: Any = self.policy
         only_samples = isinstance(actor, PPOAgent) and not (actor.config.eps_start or actor.config.eps_end)
         if only_samples and actor.compiled_actor and Bursts.fit(self.env):
-            self.bursts = Bursts(self.env)
+            self._bursts = Bursts(self.env)
+        return self._bursts is not None
 
     def collect_towards(
         self, wanted: int, totals: Totals, conditions: Conditions, deliver: Callable[[Transitions], None]
     ) -> None:
         """A burst of about so many transitions if that is allowed, and otherwise one step."""
-        if not self.bursts:
+        if not self._bursts:
             return self.collect(totals, conditions, deliver)
         env, train_steps = self.env, self.env.train_steps
         actor: Any = self.policy
         self._start_episodes(conditions)
-        batches, outcomes, actions = self.bursts.play(actor.compiled_actor.layers(), actor.random, wanted)
+        batches, outcomes, actions = self._bursts.play(actor.compiled_actor.layers(), actor.random, wanted)
         env.stopwatch.lap("burst")
         for transitions in batches:
             deliver(transitions)

@@ -21,6 +21,7 @@ from reinforcement_learning.railway.outcome import Outcome
 from reinforcement_learning.training.schedules import Totals
 
 _PLAIN_LINES = 20
+_STEP_PHASES = dict.fromkeys(("inference", "step", "preproc"), 0.0)  # A burst does not time them apart.
 LOG_SECONDS = 2.0
 Callback = Callable[[dict[str, Any]], object]
 
@@ -57,7 +58,7 @@ class Stats:
         chosen = zip(action_names, self.actions, strict=True)
         values = {f"actions/{name}": count / decisions for name, count in chosen}
         values["actions/masked"] = self.masked_actions / decisions
-        values |= {f"timer/{phase}": seconds for phase, seconds in self.seconds.items()}
+        values |= {f"timer/{phase}": own for phase, own in (_STEP_PHASES | self.seconds).items()}
         values |= self.counts
         if self.outcomes:
             if served := [own.stops_served for own in self.outcomes if own.stops_served is not None]:

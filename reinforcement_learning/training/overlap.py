@@ -1,5 +1,6 @@
 """Collecting and learning at the same time, in one process."""
 
+import time
 from collections.abc import Callable
 from math import ceil
 from typing import Any
@@ -27,9 +28,10 @@ class OverlappingCollector:
     def __init__(self, collector: Collector, actor: Learner, learner: Any) -> None:
         """`actor` is the collector's policy."""
         self._collector, self._actor, self._learner = collector, actor, learner
-        collector.allow_bursts()
+        self.has_bursts = collector.allow_bursts()
         size = ceil(learner.on_policy_batch / CHUNKS_PER_ROLLOUT) or OFF_POLICY_CHUNK
         self._chunk, self._chunk_size = Rollout(), min(size, LARGEST_CHUNK)
+        self._learning_seconds = 0.0
 
     def collect(
         self,
@@ -43,18 +45,22 @@ class OverlappingCollector:
         self._actor.set_progress(conditions.progress)
 
         def learn() -> None:
+            began = time.perf_counter()
             if before.fresh:
                 deliver(before.drain())
+            self._learning_seconds += time.perf_counter() - began
 
         finish_learning = env.threads.begin(learn)
         for _ in range(MOST_STEPS):
             if (wanted := self._chunk_size - self._chunk.fresh) > 0:
                 self._collector.collect_towards(wanted, totals, conditions, self._chunk.add)
         finish_learning()
-        env.stopwatch.lap("learn")
 
     def take_stats(self) -> Stats:
-        return self._collector.take_stats()
+        stats = self._collector.take_stats()
+        stats.add_seconds({"learn": self._learning_seconds})
+        self._learning_seconds = 0.0
+        return stats
 
     def state(self) -> dict[str, Any]:
         return self._collector.state() | {"actor": self._actor.training_state(), "chunk": self._chunk.state()}

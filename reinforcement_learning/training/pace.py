@@ -13,6 +13,7 @@ _PHASES = {
     "learn": "learning",
     "reset": "starting episodes",
     "teacher": "teaching",
+    "burst": "playing",
 }
 
 

@@ -220,10 +220,13 @@ class Trainer:
         has_planner = getattr(self.setup.recipe.config, "teacher", None) == "planner"
         learning = Exploration().replace(teacher="planner" if has_planner else None)
         config = self.config.replace(maps=1, reward_terms=None)
-        collector = Collector(config, learning, [WARM_UP], RandomPolicy(), builder, 0, config.plays)
+        has_bursts = isinstance(self.collector, OverlappingCollector) and self.collector.has_bursts
+        policy = self.policy.for_evaluation() if has_bursts else RandomPolicy()
+        collector = Collector(config, learning, [WARM_UP], policy, builder, 0, config.plays)
+        collector.allow_bursts()
         with bar_while_compiling():
             while not totals.episodes:
-                collector.collect(totals, schedules.Conditions(0.0, 1), lambda _: None)
+                collector.collect_towards(1, totals, schedules.Conditions(0.0, 1), lambda _: None)
 
     def _spend_budget(self, log: MetricsLog | None, interrupts: HeldInterrupts) -> None:
         config, totals = self.config, self.totals

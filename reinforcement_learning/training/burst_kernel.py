@@ -1,24 +1,11 @@
-"""Many steps of one episode in a row, with the actor's answers, in a single kernel.
+"""The steps of a burst. Each calls the kernels of `TrainingEnv.step`, in the same order."""
 
-The episode stays in the processor's cache meanwhile, and threads never wait for Python. A step calls the
-same kernels as `TrainingEnv.step` does, in the same order, and so gives the same transitions.
-"""
-
-from contextlib import nullcontext
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from reinforcement_learning.common.batches import Transitions
-from reinforcement_learning.common.interrupts import running_kernel
-from reinforcement_learning.common.user_code import unpinned
 from reinforcement_learning.control.decision_points import mask_actions, translate
-from reinforcement_learning.control.signals.control import Signals, ask_all, command_all, find_blockers
-from reinforcement_learning.control.signals.signs import write_signs
-from reinforcement_learning.envs.engines import CompiledEngine
 from reinforcement_learning.envs.shaping import RewardWeights
-from reinforcement_learning.envs.training_env import TrainingEnv
 from reinforcement_learning.envs.transitions import (
     Journeys,
     Rows,
@@ -29,20 +16,13 @@ from reinforcement_learning.envs.transitions import (
 )
 from reinforcement_learning.kernels.arrays import copy_row
 from reinforcement_learning.kernels.compiler import inline_jit, jit
-from reinforcement_learning.kernels.links import call, link
+from reinforcement_learning.kernels.links import call
 from reinforcement_learning.kernels.references import by_reference
 from reinforcement_learning.kernels.rng import uniform
 from reinforcement_learning.learners.networks.compiled_actor import Layers, logits_of
 from reinforcement_learning.learners.sampling import pick, softmax_in_place
-from reinforcement_learning.observations.base import Blank
-from reinforcement_learning.observations.route import FirstRoute
 from reinforcement_learning.railway.episode import NOWHERE, record_type
-from reinforcement_learning.railway.outcome import Outcome
-from reinforcement_learning.railway.simulator import step_all
 
-SHARES = 16  # Far more than threads, so that those finish together.
-MOST_STEPS = 64
-SPARE_ROOM = 4  # A share stops early if it has this many times its part of the transitions.
 NO_KERNEL = -1
 
 TALLY = record_type(
@@ -86,103 +66,8 @@ class Room(NamedTuple):
     own_rewards: np.ndarray
 
 
-class Burst(NamedTuple):
-    transitions: list[Transitions]
-    outcomes: list[Outcome]
-    actions: np.ndarray  # How often each was chosen.
-
-
-class Bursts:
-    def __init__(self, env: TrainingEnv) -> None:
-        """Before the environment's first episode."""
-        env.split(SHARES)
-        self._env, self._users = env, [*env.builder.kernels, *env.assembler.terms]
-        self._control: Any = env.builder.control
-        slots, actions = env.num_envs * env.max_trains, env.builder.action_count
-        self._room = Room(
-            tallies=np.zeros(env.num_envs, TALLY),
-            signs=self._control.signs_by_env,
-            waits=self._control.waits,
-            asked=np.zeros(slots, np.int64),
-            observations=np.zeros((slots, env.builder.size), np.float32),
-            masks=np.zeros((slots, actions), bool),
-            probabilities=np.zeros((slots, actions), np.float32),
-            actions=np.zeros(slots, np.int64),
-            choices=np.zeros(slots, np.int64),
-            listed=np.zeros(slots, np.int64),
-            paid=np.zeros((slots, 1), np.float32),
-            own_rewards=np.zeros(slots),
-        )
-
-    @staticmethod
-    def fit(env: TrainingEnv) -> bool:
-        """Whether a step has no part that Python must do."""
-        builder = env.builder
-        return (
-            type(env.engine) is CompiledEngine
-            and isinstance(builder.control, Signals)
-            and type(builder.observation).describe in (FirstRoute.describe, Blank.describe)
-            and not (builder.mask or env.teacher or env.sampler.plays > 1)
-            and not any(source.script() for source in env.sampler.sources)
-        )
-
-    @cached_property
-    def _kernels(self) -> Kernels:
-        builder, room = self._env.builder, self._room
-        episodes, memories, _ = served = self._control.for_kernels()
-        for kernel in self._users:  # Here a failure names it.
-            kernel.compile(episodes)
-        describers = builder.observation.describers() if isinstance(builder.observation, FirstRoute) else []
-        seen = episodes, room.asked, room.signs, room.observations
-        return Kernels(
-            command=link([command_all], *served, 0, 0, room.choices, room.waits),
-            step=link([step_all], episodes, 0, 0, room.listed, True),
-            find_blockers=link([find_blockers], *served, 0, 0, room.waits, True),
-            ask=link([ask_all], *served, 0, 0, room.asked, room.masks),
-            describers=link(describers, *served, room.asked, room.observations),
-            write_signs=link(
-                [write_signs] if self._users else [], episodes, memories, 0, 0, True, room.signs
-            ),
-            features=link([kernel.loop for kernel in builder.kernels], *seen),
-            terms=link([kernel.loop for kernel in self._env.assembler.terms], *seen),
-        )
-
-    def play(self, actor: Layers, random: np.random.Generator, wanted: int) -> Burst:
-        """For about so many transitions. Each one's note is its action's log-probability."""
-        env, room, kernels, journeys = self._env, self._room, self._kernels, self._env.assembler.journeys
-        decisions = env.decisions or env.observe()
-        steps = min(wanted // max(len(decisions.slot), 1) + 1, MOST_STEPS)
-        room.tallies.fill(0)
-        room.tallies["asked"] = np.bincount(decisions.episode, minlength=env.num_envs)
-        room.tallies["random"], room.tallies["running"] = random.integers(2**32, size=env.num_envs), NO_KERNEL
-        columns, asked = (room.asked, room.observations, room.masks), self._asked_rows()
-        for column, values in zip(columns, decisions[:3], strict=True):
-            column[asked] = values
-
-        def play_share(share: range) -> Transitions:
-            rows = env.assembler.new_rows(SPARE_ROOM * wanted * len(share) // env.num_envs + env.max_trains)
-            envs = *self._control.for_kernels(), share.start, share.stop
-            rules = steps, self._control.has_branches, env.assembler.weights, kernels
-            try:
-                return rows.first(_play(*envs, *rules, room, journeys, actor, actor.new_units(), rows))
-            except Exception:
-                failed = room.tallies["running"][share].max()
-                with self._users[failed].failure_explained() if failed != NO_KERNEL else nullcontext():
-                    raise
-
-        names = " or ".join(unpinned(kernel.name) for kernel in self._users)
-        with running_kernel(names) if names else nullcontext():
-            transitions = env.threads.map(play_share)
-        asked = self._asked_rows()
-        outcomes = env.catch_up(room.tallies["steps"], [column[asked] for column in columns])
-        return Burst(transitions, outcomes, room.tallies["chosen"].sum(axis=0)[: env.builder.action_count])
-
-    def _asked_rows(self) -> np.ndarray:
-        return np.flatnonzero(np.arange(self._env.max_trains) < self._room.tallies["asked"][:, None])
-
-
 @jit
-def _play(
+def play_envs(
     episodes: Any,
     memories: Any,
     max_trains: int,
