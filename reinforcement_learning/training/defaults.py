@@ -7,6 +7,7 @@ import numpy as np
 from reinforcement_learning.common.settings import plain_value
 from reinforcement_learning.control.decision_points import DecisionPoints
 from reinforcement_learning.control.dispatch.control import Dispatch
+from reinforcement_learning.control.signals.control import Signals
 from reinforcement_learning.envs.engines import stock_only_features
 from reinforcement_learning.envs.training_env import reward_defaults
 from reinforcement_learning.errors import KitError, suggestion
@@ -36,6 +37,16 @@ DISPATCH_DEFAULTS = {
     "entropy_coefficient": 0.0,
     "greedy": True,
 }
+# PPO normalises its returns, and so can do with less shaping beside Flatland's own reward and the blame.
+PPO_REWARD = {
+    "penalty_weight": 4.0,
+    "blame": 4.0,
+    "arrival_bonus": 1.0,
+    "track_toll": 0.75,
+    "standing_cost": 2.5,
+}
+# A long run has enough updates anyway, and torch takes less time over larger ones.
+LONG_RUN_DECISIONS, LONG_RUN_SIZES = 6_000_000, {"rollout_size": 32_768, "batch_size": 2048}
 
 
 class Pace(NamedTuple):
@@ -77,9 +88,14 @@ def suited_defaults(
     pace = STOCK if stock_only_features(sources, builder, run.reward_name) else pace
 
     by_control, by_pace = _control_defaults(control, run.policy), Values()
+    is_ppo = is_learner_class(kind) and getattr(kind, "algorithm", None) == "ppo"
     if not (control == Dispatch.name and is_learner_class(kind)):  # Their sizes there suit any budget.
         by_pace = learning_defaults(run, pace, usual)
         by_pace |= {} if pace is COMPILED else episode_defaults(run, pace)
+        if is_ppo and expected_decisions(run, pace) >= LONG_RUN_DECISIONS:
+            by_pace |= LONG_RUN_SIZES
+    if is_ppo and control == Signals.name and run.reward_name == "default":
+        by_control |= PPO_REWARD
     # Spelled out, so that a resume cannot differ.
     open_choices = {
         "rewards": run.reward_name,
