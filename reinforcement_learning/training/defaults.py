@@ -37,16 +37,17 @@ DISPATCH_DEFAULTS = {
     "entropy_coefficient": 0.0,
     "greedy": True,
 }
-# PPO normalises its returns, and so can do with less shaping beside Flatland's own reward and the blame.
-PPO_REWARD = {
+LONG_RUN_DECISIONS = 6_000_000
+# For PPO in such a run. It has enough updates anyway, and torch takes less time over larger ones.
+LONG_RUN_SIZES = {"rollout_size": 32_768, "batch_size": 2048}
+# Under signals, it can then do with less shaping. A short run learns worse with these.
+LONG_RUN_REWARD = {
     "penalty_weight": 4.0,
     "blame": 4.0,
     "arrival_bonus": 1.0,
     "track_toll": 0.75,
     "standing_cost": 2.5,
 }
-# A long run has enough updates anyway, and torch takes less time over larger ones.
-LONG_RUN_DECISIONS, LONG_RUN_SIZES = 6_000_000, {"rollout_size": 32_768, "batch_size": 2048}
 
 
 class Pace(NamedTuple):
@@ -94,8 +95,7 @@ def suited_defaults(
         by_pace |= {} if pace is COMPILED else episode_defaults(run, pace)
         if is_ppo and expected_decisions(run, pace) >= LONG_RUN_DECISIONS:
             by_pace |= LONG_RUN_SIZES
-    if is_ppo and control == Signals.name and run.reward_name == "default":
-        by_control |= PPO_REWARD
+            by_pace |= LONG_RUN_REWARD if (control, run.reward_name) == (Signals.name, "default") else {}
     # Spelled out, so that a resume cannot differ.
     open_choices = {
         "rewards": run.reward_name,

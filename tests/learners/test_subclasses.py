@@ -104,7 +104,7 @@ def test_a_subclasss_file_loads_as_that_class(tmp_path):
 def test_a_file_from_a_users_loop_passes_on_only_what_the_user_set(tmp_path):
     PPOAgent(78, 3, in_parameters={"epochs": 3}).save(tmp_path / "own.pt")
     config = settings_of(["--load-policy", str(tmp_path / "own.pt")])[1].plain()
-    assert [config[name] for name in ("epochs", "rollout_size", "batch_size")] == [3, 16_384, 1024]
+    assert [config[name] for name in ("epochs", "rollout_size", "batch_size")] == [3, 32_768, 2048]
 
 
 @pytest.mark.parametrize(("stale", "clipped"), [(True, 0), (False, 1)])

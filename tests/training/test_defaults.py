@@ -25,7 +25,25 @@ class Particular(Policy):
 def test_the_default_run_keeps_the_kits_own_sizes():
     run, learner, _ = settings_of([])
     assert (run.tests, run.concurrent_trains, run.n_evaluation_episodes) == ("0-8,11", 4096, 72)
-    assert (learner.rollout_size, learner.batch_size) == (16_384, 1024)
+    assert (learner.rollout_size, learner.batch_size) == (32_768, 2048)
+
+
+@pytest.mark.parametrize(
+    ("flags", "batch_size", "penalty_weight"),
+    [
+        ([], 2048, 4),
+        (["--decisions=6000000"], 2048, 4),
+        (["--decisions=5000000"], 1024, 1),
+        (["--penalty-weight=2", "--batch-size=64"], 64, 2),
+        (["--rewards=ecml2026"], 2048, 1),
+        (["--observation=tree"], 2048, 1),
+        (["--policy=ppg"], 1024, 1),
+        (["--control=dispatch"], 1024, 0),
+    ],
+)
+def test_a_long_run_of_ppo_has_larger_updates_and_less_shaping(flags, batch_size, penalty_weight):
+    run, learner, _ = settings_of(flags)
+    assert (learner.batch_size, run.penalty_weight) == (batch_size, penalty_weight)
 
 
 def test_a_slow_run_gets_small_tests_and_evaluates_less_on_large_ones():
