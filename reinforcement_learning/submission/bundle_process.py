@@ -3,6 +3,8 @@
 That has the pinned flatland-rl, and sees the user's modules being imported, with the files that they read.
 """
 
+import atexit
+import gc
 import pickle
 import subprocess
 import sys
@@ -26,8 +28,9 @@ import pickle, sys
 sys.path.insert(0, sys.argv[1])
 import reinforcement_learning
 sys.path[:] = pickle.load(sys.stdin.buffer)
-from {__name__} import serve
-serve(*pickle.load(sys.stdin.buffer))
+from reinforcement_learning.common.imports import import_quickly
+import_quickly("reinforcement_learning.stock.quick_import").import_flatland()
+import_quickly("{__name__}").serve(*pickle.load(sys.stdin.buffer))
 """
 
 
@@ -61,6 +64,7 @@ def write_bundle(
 
 
 def serve(refusal: Path, sources: dict[str, Any], modules: dict[str, str], arguments: tuple) -> None:
+    atexit.register(gc.freeze)  # Or Python would search all of torch for garbage on its way out.
     adopt_code(sources)
     MODULE_NAMES.update(modules)
     try:

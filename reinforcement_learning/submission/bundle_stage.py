@@ -58,6 +58,7 @@ class Stage:
         self.variables |= {
             "PYTHONPATH": str(self._folder),
             "FLATLAND_KIT_CACHE": str(cache_folder().resolve()),
+            "MPLCONFIGDIR": str(cache_folder().resolve() / "matplotlib"),  # Or it lists the fonts each time.
         }
         self.variables["PATH"] = os.pathsep.join([str(python.parent), os.defpath])
         if isinstance(episode, Path):

@@ -3,6 +3,8 @@
 It imports nothing of the kit by itself, so that only the bundle's copy is used.
 """
 
+import atexit
+import gc
 import importlib
 import json
 import os
@@ -71,7 +73,10 @@ def replay(job: dict[str, Any]) -> None:
 
 
 if __name__ == "__main__":
+    atexit.register(gc.freeze)
     given = json.loads(Path(sys.argv[1]).read_text())
+    if given["libraries"]:  # The trial is not timed, and its imports leave no garbage worth the search.
+        gc.set_threshold(100_000)
     asked_for = shut_out(given)
     for task in given["tasks"]:
         {"build": build, "play": play, "replay": replay}[task](given)

@@ -393,8 +393,9 @@ def test_the_readmes_example_makes_a_run_that_outlives_it(kit, tmp_path, place, 
     few = [f"--{name}={value}" for name, value in FEW.items()]
     monkeypatch.chdir(tmp_path / "here")
     kit("evaluate", "../run", *few, "--csv", "../now.csv")
-    kit("train", "--resume", "../run", "--decisions", 2000)
-    kit("bundle", "../run", *PIN, "--out", "bundle")
+    if place == "script":  # From here on, both runs hold the same copy. The tutorial bundles a notebook's.
+        kit("train", "--resume", "../run", "--decisions", 2000)
+        kit("bundle", "../run", *PIN, "--out", "bundle")
     then, now = (
         csv.DictReader((tmp_path / f"{name}.csv").read_text().splitlines()) for name in ("then", "now")
     )
