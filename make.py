@@ -25,6 +25,11 @@ VENV = ROOT / (f".venv-{FLATLAND}" if FLATLAND else ".venv")
 PYTHON = VENV / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
 FOR_TESTS = "[bench,dev,onnx,pettingzoo,ray]"
 PYTEST = ["pytest", "-n", "2", "--dist", "worksteal"]
+# Side by side, they are byte-compiled sooner than by the first command.
+FIRST_IMPORTS = (
+    "import torch; torch.optim.Adam([torch.zeros(1)])",
+    "import reinforcement_learning.envs.training_env, reinforcement_learning.api.training",
+)
 # By command: the extras that it needs, and the modules that it runs.
 COMMANDS = {
     "install": ("", []),
@@ -74,9 +79,11 @@ def install(extras: str) -> None:
         run(suitable_python(), "-m", "venv", VENV)
     elif versions[0] not in PYTHONS:
         sys.exit(f"error: {VENV} has Python {versions[0]}, and flatland-rl needs 3.11 or 3.12. Delete it.")
-    # Byte-compiling every file of torch takes longer than downloading it. Python does those it imports.
+    # Byte-compiling every file of torch takes longer than downloading it. Importing does only what is used.
     pip = (PYTHON, "-m", "pip", "install", "--no-compile", "--constraint", "constraints.txt")
     run(*pip, "--editable", f".{extras}", f"flatland-rl=={FLATLAND or '4.3.0'}")
+    for process in [subprocess.Popen([PYTHON, "-c", imports], cwd=ROOT) for imports in FIRST_IMPORTS]:
+        process.wait()
     done.touch()
 
 
