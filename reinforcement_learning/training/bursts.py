@@ -78,15 +78,14 @@ class Bursts:
             kernel.compile(episodes)
         describers = builder.observation.describers() if isinstance(builder.observation, FirstRoute) else []
         seen = episodes, room.asked, room.signs, room.observations
+        signers = [write_signs] if self._users else []
         return Kernels(
             command=link([command_all], *served, 0, 0, room.choices, room.waits),
             step=link([step_all], episodes, 0, 0, room.listed, True),
             find_blockers=link([find_blockers], *served, 0, 0, room.waits, True),
             ask=link([ask_all], *served, 0, 0, room.asked, room.masks),
             describers=link(describers, *served, room.asked, room.observations),
-            write_signs=link(
-                [write_signs] if self._users else [], episodes, memories, 0, 0, True, room.signs
-            ),
+            write_signs=link(signers, episodes, memories, 0, 0, True, room.signs),
             features=link([kernel.loop for kernel in builder.kernels], *seen),
             terms=link([kernel.loop for kernel in self._env.assembler.terms], *seen),
         )
@@ -104,7 +103,7 @@ class Bursts:
             column[asked] = values
 
         def play_share(share: range) -> Transitions:
-            rows = env.assembler.new_rows(SPARE_ROOM * wanted * len(share) // env.num_envs + env.max_trains)
+            rows = env.assembler.new_rows(len(share) * (SPARE_ROOM * wanted // env.num_envs + env.max_trains))
             envs = *self._control.for_kernels(), share.start, share.stop
             rules = steps, self._control.has_branches, env.assembler.weights, kernels
             try:

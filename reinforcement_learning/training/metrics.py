@@ -149,7 +149,7 @@ class MetricsLog:
     def log_training(self, totals: Totals, fraction: float, metrics: dict[str, float]) -> dict[str, float]:
         """Returns what it has logged."""
         before, self._logged = self._logged, replace(totals)
-        seconds = max(totals.seconds - before.seconds, 1e-9)
+        seconds = totals.seconds - before.seconds or math.inf  # A run may end before its clock starts.
         metrics = metrics | {
             "throughput/train_steps": (totals.train_steps - before.train_steps) / seconds,
             "throughput/decisions": (totals.decisions - before.decisions) / seconds,

@@ -12,7 +12,7 @@ from reinforcement_learning.learners.losses import chosen, masked_log_softmax
 from reinforcement_learning.training.bursts import Bursts
 from reinforcement_learning.training.collector import Collector
 from reinforcement_learning.training.trainer import Trainer
-from tests.helpers import SMALL_RUN, data_path, setup_of
+from tests.helpers import SMALL_RUN, data_path, metrics_of, setup_of
 from tests.observations import faulty_kernels
 
 OURS, FAULTY = "docs.examples.my_kernels", faulty_kernels.__name__
@@ -88,10 +88,15 @@ def check_against_steps(trainer, wanted):
         (("--observation", "docs.examples.lookout:observe"), 100_000),
         (OWN_CODE, 300),
     ],
-    ids=["route", "without-room", "kernel", "features-and-terms"],
+    ids=["route", "single-steps", "kernel", "features-and-terms"],
 )
 def test_bursts_give_the_transitions_of_single_steps(tmp_path, flags, wanted):
     check_against_steps(trainer_of(tmp_path, *flags), wanted)
+
+
+def test_so_they_do_where_shares_run_out_of_room(tmp_path, monkeypatch):
+    monkeypatch.setattr("reinforcement_learning.training.bursts.SPARE_ROOM", 0)
+    check_against_steps(trainer_of(tmp_path), 100_000)
 
 
 def test_so_they_do_with_stops_and_charged_collisions(tmp_path):
@@ -138,3 +143,19 @@ def test_a_kernel_that_fails_in_a_burst_is_named(tmp_path, flag):
 )
 def test_a_run_has_bursts_only_where_they_leave_nothing_out(tmp_path, flags, has_bursts):
     assert trainer_of(tmp_path, "--concurrent-trains", 2048, *flags).collector.has_bursts == has_bursts
+
+
+def test_a_run_that_ends_in_its_first_burst_claims_no_speed(kit, tmp_path):
+    kit(
+        "train",
+        *SMALL_RUN,
+        "--concurrent-trains",
+        2048,
+        "--decisions",
+        1,
+        "--evaluations",
+        0,
+        "--out",
+        tmp_path,
+    )
+    assert [line["throughput/decisions"] for line in metrics_of(tmp_path)] == [0]
