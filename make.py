@@ -82,8 +82,9 @@ def install(extras: str) -> None:
     # Byte-compiling every file of torch takes longer than downloading it. Importing does only what is used.
     pip = (PYTHON, "-m", "pip", "install", "--no-compile", "--constraint", "constraints.txt")
     run(*pip, "--editable", f".{extras}", f"flatland-rl=={FLATLAND or '4.3.0'}")
-    for process in [subprocess.Popen([PYTHON, "-c", imports], cwd=ROOT) for imports in FIRST_IMPORTS]:
-        process.wait()
+    if not versions:  # Further extras find them compiled.
+        for process in [subprocess.Popen([PYTHON, "-c", imports], cwd=ROOT) for imports in FIRST_IMPORTS]:
+            process.wait()
     done.touch()
 
 

@@ -71,52 +71,50 @@ class TransitionAssembler:
         self.weights, self.terms = weights, [UserKernel(name) for name in terms]
         self.max_trains, self._gains = builder.control.max_trains, builder.control.gains
         slots = num_envs * self.max_trains
-        self._pending = np.zeros(slots, PENDING)
         self.journeys = Journeys(
-            self._pending,
+            pending=np.zeros(slots, PENDING),
             observations=np.zeros((slots, builder.size), np.float32),
             masks=np.zeros((slots, builder.action_count), bool),
             notes=np.zeros((slots, note_size), np.float32),
             continues=np.zeros(slots, bool),
         )
         self._control = builder.control
-        self._own_rewards = np.zeros(slots)  # Blame, and users' terms.
+        self.own_rewards = np.zeros(slots)  # Blame, and users' terms.
 
     def start_episode(self, env_index: int, trains: int) -> None:
-        _reset_slots(
-            self._pending, self.journeys.continues, env_index * self.max_trains, self.max_trains, trains
-        )
+        _reset_slots(self.journeys, env_index * self.max_trains, self.max_trains, trains)
 
     def episode_returns(self, env_index: int, trains: int) -> np.ndarray:
-        return self._pending["episode_return"][env_index * self.max_trains :][:trains]
+        return self.journeys.pending["episode_return"][env_index * self.max_trains :][:trains]
 
     def open(self, decisions: Decisions, actions: np.ndarray, notes: np.ndarray | None) -> None:
         slots, journeys = decisions.slot, self.journeys
         journeys.observations[slots], journeys.masks[slots] = decisions.observation, decisions.mask
         if notes is not None:
             journeys.notes[slots] = notes
-        open_transitions(self._pending, slots, actions)
+        open_transitions(journeys.pending, slots, actions)
 
     def add_rewards(self, episodes: Any, env_indices: range) -> np.ndarray:
         """Returns the slots whose trajectory the step has ended."""
         first, end = env_indices.start * self.max_trains, env_indices.stop * self.max_trains
         envs = episodes, env_indices.start, env_indices.stop, self.max_trains
+        pending = self.journeys.pending
         if self.weights.blame:
-            charge_blame(*envs, self._control.queues(env_indices), self.weights.blame, self._own_rewards)
+            charge_blame(*envs, self._control.queues(env_indices), self.weights.blame, self.own_rewards)
         else:
-            self._own_rewards[first:end] = 0
+            self.own_rewards[first:end] = 0
         if self.terms:
-            slots = first + np.flatnonzero(~self._pending["finished"][first:end])
+            slots = first + np.flatnonzero(~pending["finished"][first:end])
             paid = np.empty((len(slots), 1), np.float32)
             signs = self._control.signs(env_indices).copy()
             signs["branches"], signs["actions"] = NOWHERE, 0  # Nobody is asked yet.
             for term in self.terms:
-                self._own_rewards[slots] += term(episodes, slots, signs, paid)[:, 0]
+                self.own_rewards[slots] += term(episodes, slots, signs, paid)[:, 0]
         if self._gains is not None:  # Not discounted: they belong to the decision, however late they show.
             for field in ("reward", "episode_return"):
-                self._pending[field][first:end] += self.weights.claim_weight * self._gains[first:end]
+                pending[field][first:end] += self.weights.claim_weight * self._gains[first:end]
         finished = np.empty(end - first, np.int64)
-        count = add_step_rewards(*envs, self.weights, self._own_rewards, self._pending, finished)
+        count = add_step_rewards(*envs, self.weights, self.own_rewards, pending, finished)
         return finished[:count]
 
     def close(self, decisions: Decisions, finished: list[np.ndarray]) -> Transitions:
@@ -153,12 +151,10 @@ class TransitionAssembler:
 
 
 @jit
-def _reset_slots(
-    pending: np.ndarray, continues: np.ndarray, first: int, max_trains: int, trains: int
-) -> None:
+def _reset_slots(journeys: Journeys, first: int, max_trains: int, trains: int) -> None:
     for slot in range(first, first + max_trains):
-        transition = pending[slot]
-        transition.open = transition.deadlocked = continues[slot] = False
+        transition = journeys.pending[slot]
+        transition.open = transition.deadlocked = journeys.continues[slot] = False
         transition.reward = transition.discount = transition.episode_return = 0.0
         transition.has_halted, transition.stops_behind, transition.prepaid = False, 0, 0.0
         transition.to_stop, transition.finished = UNREACHABLE, slot >= first + trains

@@ -100,7 +100,7 @@ class BaseVectorEnv:
         self.stopwatch.lap("reset")
         return decisions, outcomes
 
-    def catch_up(self, steps: np.ndarray, asked: list[np.ndarray]) -> list[Outcome]:
+    def note_burst(self, steps: np.ndarray, asked: list[np.ndarray]) -> list[Outcome]:
         """After a kernel has played so many steps in each env, and has asked those trains."""
         episodes = self.engine.episodes.items
         self.train_steps += int(steps @ [len(episode.trains) for episode in episodes])

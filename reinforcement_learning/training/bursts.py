@@ -55,7 +55,7 @@ class Bursts:
             choices=np.zeros(slots, np.int64),
             listed=np.zeros(slots, np.int64),
             paid=np.zeros((slots, 1), np.float32),
-            own_rewards=np.zeros(slots),
+            own_rewards=env.assembler.own_rewards,
         )
 
     @staticmethod
@@ -117,7 +117,7 @@ class Bursts:
         with running_kernel(names) if names else nullcontext():
             transitions = env.threads.map(play_share)
         asked = self._asked_rows()
-        outcomes = env.catch_up(room.tallies["steps"], [column[asked] for column in columns])
+        outcomes = env.note_burst(room.tallies["steps"], [column[asked] for column in columns])
         return Burst(transitions, outcomes, room.tallies["chosen"].sum(axis=0)[: env.builder.action_count])
 
     def _asked_rows(self) -> np.ndarray:

@@ -40,7 +40,7 @@ DISPATCH_DEFAULTS = {
 LONG_RUN_DECISIONS = 6_000_000
 # For PPO in such a run. It has enough updates anyway, and torch takes less time over larger ones.
 LONG_RUN_SIZES = {"rollout_size": 32_768, "batch_size": 2048}
-# Under signals, it can then do with less shaping. A short run learns worse with these.
+# Under signals, it can then do with less shaping. A very short run learns worse with these.
 LONG_RUN_REWARD = {
     "penalty_weight": 4.0,
     "blame": 4.0,
